@@ -220,6 +220,8 @@ func TestUpAsAnOrdinaryUser(t *testing.T) {
 	cluster.NeedProgram(t, "fusermount3", "fuse3")
 	const user = `gfsctl up --port $PORT
 		trap 'gfsctl down' EXIT
+		pids=$(cat .local/state/gfs/cluster/run/*.pid); gfsctl up
+		test "$pids" = "$(cat .local/state/gfs/cluster/run/*.pid)"
 		mkdir -p tree/locked; echo hello >tree/locked/small; head -c 3000000 /dev/urandom >tree/locked/large
 		chmod 444 tree/locked/*; chmod 555 tree/locked
 		gfsctl cp tree gfs/; diff -r tree gfs/tree
@@ -230,8 +232,9 @@ func TestUpAsAnOrdinaryUser(t *testing.T) {
 		if grep -q " fuse.gfs 127.0.0.1:$PORT" /proc/self/mountinfo; then exit 1; fi
 		gfsctl up; grep kept gfs/open`
 	// The machine's /dev/fuse may be closed to users, so this namespace gets one of its own.
+	// Its /proc hides the daemons from their user, as that of a hardened machine does.
 	cluster.Succeed(t, n.command("unshare", "-m", "sh", "-ec", `mkdir dev; mount -t tmpfs none dev; mknod -m 666 dev/fuse c 10 229
-		mount --bind dev/fuse /dev/fuse; chown 65534 .
+		mount --bind dev/fuse /dev/fuse; mount -t proc -o hidepid=2 proc /proc; chown 65534 .
 		exec setpriv --reuid 65534 --regid 65534 --clear-groups sh -ec "$0"`, user))
 }
 

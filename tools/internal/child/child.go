@@ -90,12 +90,14 @@ func (c Child) Gone() bool { return c.pid() == 0 }
 
 // Running reports whether the process is there, and has not been killed.
 func (c Child) Running() bool {
-	pid := c.pid()
-	status, err := os.ReadFile(fmt.Sprintf("/proc/%d/status", pid))
+	status, err := os.ReadFile(fmt.Sprintf("/proc/%d/status", c.pid()))
+	if err != nil { // With hidepid, /proc hides a process that forbids core dumps from its own user.
+		return !c.Gone()
+	}
 	_, pending, _ := strings.Cut(string(status), "ShdPnd:\t")
 	pending, _, _ = strings.Cut(pending, "\n")
 	signals, _ := strconv.ParseUint(pending, 16, 64)
-	return err == nil && signals&(1<<(syscall.SIGKILL-1)) == 0 && !bytes.Contains(status, []byte("State:\tZ"))
+	return signals&(1<<(syscall.SIGKILL-1)) == 0 && !bytes.Contains(status, []byte("State:\tZ"))
 }
 
 // Signal sends signals to the process, if it is there.

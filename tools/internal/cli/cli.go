@@ -1,5 +1,5 @@
-// Package cli is what the programs share: exit statuses, signals, logs, and flags
-// from the environment.
+// Package cli is what the programs share: exit statuses, signals, crashes, logs, and
+// flags from the environment.
 package cli
 
 import (
@@ -26,6 +26,7 @@ var ErrReported = errors.New("reported")
 // context. After that SIGINT ends the process, but the others do not: scripts repeat
 // them, and the program may be committing.
 func Main(root *cobra.Command) {
+	abortOnCrash()
 	signals := []os.Signal{os.Interrupt, syscall.SIGTERM}
 	if !signal.Ignored(syscall.SIGHUP) { // As it is under nohup.
 		signals = append(signals, syscall.SIGHUP)

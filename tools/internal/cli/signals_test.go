@@ -41,6 +41,9 @@ var programs = map[string]func(*cobra.Command) error{
 func raise(s syscall.Signal) { _ = syscall.Kill(os.Getpid(), s) }
 
 func TestMain(m *testing.M) {
+	if crash, ok := crashes[os.Getenv("CLI_TEST_CRASH")]; ok {
+		Main(&cobra.Command{Run: func(*cobra.Command, []string) { crash.cause() }})
+	}
 	if program := programs[os.Getenv("CLI_TEST_PROGRAM")]; program != nil {
 		Main(&cobra.Command{RunE: func(cmd *cobra.Command, _ []string) error {
 			defer fmt.Fprint(os.Stderr, "finished")
