@@ -9,6 +9,7 @@ import (
 
 	"github.com/gfs/gfs/fs/vfs"
 	"github.com/gfs/gfs/fs/wire"
+	"github.com/gfs/gfs/fs/wire/leaseclock"
 )
 
 const (
@@ -61,7 +62,7 @@ func newKernel(active *requests) *kernel {
 // grant returns how long the kernel may keep something of ino, and raises until.
 func (k *kernel) grant(r *request, e vfs.Entry, ino uint64, most time.Duration, until *time.Time) time.Duration {
 	now := time.Now()
-	hold := min(maxHold, most, e.Until.Sub(now))
+	hold := min(maxHold, most, e.Until.Left(leaseclock.Now()))
 	if hold <= slack || now.Sub(r.began) > maxHold || !r.began.After(k.dropped) || now.Sub(k.changed[ino]) < contended {
 		return 0
 	}

@@ -32,6 +32,7 @@ import (
 	"github.com/gfs/gfs/fs/wire"
 	"github.com/gfs/gfs/fs/wire/chunkio"
 	"github.com/gfs/gfs/fs/wire/keys"
+	"github.com/gfs/gfs/fs/wire/leaseclock"
 )
 
 const (
@@ -60,6 +61,7 @@ type Config struct {
 type Client struct {
 	config     Config
 	host       string
+	leaseClock func() leaseclock.Time
 	network    wire.Network
 	reader     *chunkio.Reader
 	neighbours neighbours
@@ -98,7 +100,7 @@ func Dial(ctx context.Context, config Config) (*Client, error) {
 		return nil, err
 	}
 	c := &Client{
-		config: config, host: host, network: network, reader: chunkio.NewReader(network),
+		config: config, host: host, leaseClock: leaseclock.Now, network: network, reader: chunkio.NewReader(network),
 		readAhead: semaphore.NewWeighted(config.Buffers / 8), neighbours: neighbours{most: int(config.Buffers / 16 / windowSize)}, wake: make(chan struct{}, 1),
 	}
 	c.ctx, c.cancel = context.WithCancelCause(context.Background())
@@ -165,7 +167,7 @@ func (c *Client) stop() {
 	c.cancel(errClosed)
 	c.tasks.Wait()
 	c.mu.Lock()
-	c.leaseEnd = time.Time{}
+	c.leaseEnd = leaseclock.Time{}
 	for s := range c.streams {
 		c.endStream(s)
 	}

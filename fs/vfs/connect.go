@@ -8,6 +8,7 @@ import (
 	"time"
 
 	"github.com/gfs/gfs/fs/wire"
+	"github.com/gfs/gfs/fs/wire/leaseclock"
 )
 
 const (
@@ -30,14 +31,14 @@ type connection struct {
 	session    *session
 	link       *link // Nil while no master serves this client.
 	unlinkedAt time.Time
-	leaseEnd   time.Time // The cache may be used until then.
-	misfit     error     // Why the masters turn this client away, if they do.
-	hopeless   bool      // A first connection need not wait for another answer.
+	leaseEnd   leaseclock.Time // The cache may be used until then.
+	misfit     error           // Why the masters turn this client away, if they do.
+	hopeless   bool            // A first connection need not wait for another answer.
 	closing    bool
 }
 
 // coherent reports whether the cache may be used.
-func (c *Client) coherent() bool { return time.Now().Before(c.leaseEnd) }
+func (c *Client) coherent() bool { return c.leaseEnd.Left(c.leaseClock()) > 0 }
 
 // Down reports whether the masters have been out of reach for longer than a
 // failover takes.
@@ -133,7 +134,7 @@ func (c *Client) use(l *link, probe func(*link) error) {
 	}
 	listener.Wait()
 	c.mu.Lock()
-	c.link, c.unlinkedAt, c.leaseEnd = nil, time.Now(), time.Time{}
+	c.link, c.unlinkedAt, c.leaseEnd = nil, time.Now(), leaseclock.Time{}
 	c.mu.Unlock()
 }
 
@@ -145,7 +146,7 @@ func (c *Client) check(l *link, probe func(*link) error) {
 }
 
 func (c *Client) renew(l *link) error {
-	sent := time.Now()
+	sent := c.leaseClock()
 	reply, err := l.call(c.ctx, &wire.Call{Call: &wire.Call_Renew{Renew: &wire.Renew{Revoked: l.revoked.Load()}}})
 	if err != nil {
 		return err
@@ -157,7 +158,7 @@ func (c *Client) renew(l *link) error {
 	c.mu.Lock()
 	defer c.mu.Unlock()
 	c.members = reply.Masters
-	if end := sent.Add(time.Duration(reply.Lease) - leaseMargin); c.link == l && end.After(c.leaseEnd) {
+	if end := sent.Add(time.Duration(reply.Lease) - leaseMargin); c.link == l && end.Compare(c.leaseEnd) > 0 {
 		c.leaseEnd = end
 	}
 	return nil

@@ -5,6 +5,7 @@ import (
 	"time"
 
 	"github.com/gfs/gfs/fs/wire"
+	"github.com/gfs/gfs/fs/wire/leaseclock"
 	"github.com/gfs/gfs/fs/wire/posix"
 )
 
@@ -13,7 +14,7 @@ type Entry struct {
 	// Attr is nil for a name that does not exist.
 	Attr *wire.Attr
 	// Until is how long an Observer may keep the answer. It may be in the past.
-	Until time.Time
+	Until leaseclock.Time
 }
 
 // fetch asks the master about an inode, and returns the stamp to fill with. The
@@ -123,7 +124,7 @@ func (c *Client) Lookup(ctx context.Context, cred *wire.Cred, dir uint64, name s
 			return Entry{Until: until}, err
 		}
 		e, err := c.Stat(ctx, ino)
-		if until.Before(e.Until) {
+		if until.Compare(e.Until) < 0 {
 			e.Until = until
 		}
 		// The inode may have lost the name, and been freed, between the two steps.
@@ -133,7 +134,7 @@ func (c *Client) Lookup(ctx context.Context, cred *wire.Cred, dir uint64, name s
 	}
 }
 
-func (c *Client) resolve(ctx context.Context, cred *wire.Cred, dir uint64, name string) (ino uint64, until time.Time, err error) {
+func (c *Client) resolve(ctx context.Context, cred *wire.Cred, dir uint64, name string) (ino uint64, until leaseclock.Time, err error) {
 	if err := posix.CheckName([]byte(name)); err != nil {
 		return 0, until, err
 	}

@@ -10,6 +10,7 @@ import (
 	"time"
 
 	"github.com/gfs/gfs/fs/wire"
+	"github.com/gfs/gfs/fs/wire/leaseclock"
 )
 
 // session is what the log knows this client by, with all that is void once the
@@ -63,7 +64,7 @@ func (c *Client) expire(s *session) {
 		}
 		n.locks = nil
 	}
-	c.session, c.leaseEnd = newSession(), time.Time{}
+	c.session, c.leaseEnd = newSession(), leaseclock.Time{}
 	if c.observer != nil { // The old session missed events, and the new one tracks nothing.
 		go c.observer.DropAll()
 	}

@@ -8,6 +8,7 @@ import (
 	"time"
 
 	"github.com/gfs/gfs/fs/wire"
+	"github.com/gfs/gfs/fs/wire/leaseclock"
 )
 
 // trustFor is how long the secrets of a master that has gone silent are accepted.
@@ -33,11 +34,11 @@ type trusted struct {
 	*secret
 	master  string
 	inUse   bool // Its master signs with it.
-	heard   time.Time
+	heard   leaseclock.Time
 	written map[uint64]bool // The chunks whose write tokens are spent.
 }
 
-func (t *trusted) live() bool { return t != nil && time.Since(t.heard) < trustFor }
+func (t *trusted) live() bool { return t != nil && t.heard.Add(trustFor).Left(leaseclock.Now()) > 0 }
 
 // Learn takes what Issuer.Secrets returned, in place of all from that master before.
 func (c *Checker) Learn(master string, keys [][]byte) {
@@ -59,7 +60,7 @@ func (c *Checker) Learn(master string, keys [][]byte) {
 			c.secrets[s.id] = &trusted{secret: s, written: map[uint64]bool{}}
 		}
 		t := c.secrets[s.id]
-		t.master, t.inUse, t.heard = master, i == 0, time.Now()
+		t.master, t.inUse, t.heard = master, i == 0, leaseclock.Now()
 	}
 }
 

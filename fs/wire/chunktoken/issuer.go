@@ -5,6 +5,8 @@ import (
 	"sync"
 	"sync/atomic"
 	"time"
+
+	"github.com/gfs/gfs/fs/wire/leaseclock"
 )
 
 // Issuer makes a master's tokens.
@@ -15,7 +17,7 @@ type Issuer struct {
 	mu sync.Mutex // Guards the fields below, and changes of current.
 	// next is handed out a period before its use, so that no token outruns it.
 	previous, next *secret
-	since          time.Time
+	since          leaseclock.Time
 	revocations    int
 }
 
@@ -33,7 +35,7 @@ func randomSecret() *secret {
 }
 
 func (i *Issuer) startAfresh() {
-	i.previous, i.next, i.since = nil, randomSecret(), time.Now()
+	i.previous, i.next, i.since = nil, randomSecret(), leaseclock.Now()
 	i.current.Store(randomSecret())
 }
 
@@ -45,7 +47,7 @@ func (i *Issuer) Secrets(revocations int) [][]byte {
 	}
 	i.mu.Lock()
 	defer i.mu.Unlock()
-	switch age := time.Since(i.since); {
+	switch age := -i.since.Left(leaseclock.Now()); {
 	case revocations != i.revocations || age >= 2*i.period:
 		i.revocations = revocations
 		i.startAfresh() // A revoked chunkserver knows the next secret too.
