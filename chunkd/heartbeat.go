@@ -104,7 +104,8 @@ func (r *reporter) beat(ctx context.Context, run uint64, page []*wire.Replica, c
 	call, cancel := context.WithTimeout(ctx, heartbeatTimeout)
 	defer cancel()
 	beat := &wire.HeartbeatRequest{
-		Protocol: wire.Protocol, OldestProtocol: wire.OldestProtocol, Release: wire.Release(), Revoked: r.revoked, Term: r.lowestTerm.Load(),
+		Protocol: wire.Protocol, OldestProtocol: wire.OldestProtocol, Release: wire.Release(), NewestLevel: wire.NewestLevel,
+		Revoked: r.revoked, Term: r.lowestTerm.Load(),
 		Cluster: r.identity.cluster(), Server: r.identity.server(),
 		Address: r.server.address, Rack: r.config.Rack, Host: r.host,
 		Capacity: usage.Capacity, Used: usage.Used, Free: usage.Free,

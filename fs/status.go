@@ -23,6 +23,8 @@ type (
 	ChunkserverStatus = health.ChunkserverStatus
 	// ChunkCounts says how the chunks are, and how far repair has got.
 	ChunkCounts = health.ChunkCounts
+	// Upgrade says how far a cluster is from the newest level.
+	Upgrade = health.Upgrade
 )
 
 // Status asks the given masters, and all that they know of, side by side. It needs
@@ -35,3 +37,7 @@ func Status(ctx context.Context, config Config) (ClusterStatus, error) {
 	}
 	return health.Status(ctx, network, config.Masters)
 }
+
+// Level returns the cluster's level, which says what its masters can do. The client
+// learns it whenever it reaches a leader, and within a second of an upgrade.
+func (c *Client) Level() uint32 { return c.vfs.Level() }

@@ -19,6 +19,9 @@ func (t *talk) command(ctx context.Context, cmd *wire.Command) (*wire.Reply, err
 	if len(cmd.Ops) == 0 || len(cmd.Ops) > wire.MaxOps {
 		return nil, wire.Errorf(wire.Kind_INVALID, "a command has from 1 to %d operations", wire.MaxOps)
 	}
+	if err := cmd.Check(t.machine.level()); err != nil {
+		return nil, err
+	}
 	cmd.Session = t.session
 	for _, op := range cmd.Ops {
 		if err := t.prepare(ctx, op); err != nil {
@@ -61,6 +64,8 @@ func (t *talk) prepare(ctx context.Context, op *wire.Op) (err error) {
 		if !op.Lease.Release && !op.Lease.Reserve {
 			err = t.check(func(c namespace.Caller) error { return t.mayLease(c, op.Lease.Ino) })
 		}
+	case *wire.Op_RaiseLevel:
+		return wire.Errorf(wire.Kind_UNSUPPORTED, "only gfsctl upgrade finish raises the level")
 	case *wire.Op_Snapshot:
 		err = t.lead.flushClients(ctx)
 	case *wire.Op_SetLock:

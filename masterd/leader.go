@@ -55,6 +55,7 @@ func (m *master) lead(ctx context.Context, term *raftlog.Term) {
 	l.caches = newCaches(m.machine.state.Sessions())
 	m.machine.caches = l.caches
 	m.machine.mu.Unlock()
+	l.report(l.raiseNewCluster())
 	m.leader.Store(l)
 
 	var tasks sync.WaitGroup
@@ -116,7 +117,9 @@ func (l *leader) propose(ctx context.Context, cmd *wire.Command) (*namespace.App
 	if err != nil {
 		return nil, wire.Errorf(wire.Kind_INVALID, "malformed command: %v", err)
 	}
-	value, err := l.term.Propose(ctx, encoded)
+	// Only the entry that raises the level is marked with it: no master gets past
+	// that one without knowing the level.
+	value, err := l.term.ProposeAt(ctx, max(cmd.Ops[0].GetRaiseLevel().GetLevel(), wire.FirstLevel), encoded)
 	if err != nil {
 		return nil, logError(err)
 	}

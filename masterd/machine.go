@@ -99,6 +99,11 @@ func (m *machine) Restore(r io.Reader) error {
 	return nil
 }
 
+// Levels implements raftlog.Leveled.
+func (m *machine) Levels() (current, newest uint32) { return m.level(), wire.NewestLevel }
+
+func (m *machine) level() uint32 { return query(m, (*namespace.State).Level) }
+
 // nextChange returns a channel that the next command closes.
 func (m *machine) nextChange() <-chan struct{} {
 	m.mu.Lock()

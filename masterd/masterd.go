@@ -26,7 +26,8 @@ import (
 	"github.com/gfs/gfs/raftlog"
 )
 
-// format is the version of a master's directory and of the commands in its log.
+// format is the version of the layout of a master's directory. The log there
+// records its own, which is the cluster's level.
 const format = 1
 
 // Config says how to run a master. Start from Defaults.

@@ -53,7 +53,7 @@ func (t *talk) read(call *wire.Call) (reply *wire.Reply, err error) {
 	case *wire.Call_ListSchedules:
 		reply.Schedules, err = caller.Schedules()
 	default:
-		err = wire.Errorf(wire.Kind_UNSUPPORTED, "this master does not answer that call")
+		err = wire.Errorf(wire.Kind_UNSUPPORTED, "this master does not know that call; upgrade every daemon, and run gfsctl upgrade finish")
 	}
 	if err != nil {
 		return nil, err

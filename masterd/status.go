@@ -16,6 +16,7 @@ func (m *master) Status(ctx context.Context, _ *wire.StatusRequest) (*wire.Maste
 		Cluster: m.dir.Cluster(), Leader: m.log.Leader(), Peers: m.log.Peers(), Alarms: m.log.Alarms(), Release: wire.Release(),
 		Applied: counts.Applied, Inodes: counts.Inodes, Trash: counts.Trash, Sessions: counts.Sessions,
 		Replicas: m.replicas.Status(), Copies: uint32(query(m.machine, (*namespace.State).RootCopies)),
+		Level: m.machine.level(), NewestLevel: wire.NewestLevel,
 	}
 	if m.network.Keys != nil {
 		status.Serial = m.network.Keys.Holder().Serial

@@ -56,7 +56,7 @@ func (m *master) Talk(stream wire.Master_TalkServer) error {
 	}
 	t := &talk{master: m, stream: stream, holder: wire.Caller(stream.Context())}
 	wake, err := t.attach(first.GetAttach())
-	t.send(&wire.Reply{Id: first.Id, Failure: wire.Fail(err), Cluster: m.dir.Cluster(), Masters: m.log.Peers(), Revoked: m.revokedSince(0)})
+	t.send(&wire.Reply{Id: first.Id, Failure: wire.Fail(err), Cluster: m.dir.Cluster(), Masters: m.log.Peers(), Revoked: m.revokedSince(0), Level: m.machine.level()})
 	if err != nil {
 		return nil
 	}
@@ -209,7 +209,7 @@ func (t *talk) dispatch(ctx context.Context, call *wire.Call) (*wire.Reply, erro
 			return nil, t.uproot()
 		}
 		lease, err := t.lead.caches.renew(t.session)
-		return &wire.Reply{Lease: int64(lease), Masters: t.log.Peers(), Revoked: t.revokedSince(c.Renew.Revoked)}, err
+		return &wire.Reply{Lease: int64(lease), Masters: t.log.Peers(), Revoked: t.revokedSince(c.Renew.Revoked), Level: t.machine.level()}, err
 	case *wire.Call_Command:
 		return t.command(ctx, c.Command)
 	case *wire.Call_Settle:

@@ -23,29 +23,31 @@ type admission struct {
 	members  Members
 	term     uint64 // It may have voted in terms up to this one.
 	goal     position
+	level    uint32
 }
 
 // decide works out from the greetings of its fellows whether a master without a
 // log may enter a cluster yet.
 func decide(own greeting, fellows []greeting) (admission, bool) {
 	intact := map[Origin][]greeting{}
-	names := map[string]string{}
+	willing := map[string]greeting{}
 	for _, g := range append([]greeting{own}, fellows...) {
 		switch {
 		case g.Willing:
-			names[g.Self] = g.Name
+			willing[g.Self] = g
 		case g.Running && g.Epoch == 0 && founded(g.Cluster, own.Name):
-			return admission{Origin: g.Origin, founders: g.Founders, members: g.Members, term: 1}, true
+			return admission{Origin: g.Origin, founders: g.Founders, members: g.Members, term: 1, level: g.Oldest}, true
 		case g.Intact:
 			intact[g.Origin] = append(intact[g.Origin], g)
 		}
 	}
 	var parts []string
+	level := own.Protocol // A new cluster has the newest that all its founders know.
 	for _, address := range own.Founders {
-		parts = append(parts, names[address])
+		parts, level = append(parts, willing[address].Name), min(level, willing[address].Protocol)
 	}
 	if own.Willing && !slices.Contains(parts, "") {
-		return admission{Origin: Origin{Cluster: strings.Join(parts, "-")}, founders: own.Founders, members: Members{Version: 1, Voters: own.Founders}, term: 1}, true
+		return admission{Origin: Origin{Cluster: strings.Join(parts, "-")}, founders: own.Founders, members: Members{Version: 1, Voters: own.Founders}, term: 1, level: level}, true
 	}
 	for _, witnesses := range intact {
 		if a, ok := vouch(own.Self, witnesses); ok {
@@ -59,7 +61,7 @@ func decide(own greeting, fellows []greeting) (admission, bool) {
 func vouch(self string, witnesses []greeting) (admission, bool) {
 	a, newest := admission{Origin: witnesses[0].Origin, founders: witnesses[0].Founders}, witnesses[0]
 	for _, g := range witnesses {
-		a.term = max(a.term, g.Term)
+		a.term, a.level = max(a.term, g.Term), max(a.level, g.Oldest)
 		if newest.End.before(g.End) {
 			newest = g
 		}
@@ -101,6 +103,7 @@ func (l *Log) join(fellows []greeting) error {
 		return l.store.stopped()
 	}
 	m := *l.member.Load()
+	m.Format = max(m.Format, a.level)
 	m.Origin, m.Self, m.Founders, m.Members, m.Goal = a.Origin, l.config.Self, a.founders, a.members, a.goal
 	if err := l.saveMembership(m); err != nil {
 		return err

@@ -22,6 +22,7 @@ var errNotNow = errors.New("the state cannot be checkpointed just now")
 // applier is the Machine as Raft sees it.
 type applier struct {
 	machine Machine
+	newest  uint32 // The last level that it knows.
 	ctx     context.Context
 	fail    func(error)
 	// committed is told of each set of masters, in log order.
@@ -39,6 +40,10 @@ func (a *applier) Apply(entry *raft.Log) any {
 	term, commands, err := decodeEntry(entry.Data)
 	if err != nil {
 		a.fail(fmt.Errorf("log entry %d has a %w; %s", entry.Index, err, refill))
+		return nil
+	}
+	if level := uint32(entry.Data[entryLevel]); level > a.newest {
+		a.fail(fmt.Errorf("log entry %d has level %d, and this program knows up to %d; upgrade gfs", entry.Index, level, a.newest))
 		return nil
 	}
 	a.backlog.Add(int64(len(entry.Data) + entryCost + commandCost*len(commands)))

@@ -8,11 +8,12 @@ import (
 
 // An entry is the data of one Raft entry: a batch of commands.
 //
-//	| CRC32C of the rest: 4 | format: 1 | proposer's term: 8 | (length: 4, command)... |
+//	| CRC32C of the rest: 4 | level: 1 | proposer's term: 8 | (length: 4, command)... |
 //
-// Numbers are little-endian. The checksum is there because bolt has none.
+// Numbers are little-endian. The checksum is there because bolt has none. A master
+// stops at an entry whose level it does not know.
 const (
-	entryFormat = 1
+	entryLevel  = 4 // Its offset.
 	entryHeader = 13
 	lengthSize  = 4
 )
@@ -22,12 +23,12 @@ var (
 	errEntry   = errors.New("bad checksum or format")
 )
 
-func encodeEntry(term uint64, commands [][]byte) []byte {
+func encodeEntry(level uint32, term uint64, commands [][]byte) []byte {
 	size := entryHeader
 	for _, command := range commands {
 		size += lengthSize + len(command)
 	}
-	data := append(make([]byte, 4, size), entryFormat)
+	data := append(make([]byte, 4, size), byte(level))
 	data = binary.LittleEndian.AppendUint64(data, term)
 	for _, command := range commands {
 		data = append(binary.LittleEndian.AppendUint32(data, uint32(len(command))), command...)
@@ -37,7 +38,7 @@ func encodeEntry(term uint64, commands [][]byte) []byte {
 }
 
 func decodeEntry(data []byte) (term uint64, commands [][]byte, err error) {
-	if len(data) < entryHeader || data[4] != entryFormat ||
+	if len(data) < entryHeader || data[entryLevel] < firstLevel ||
 		binary.LittleEndian.Uint32(data) != crc32.Checksum(data[4:], castagnoli) {
 		return 0, nil, errEntry
 	}

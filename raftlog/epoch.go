@@ -88,7 +88,7 @@ func Seed(dir string, origin Origin, peers []string, checkpoint io.WriterTo) (er
 	if err := errors.Join(l.store.moveToBolt([]*raft.Log{configurationEntry(at, peers)}), l.store.BoltStore.SetUint64(termKey, at.Term)); err != nil {
 		return err
 	}
-	m := membership{Format: directoryFormat, Name: rand.Text()[:nameLength], Origin: origin, Founders: peers, Members: Members{Version: at.Index, Voters: peers}}
+	m := membership{Format: firstLevel, Name: rand.Text()[:nameLength], Origin: origin, Founders: peers, Members: Members{Version: at.Index, Voters: peers}}
 	if peers[0] == anywhere {
 		m.Self = anywhere
 	}

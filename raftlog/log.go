@@ -84,6 +84,7 @@ type Config struct {
 // Log is one master's part in the replicated log.
 type Log struct {
 	config Config // With Peers sorted, and empty only if Join is not.
+	newest uint32 // The last level that the Machine knows.
 	// ctx ends when the log is closed or fails. Nothing is sent after that.
 	ctx     context.Context
 	stop    context.CancelCauseFunc
@@ -105,6 +106,7 @@ type Log struct {
 	withRoom atomic.Int32              // How many peers last reported disk space,
 	lackRoom atomic.Int32              // and how many the lack of it.
 	resigned atomic.Uint64             // The last term that this master gave up.
+	required atomic.Uint32             // The level that it has asked for as a leader.
 
 	// These serve a master that has no log.
 	hints        sync.Map     // Addresses of masters that it has heard of.
@@ -150,7 +152,8 @@ func newLog(config Config) *Log {
 	l.close = sync.OnceValue(l.shutDown)
 	l.alarms = &alarms{logger: config.Logger, raised: map[string]string{}}
 	l.raftLogger = newRaftLogger(l.ctx, config.Logger)
-	l.applier = &applier{machine: config.Machine, ctx: l.ctx, fail: l.fail, committed: l.lease.follow}
+	_, l.newest = levelsOf(config.Machine)
+	l.applier = &applier{machine: config.Machine, newest: l.newest, ctx: l.ctx, fail: l.fail, committed: l.lease.follow}
 	l.streams = newStreams(l.ctx, config.Dial, l.greeting, l.calledBy)
 	return l
 }

@@ -11,10 +11,7 @@ import (
 	raftboltdb "github.com/hashicorp/raft-boltdb/v2"
 )
 
-const (
-	directoryFormat = 1
-	nameLength      = 10 // 50 random bits.
-)
+const nameLength = 10 // 50 random bits.
 
 var (
 	membershipKey = []byte("Membership")
@@ -27,7 +24,8 @@ var (
 // membership is this directory's place in a cluster. It is stored with the log,
 // so that the two are lost together.
 type membership struct {
-	Format int
+	// Format is the level that a program must know to open the directory.
+	Format uint32
 	// Name is random. A cluster's id is its founders' names, joined by dashes:
 	// so all founders arrive at the same id, and one that learns of the cluster
 	// late can tell that it has forgotten nothing.
@@ -49,7 +47,7 @@ func (l *Log) loadMembership() error {
 	dir := l.config.Dir
 	text, err := l.store.Get(membershipKey)
 	if errors.Is(err, raftboltdb.ErrKeyNotFound) {
-		return l.saveMembership(membership{Format: directoryFormat, Name: rand.Text()[:nameLength]})
+		return l.saveMembership(membership{Format: firstLevel, Name: rand.Text()[:nameLength]})
 	}
 	var m membership
 	if err == nil {
@@ -58,8 +56,8 @@ func (l *Log) loadMembership() error {
 	if err != nil {
 		return l.store.damaged(err)
 	}
-	if m.Format != directoryFormat {
-		return fmt.Errorf("the log in %s has format %d, and this program reads %d; upgrade gfs", dir, m.Format, directoryFormat)
+	if m.Format < firstLevel || m.Format > l.newest {
+		return fmt.Errorf("the log in %s has format %d, and this program reads up to %d; upgrade gfs", dir, m.Format, l.newest)
 	}
 	l.member.Store(&m)
 	return nil
@@ -91,14 +89,15 @@ func (l *Log) settleIn(logged Members) error {
 	return l.saveMembership(m)
 }
 
-// recordMembers stores a newer set, and fails if that leaves this master out.
-func (l *Log) recordMembers() error {
+// recordMembership stores a newer set or level, and fails if the set leaves this
+// master out.
+func (l *Log) recordMembership(level uint32) error {
 	m, members := *l.member.Load(), l.Members()
-	if m.Members.Version < members.Version {
-		m.Members = members
+	if m.Members.Version < members.Version || m.Format < level {
+		m.Members, m.Format = members, level
 		// On a full disk the next round tries again.
 		if err := l.saveMembership(m); err == nil {
-			l.config.Logger.Info("the masters changed", "voters", strings.Join(members.Voters, ","), "joining", strings.Join(members.Joining, ","))
+			l.config.Logger.Info("the masters changed", "voters", strings.Join(members.Voters, ","), "joining", strings.Join(members.Joining, ","), "level", level)
 		} else if !isNoSpace(err) {
 			return err
 		}
@@ -134,7 +133,7 @@ func (l *Log) caughtUp() bool {
 func (l *Log) greeting() greeting {
 	m := l.member.Load()
 	g := greeting{
-		Protocol: protocol, Oldest: oldestProtocol, Self: l.config.Self, Origin: Origin{Cluster: l.config.Identity.Cluster()},
+		Protocol: l.newest, Oldest: m.Format, Self: l.config.Self, Origin: Origin{Cluster: l.config.Identity.Cluster()},
 		Name: m.Name, Founders: l.config.Peers, Willing: l.willing(), End: l.store.end(), Full: !l.store.reserve(0),
 	}
 	if r := l.raft.Load(); r != nil {

@@ -33,7 +33,7 @@ func (l *Log) watchPeers() {
 			err = l.join(fellows)
 		}
 		if err == nil {
-			err = l.recordMembers()
+			err = l.recordMembership(l.dueLevel(fellows))
 		}
 		if err != nil {
 			l.fail(err)

@@ -103,7 +103,7 @@ func TestCrashAfterReceivingACheckpointDropsTheOldLog(t *testing.T) {
 func TestNewerFormatIsRefused(t *testing.T) {
 	t.Parallel()
 	m := startCluster(t, 1).masters[0]
-	must(t, m.saveMembership(membership{Format: directoryFormat + 1}))
+	must(t, m.saveMembership(membership{Format: firstLevel + 1}))
 	m.stop()
 	wantError(t, m.open("m0", nil), "upgrade gfs")
 }

@@ -15,7 +15,7 @@ func TestDeleteRangeCutsEitherEnd(t *testing.T) {
 	defer s.close()
 	var entries []*raft.Log
 	for index := range uint64(5 * deleteBatch) {
-		entries = append(entries, &raft.Log{Index: index + 1, Term: 1, Data: encodeEntry(1, nil)})
+		entries = append(entries, &raft.Log{Index: index + 1, Term: 1, Data: encodeEntry(firstLevel, 1, nil)})
 	}
 	must(t, s.StoreLogs(entries))
 	must(t, s.DeleteRange(1, 2*deleteBatch+7))
@@ -30,13 +30,13 @@ func TestDeleteRangeCutsEitherEnd(t *testing.T) {
 
 func FuzzEntry(f *testing.F) {
 	f.Add(uint64(3), []byte("one,,three"), 5)
-	f.Add(uint64(1), encodeEntry(1, [][]byte{[]byte("x")}), 0)
+	f.Add(uint64(1), encodeEntry(firstLevel, 1, [][]byte{[]byte("x")}), 0)
 	f.Fuzz(func(t *testing.T, term uint64, data []byte, flip int) {
-		if term, commands, err := decodeEntry(data); err == nil && !bytes.Equal(encodeEntry(term, commands), data) {
+		if term, commands, err := decodeEntry(data); err == nil && !bytes.Equal(encodeEntry(uint32(data[entryLevel]), term, commands), data) {
 			t.Error("accepted what encodeEntry does not write")
 		}
 		commands := bytes.Split(data, []byte(","))
-		entry := encodeEntry(term, commands)
+		entry := encodeEntry(firstLevel, term, commands)
 		gotTerm, got, err := decodeEntry(entry)
 		if err != nil || gotTerm != term || !slices.EqualFunc(got, commands, bytes.Equal) {
 			t.Errorf("decoded %d, %q, %v", gotTerm, got, err)

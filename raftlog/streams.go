@@ -15,20 +15,17 @@ import (
 	"github.com/hashicorp/raft"
 )
 
-const (
-	// Masters talk if the ranges of protocols that they speak overlap.
-	protocol, oldestProtocol = 1, 1
-
-	greetingTimeout = 2 * time.Second
-)
+const greetingTimeout = 2 * time.Second
 
 // greeting opens a connection, first from the caller and then from the callee,
 // as JSON after two bytes of length.
 type greeting struct {
-	Protocol int
-	Oldest   int // The oldest protocol that it still speaks.
-	Self     string
-	Origin   // Its Epoch is known only while it is Running.
+	// Protocol is the newest level that its program knows, and Oldest the one that
+	// it has recorded. Masters talk if these ranges overlap.
+	Protocol, Oldest uint32
+
+	Self   string
+	Origin // Its Epoch is known only while it is Running.
 	// Running says that it is in a cluster, and can take Raft's messages.
 	Running bool
 	// Asking says that the caller has none, and wants only the callee's greeting.
@@ -51,7 +48,7 @@ type greeting struct {
 func (g greeting) mismatch(peer greeting) error {
 	switch {
 	case peer.Protocol < g.Oldest || peer.Oldest > g.Protocol:
-		return fmt.Errorf("speaks protocols %d to %d, not %d to %d; upgrade the older of the two", peer.Oldest, peer.Protocol, g.Oldest, g.Protocol)
+		return fmt.Errorf("runs levels %d to %d, not %d to %d; upgrade the older of the two", peer.Oldest, peer.Protocol, g.Oldest, g.Protocol)
 	case peer.Cluster != g.Cluster && peer.Cluster != "" && g.Cluster != "":
 		return fmt.Errorf("belongs to cluster %q, not %q; check its --dir", peer.Cluster, g.Cluster)
 	case peer.Running && g.Running && peer.Epoch != g.Epoch:

@@ -222,7 +222,7 @@ func encodeRecord(round uint64, entries []*raft.Log) []byte {
 		item = append(binary.LittleEndian.AppendUint64(item, entry.Term), byte(entry.Type))
 		items[i] = append(item, entry.Data...)
 	}
-	body, record := encodeEntry(round, items), make([]byte, recordSize(entries))
+	body, record := encodeEntry(firstLevel, round, items), make([]byte, recordSize(entries))
 	binary.LittleEndian.PutUint32(record, uint32(len(body)))
 	copy(record[lengthSize:], body)
 	return record

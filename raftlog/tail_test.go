@@ -44,7 +44,7 @@ func (c *crashing) add(sizes ...int) {
 	from := len(c.want)
 	for _, size := range sizes {
 		c.term++
-		data := encodeEntry(c.term, [][]byte{bytes.Repeat([]byte{'x'}, size)})
+		data := encodeEntry(firstLevel, c.term, [][]byte{bytes.Repeat([]byte{'x'}, size)})
 		c.want = append(c.want, &raft.Log{Index: uint64(len(c.want) + 1), Term: c.term, Data: data})
 	}
 	must(c.t, c.StoreLogs(c.want[from:]))
@@ -166,7 +166,7 @@ func FuzzRecord(f *testing.F) {
 	f.Fuzz(func(t *testing.T, item []byte) {
 		decodeRecord(1, append(bytes.Clone(item), make([]byte, lengthSize)...))
 		// A sound checksum lets the item reach the checks behind it.
-		body := encodeEntry(1, [][]byte{item})
+		body := encodeEntry(firstLevel, 1, [][]byte{item})
 		record := append([]byte{byte(len(body)), byte(len(body) >> 8), byte(len(body) >> 16), 0}, body...)
 		entries, size := decodeRecord(1, record)
 		if (size > 0) != (len(item) >= itemHeader) || size > 0 && !bytes.HasPrefix(encodeRecord(1, entries), record) {

@@ -23,6 +23,7 @@ type Term struct {
 }
 
 type proposal struct {
+	level   uint32
 	command []byte
 	reply   chan outcome
 }
@@ -101,7 +102,7 @@ func (l *Log) watchLeadership(r *raft.Raft) {
 func (t *Term) run() {
 	l := t.log
 	// Once an entry of this term is applied, all earlier ones are.
-	if _, err := t.commit(encodeEntry(t.Number, nil)); err != nil {
+	if _, err := t.commit(encodeEntry(firstLevel, t.Number, nil)); err != nil {
 		return
 	}
 	l.mu.Lock()
@@ -109,11 +110,11 @@ func (t *Term) run() {
 	l.mu.Unlock()
 	l.newTerm.raise()
 	for {
-		commands, replies := t.gather()
+		level, commands, replies := t.gather()
 		if len(commands) == 0 {
 			return
 		}
-		entry := encodeEntry(t.Number, commands)
+		entry := encodeEntry(level, t.Number, commands)
 		var results []any
 		err := t.admit(len(entry))
 		if err == nil {
@@ -131,22 +132,22 @@ func (t *Term) run() {
 
 // gather waits for a proposal and adds those that are ready. It returns none if
 // the term ends first.
-func (t *Term) gather() (commands [][]byte, replies []chan outcome) {
+func (t *Term) gather() (level uint32, commands [][]byte, replies []chan outcome) {
 	var p proposal
 	select {
 	case p = <-t.proposals:
 	case <-t.ctx.Done():
-		return nil, nil
+		return 0, nil, nil
 	}
 	for size := 0; ; {
-		commands, replies = append(commands, p.command), append(replies, p.reply)
+		level, commands, replies = max(level, p.level), append(commands, p.command), append(replies, p.reply)
 		if size += lengthSize + len(p.command); size >= batchBytes {
-			return commands, replies
+			return level, commands, replies
 		}
 		select {
 		case p = <-t.proposals:
 		default:
-			return commands, replies
+			return level, commands, replies
 		}
 	}
 }
@@ -183,6 +184,16 @@ func (t *Term) Context() context.Context { return t.ctx }
 // as part of this Term: before any command of a later one, or never. After
 // ErrNotLeader or ctx's error it is unknown which. Other errors mean never.
 func (t *Term) Propose(ctx context.Context, command []byte) (any, error) {
+	return t.ProposeAt(ctx, firstLevel, command)
+}
+
+// ProposeAt is Propose for a command that needs a level: a master whose program
+// does not know that level stops there. The level must have been recorded, when
+// the cluster was founded or by RequireLevel.
+func (t *Term) ProposeAt(ctx context.Context, level uint32, command []byte) (any, error) {
+	if level < firstLevel || level > t.log.Level() {
+		return nil, fmt.Errorf("a command has level %d, and the masters have recorded %d", level, t.log.Level())
+	}
 	if len(command) > MaxCommand {
 		return nil, fmt.Errorf("a command of %d bytes is over the limit of %d; split the change", len(command), MaxCommand)
 	}
@@ -190,7 +201,7 @@ func (t *Term) Propose(ctx context.Context, command []byte) (any, error) {
 		return nil, err
 	}
 	// The copy lets a caller that gives up use its memory again.
-	p := proposal{command: bytes.Clone(command), reply: make(chan outcome, 1)}
+	p := proposal{level: level, command: bytes.Clone(command), reply: make(chan outcome, 1)}
 	select {
 	case t.proposals <- p:
 	case <-t.ctx.Done():

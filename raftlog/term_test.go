@@ -154,7 +154,7 @@ func TestProposalThatSlipsIntoALaterTermIsVoid(t *testing.T) {
 	t.Parallel()
 	c := startCluster(t, 1)
 	leader, term := c.leader()
-	must(t, leader.raft.Load().Apply(encodeEntry(term.Number-1, [][]byte{[]byte("stale")}), 0).Error())
+	must(t, leader.raft.Load().Apply(encodeEntry(firstLevel, term.Number-1, [][]byte{[]byte("stale")}), 0).Error())
 	c.add("fresh", 0)
 	c.expect("fresh")
 }

@@ -27,6 +27,7 @@ const (
 // connection is the client's standing with the masters.
 type connection struct {
 	cluster    string
+	level      uint32   // The cluster's, as a master last told it; zero stands for 1.
 	members    []string // The masters, as far as they have said.
 	session    *session
 	link       *link // Nil while no master serves this client.
@@ -39,6 +40,13 @@ type connection struct {
 
 // coherent reports whether the cache may be used.
 func (c *Client) coherent() bool { return c.leaseEnd.Left(c.leaseClock()) > 0 }
+
+// Level returns the cluster's level. It can fall, when an older backup is restored.
+func (c *Client) Level() uint32 {
+	c.mu.Lock()
+	defer c.mu.Unlock()
+	return max(c.level, wire.FirstLevel)
+}
 
 // Down reports whether the masters have been out of reach for longer than a
 // failover takes.
@@ -120,7 +128,7 @@ func (c *Client) use(l *link, probe func(*link) error) {
 	if gap := time.Since(c.unlinkedAt); c.cluster != "" && gap > downAfter {
 		c.config.Logger.Warn("the masters are back in reach", "after", gap.Round(time.Millisecond))
 	}
-	c.link, c.cluster, c.misfit = l, l.cluster, nil
+	c.link, c.cluster, c.level, c.misfit = l, l.cluster, l.level, nil
 	if l.session != nil {
 		l.session.started = true
 	}
@@ -157,8 +165,11 @@ func (c *Client) renew(l *link) error {
 	}
 	c.mu.Lock()
 	defer c.mu.Unlock()
-	c.members = reply.Masters
-	if end := sent.Add(time.Duration(reply.Lease) - leaseMargin); c.link == l && end.Compare(c.leaseEnd) > 0 {
+	if c.link != l {
+		return nil
+	}
+	c.members, c.level = reply.Masters, max(c.level, reply.Level)
+	if end := sent.Add(time.Duration(reply.Lease) - leaseMargin); end.Compare(c.leaseEnd) > 0 {
 		c.leaseEnd = end
 	}
 	return nil

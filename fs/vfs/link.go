@@ -17,6 +17,7 @@ var errBroken = wire.Errorf(wire.Kind_NOT_LEADER, "the connection to the master 
 type link struct {
 	session *session // Nil for a shadow's.
 	cluster string
+	level   uint32          // The cluster's, when the link was made.
 	revoked atomic.Uint32   // How many serials the master last sent.
 	ctx     context.Context // Ends when the link does.
 	close   context.CancelFunc
@@ -50,7 +51,7 @@ func openLink(ctx, life context.Context, conn *grpc.ClientConn, attach *wire.Att
 	if reply, err = l.stream.Recv(); err != nil {
 		return nil, nil, err
 	}
-	l.cluster = reply.Cluster
+	l.cluster, l.level = reply.Cluster, reply.Level
 	l.revoked.Store(uint32(len(reply.Revoked)))
 	return l, reply, reply.Failure.Err()
 }

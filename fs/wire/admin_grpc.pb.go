@@ -31,6 +31,7 @@ const (
 	Admin_Backup_FullMethodName         = "/gfs.Admin/Backup"
 	Admin_ReleaseBackups_FullMethodName = "/gfs.Admin/ReleaseBackups"
 	Admin_DeleteUnknown_FullMethodName  = "/gfs.Admin/DeleteUnknown"
+	Admin_FinishUpgrade_FullMethodName  = "/gfs.Admin/FinishUpgrade"
 )
 
 // AdminClient is the client API for Admin service.
@@ -54,6 +55,8 @@ type AdminClient interface {
 	ReleaseBackups(ctx context.Context, in *AdminRequest, opts ...grpc.CallOption) (*AdminReply, error)
 	// DeleteUnknown lets go of the replicas that a restore has spared.
 	DeleteUnknown(ctx context.Context, in *AdminRequest, opts ...grpc.CallOption) (*AdminReply, error)
+	// FinishUpgrade raises the cluster to the leader's newest level.
+	FinishUpgrade(ctx context.Context, in *AdminRequest, opts ...grpc.CallOption) (*AdminReply, error)
 }
 
 type adminClient struct {
@@ -163,6 +166,16 @@ func (c *adminClient) DeleteUnknown(ctx context.Context, in *AdminRequest, opts 
 	return out, nil
 }
 
+func (c *adminClient) FinishUpgrade(ctx context.Context, in *AdminRequest, opts ...grpc.CallOption) (*AdminReply, error) {
+	cOpts := append([]grpc.CallOption{grpc.StaticMethod()}, opts...)
+	out := new(AdminReply)
+	err := c.cc.Invoke(ctx, Admin_FinishUpgrade_FullMethodName, in, out, cOpts...)
+	if err != nil {
+		return nil, err
+	}
+	return out, nil
+}
+
 // AdminServer is the server API for Admin service.
 // All implementations must embed UnimplementedAdminServer
 // for forward compatibility.
@@ -184,6 +197,8 @@ type AdminServer interface {
 	ReleaseBackups(context.Context, *AdminRequest) (*AdminReply, error)
 	// DeleteUnknown lets go of the replicas that a restore has spared.
 	DeleteUnknown(context.Context, *AdminRequest) (*AdminReply, error)
+	// FinishUpgrade raises the cluster to the leader's newest level.
+	FinishUpgrade(context.Context, *AdminRequest) (*AdminReply, error)
 	mustEmbedUnimplementedAdminServer()
 }
 
@@ -220,6 +235,9 @@ func (UnimplementedAdminServer) ReleaseBackups(context.Context, *AdminRequest) (
 }
 func (UnimplementedAdminServer) DeleteUnknown(context.Context, *AdminRequest) (*AdminReply, error) {
 	return nil, status.Error(codes.Unimplemented, "method DeleteUnknown not implemented")
+}
+func (UnimplementedAdminServer) FinishUpgrade(context.Context, *AdminRequest) (*AdminReply, error) {
+	return nil, status.Error(codes.Unimplemented, "method FinishUpgrade not implemented")
 }
 func (UnimplementedAdminServer) mustEmbedUnimplementedAdminServer() {}
 func (UnimplementedAdminServer) testEmbeddedByValue()               {}
@@ -397,6 +415,24 @@ func _Admin_DeleteUnknown_Handler(srv interface{}, ctx context.Context, dec func
 	return interceptor(ctx, in, info, handler)
 }
 
+func _Admin_FinishUpgrade_Handler(srv interface{}, ctx context.Context, dec func(interface{}) error, interceptor grpc.UnaryServerInterceptor) (interface{}, error) {
+	in := new(AdminRequest)
+	if err := dec(in); err != nil {
+		return nil, err
+	}
+	if interceptor == nil {
+		return srv.(AdminServer).FinishUpgrade(ctx, in)
+	}
+	info := &grpc.UnaryServerInfo{
+		Server:     srv,
+		FullMethod: Admin_FinishUpgrade_FullMethodName,
+	}
+	handler := func(ctx context.Context, req interface{}) (interface{}, error) {
+		return srv.(AdminServer).FinishUpgrade(ctx, req.(*AdminRequest))
+	}
+	return interceptor(ctx, in, info, handler)
+}
+
 // Admin_ServiceDesc is the grpc.ServiceDesc for Admin service.
 // It's only intended for direct use with grpc.RegisterService,
 // and not to be introspected or modified (even as a copy)
@@ -435,6 +471,10 @@ var Admin_ServiceDesc = grpc.ServiceDesc{
 		{
 			MethodName: "DeleteUnknown",
 			Handler:    _Admin_DeleteUnknown_Handler,
+		},
+		{
+			MethodName: "FinishUpgrade",
+			Handler:    _Admin_FinishUpgrade_Handler,
 		},
 	},
 	Streams: []grpc.StreamDesc{

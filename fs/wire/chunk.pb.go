@@ -390,7 +390,8 @@ type HeartbeatRequest struct {
 	Revoked        uint32     `protobuf:"varint,18,opt,name=revoked,proto3" json:"revoked,omitempty"`                      // How many serials this master last sent.
 	BytesRead      uint64     `protobuf:"varint,19,opt,name=bytes_read,json=bytesRead,proto3" json:"bytes_read,omitempty"` // Since the chunkserver started.
 	BytesWritten   uint64     `protobuf:"varint,20,opt,name=bytes_written,json=bytesWritten,proto3" json:"bytes_written,omitempty"`
-	Term           uint64     `protobuf:"varint,30,opt,name=term,proto3" json:"term,omitempty"` // The highest that it has obeyed.
+	NewestLevel    uint32     `protobuf:"varint,21,opt,name=newest_level,json=newestLevel,proto3" json:"newest_level,omitempty"` // That its program knows; zero stands for 1.
+	Term           uint64     `protobuf:"varint,30,opt,name=term,proto3" json:"term,omitempty"`                                  // The highest that it has obeyed.
 	unknownFields  protoimpl.UnknownFields
 	sizeCache      protoimpl.SizeCache
 }
@@ -561,6 +562,13 @@ func (x *HeartbeatRequest) GetBytesRead() uint64 {
 func (x *HeartbeatRequest) GetBytesWritten() uint64 {
 	if x != nil {
 		return x.BytesWritten
+	}
+	return 0
+}
+
+func (x *HeartbeatRequest) GetNewestLevel() uint32 {
+	if x != nil {
+		return x.NewestLevel
 	}
 	return 0
 }
@@ -828,7 +836,7 @@ const file_chunk_proto_rawDesc = "" +
 	"\n" +
 	"OrderReply\x12&\n" +
 	"\afailure\x18\x01 \x01(\v2\f.gfs.FailureR\afailure\x12\x16\n" +
-	"\x06digest\x18\x02 \x01(\x04R\x06digest\"\xc6\x04\n" +
+	"\x06digest\x18\x02 \x01(\x04R\x06digest\"\xe9\x04\n" +
 	"\x10HeartbeatRequest\x12\x1a\n" +
 	"\bprotocol\x18\x01 \x01(\rR\bprotocol\x12\x18\n" +
 	"\acluster\x18\x02 \x01(\tR\acluster\x12\x16\n" +
@@ -851,7 +859,8 @@ const file_chunk_proto_rawDesc = "" +
 	"\arevoked\x18\x12 \x01(\rR\arevoked\x12\x1d\n" +
 	"\n" +
 	"bytes_read\x18\x13 \x01(\x04R\tbytesRead\x12#\n" +
-	"\rbytes_written\x18\x14 \x01(\x04R\fbytesWritten\x12\x12\n" +
+	"\rbytes_written\x18\x14 \x01(\x04R\fbytesWritten\x12!\n" +
+	"\fnewest_level\x18\x15 \x01(\rR\vnewestLevel\x12\x12\n" +
 	"\x04term\x18\x1e \x01(\x04R\x04term\"\x9c\x01\n" +
 	"\aReplica\x12\x16\n" +
 	"\x06handle\x18\x01 \x01(\x04R\x06handle\x12\x16\n" +

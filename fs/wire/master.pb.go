@@ -399,6 +399,7 @@ type Reply struct {
 	Path          []byte                 `protobuf:"bytes,20,opt,name=path,proto3" json:"path,omitempty"`
 	Masters       []string               `protobuf:"bytes,40,rep,name=masters,proto3" json:"masters,omitempty"`         // Attach, also if it fails; Renew.
 	Revoked       []uint64               `protobuf:"varint,41,rep,packed,name=revoked,proto3" json:"revoked,omitempty"` // Attach; Renew, if there are more by now.
+	Level         uint32                 `protobuf:"varint,42,opt,name=level,proto3" json:"level,omitempty"`            // Attach, Renew: the cluster's. A master of level 1 sends zero.
 	Usage         []*Usage               `protobuf:"bytes,30,rep,name=usage,proto3" json:"usage,omitempty"`             // GetUsage, ListQuotas.
 	Schedules     []*Schedule            `protobuf:"bytes,31,rep,name=schedules,proto3" json:"schedules,omitempty"`
 	unknownFields protoimpl.UnknownFields
@@ -573,6 +574,13 @@ func (x *Reply) GetRevoked() []uint64 {
 		return x.Revoked
 	}
 	return nil
+}
+
+func (x *Reply) GetLevel() uint32 {
+	if x != nil {
+		return x.Level
+	}
+	return 0
 }
 
 func (x *Reply) GetUsage() []*Usage {
@@ -2266,7 +2274,9 @@ type MasterStatus struct {
 	Replicas      *ReplicaStatus         `protobuf:"bytes,12,opt,name=replicas,proto3" json:"replicas,omitempty"`
 	Copies        uint32                 `protobuf:"varint,13,opt,name=copies,proto3" json:"copies,omitempty"` // Of the root directory.
 	Release       string                 `protobuf:"bytes,14,opt,name=release,proto3" json:"release,omitempty"`
-	Serial        uint64                 `protobuf:"varint,15,opt,name=serial,proto3" json:"serial,omitempty"` // Of its certificate.
+	Serial        uint64                 `protobuf:"varint,15,opt,name=serial,proto3" json:"serial,omitempty"`                              // Of its certificate.
+	Level         uint32                 `protobuf:"varint,16,opt,name=level,proto3" json:"level,omitempty"`                                // Of its state. A master of level 1 sends zero here,
+	NewestLevel   uint32                 `protobuf:"varint,17,opt,name=newest_level,json=newestLevel,proto3" json:"newest_level,omitempty"` // and for the newest level that its program knows.
 	unknownFields protoimpl.UnknownFields
 	sizeCache     protoimpl.SizeCache
 }
@@ -2406,6 +2416,20 @@ func (x *MasterStatus) GetSerial() uint64 {
 	return 0
 }
 
+func (x *MasterStatus) GetLevel() uint32 {
+	if x != nil {
+		return x.Level
+	}
+	return 0
+}
+
+func (x *MasterStatus) GetNewestLevel() uint32 {
+	if x != nil {
+		return x.NewestLevel
+	}
+	return 0
+}
+
 type ReplicaStatus struct {
 	state           protoimpl.MessageState  `protogen:"open.v1"`
 	Servers         []*ReplicaStatus_Server `protobuf:"bytes,1,rep,name=servers,proto3" json:"servers,omitempty"`
@@ -2518,6 +2542,8 @@ type ReplicaStatus_Server struct {
 	Chunks        uint64                 `protobuf:"varint,8,opt,name=chunks,proto3" json:"chunks,omitempty"`
 	FailedDisks   []string               `protobuf:"bytes,9,rep,name=failed_disks,json=failedDisks,proto3" json:"failed_disks,omitempty"`
 	Release       string                 `protobuf:"bytes,10,opt,name=release,proto3" json:"release,omitempty"`
+	NewestLevel   uint32                 `protobuf:"varint,11,opt,name=newest_level,json=newestLevel,proto3" json:"newest_level,omitempty"` // That its program knows; zero stands for 1.
+	Dead          bool                   `protobuf:"varint,12,opt,name=dead,proto3" json:"dead,omitempty"`                                  // Also if its state is drained.
 	unknownFields protoimpl.UnknownFields
 	sizeCache     protoimpl.SizeCache
 }
@@ -2622,6 +2648,20 @@ func (x *ReplicaStatus_Server) GetRelease() string {
 	return ""
 }
 
+func (x *ReplicaStatus_Server) GetNewestLevel() uint32 {
+	if x != nil {
+		return x.NewestLevel
+	}
+	return 0
+}
+
+func (x *ReplicaStatus_Server) GetDead() bool {
+	if x != nil {
+		return x.Dead
+	}
+	return false
+}
+
 var File_master_proto protoreflect.FileDescriptor
 
 const file_master_proto_rawDesc = "" +
@@ -2655,7 +2695,7 @@ const file_master_proto_rawDesc = "" +
 	"\vlist_quotas\x18\x1f \x01(\v2\x0f.gfs.ListQuotasH\x00R\n" +
 	"listQuotas\x12;\n" +
 	"\x0elist_schedules\x18  \x01(\v2\x12.gfs.ListSchedulesH\x00R\rlistSchedulesB\x06\n" +
-	"\x04call\"\xc6\x05\n" +
+	"\x04call\"\xdc\x05\n" +
 	"\x05Reply\x12\x0e\n" +
 	"\x02id\x18\x01 \x01(\x04R\x02id\x12&\n" +
 	"\afailure\x18\x02 \x01(\v2\f.gfs.FailureR\afailure\x12 \n" +
@@ -2681,7 +2721,8 @@ const file_master_proto_rawDesc = "" +
 	"\x05chunk\x18\x13 \x01(\v2\x10.gfs.ChunkHealthR\x05chunk\x12\x12\n" +
 	"\x04path\x18\x14 \x01(\fR\x04path\x12\x18\n" +
 	"\amasters\x18( \x03(\tR\amasters\x12\x18\n" +
-	"\arevoked\x18) \x03(\x04R\arevoked\x12 \n" +
+	"\arevoked\x18) \x03(\x04R\arevoked\x12\x14\n" +
+	"\x05level\x18* \x01(\rR\x05level\x12 \n" +
 	"\x05usage\x18\x1e \x03(\v2\n" +
 	".gfs.UsageR\x05usage\x12+\n" +
 	"\tschedules\x18\x1f \x03(\v2\r.gfs.ScheduleR\tschedules\"\xc3\x01\n" +
@@ -2795,7 +2836,7 @@ const file_master_proto_rawDesc = "" +
 	"\vRevokeReply\x12&\n" +
 	"\afailure\x18\x01 \x01(\v2\f.gfs.FailureR\afailure\x12\x18\n" +
 	"\aserials\x18\x02 \x03(\x04R\aserials\"\x0f\n" +
-	"\rStatusRequest\"\x94\x03\n" +
+	"\rStatusRequest\"\xcd\x03\n" +
 	"\fMasterStatus\x12\x18\n" +
 	"\acluster\x18\x01 \x01(\tR\acluster\x12\x16\n" +
 	"\x06leader\x18\x02 \x01(\tR\x06leader\x12\x18\n" +
@@ -2812,7 +2853,9 @@ const file_master_proto_rawDesc = "" +
 	"\breplicas\x18\f \x01(\v2\x12.gfs.ReplicaStatusR\breplicas\x12\x16\n" +
 	"\x06copies\x18\r \x01(\rR\x06copies\x12\x18\n" +
 	"\arelease\x18\x0e \x01(\tR\arelease\x12\x16\n" +
-	"\x06serial\x18\x0f \x01(\x04R\x06serial\"\x92\x04\n" +
+	"\x06serial\x18\x0f \x01(\x04R\x06serial\x12\x14\n" +
+	"\x05level\x18\x10 \x01(\rR\x05level\x12!\n" +
+	"\fnewest_level\x18\x11 \x01(\rR\vnewestLevel\"\xc9\x04\n" +
 	"\rReplicaStatus\x123\n" +
 	"\aservers\x18\x01 \x03(\v2\x19.gfs.ReplicaStatus.ServerR\aservers\x12\x14\n" +
 	"\x05total\x18\x02 \x01(\x04R\x05total\x12)\n" +
@@ -2823,7 +2866,7 @@ const file_master_proto_rawDesc = "" +
 	"\fcopied_bytes\x18\a \x01(\x04R\vcopiedBytes\x12\x1e\n" +
 	"\n" +
 	"collecting\x18\b \x01(\bR\n" +
-	"collecting\x1a\xf9\x01\n" +
+	"collecting\x1a\xb0\x02\n" +
 	"\x06Server\x12\x18\n" +
 	"\aaddress\x18\x01 \x01(\tR\aaddress\x12\x14\n" +
 	"\x05state\x18\x02 \x01(\tR\x05state\x12\x12\n" +
@@ -2835,7 +2878,9 @@ const file_master_proto_rawDesc = "" +
 	"\x06chunks\x18\b \x01(\x04R\x06chunks\x12!\n" +
 	"\ffailed_disks\x18\t \x03(\tR\vfailedDisks\x12\x18\n" +
 	"\arelease\x18\n" +
-	" \x01(\tR\arelease2\xc2\x01\n" +
+	" \x01(\tR\arelease\x12!\n" +
+	"\fnewest_level\x18\v \x01(\rR\vnewestLevel\x12\x12\n" +
+	"\x04dead\x18\f \x01(\bR\x04dead2\xc2\x01\n" +
 	"\x06Master\x12!\n" +
 	"\x04Talk\x12\t.gfs.Call\x1a\n" +
 	".gfs.Reply(\x010\x01\x127\n" +

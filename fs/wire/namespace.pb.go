@@ -889,6 +889,9 @@ func (x *Command) GetOps() []*Op {
 	return nil
 }
 
+// The fields of a released message never change, since older programs would skip
+// a new one. New behaviour is a new operation, whose number gives its level: 1 to
+// 99 are level 1, 100 to 199 level 2, and so on.
 type Op struct {
 	state protoimpl.MessageState `protogen:"open.v1"`
 	Cred  *Cred                  `protobuf:"bytes,1,opt,name=cred,proto3" json:"cred,omitempty"`
@@ -926,6 +929,7 @@ type Op struct {
 	//	*Op_Audit
 	//	*Op_Revoke
 	//	*Op_RunSchedule
+	//	*Op_RaiseLevel
 	Op            isOp_Op `protobuf_oneof:"op"`
 	unknownFields protoimpl.UnknownFields
 	sizeCache     protoimpl.SizeCache
@@ -1261,6 +1265,15 @@ func (x *Op) GetRunSchedule() *RunSchedule {
 	return nil
 }
 
+func (x *Op) GetRaiseLevel() *RaiseLevel {
+	if x != nil {
+		if x, ok := x.Op.(*Op_RaiseLevel); ok {
+			return x.RaiseLevel
+		}
+	}
+	return nil
+}
+
 type isOp_Op interface {
 	isOp_Op()
 }
@@ -1390,6 +1403,10 @@ type Op_RunSchedule struct {
 	RunSchedule *RunSchedule `protobuf:"bytes,50,opt,name=run_schedule,json=runSchedule,proto3,oneof"`
 }
 
+type Op_RaiseLevel struct {
+	RaiseLevel *RaiseLevel `protobuf:"bytes,100,opt,name=raise_level,json=raiseLevel,proto3,oneof"`
+}
+
 func (*Op_Create) isOp_Op() {}
 
 func (*Op_Link) isOp_Op() {}
@@ -1451,6 +1468,8 @@ func (*Op_Audit) isOp_Op() {}
 func (*Op_Revoke) isOp_Op() {}
 
 func (*Op_RunSchedule) isOp_Op() {}
+
+func (*Op_RaiseLevel) isOp_Op() {}
 
 type Create struct {
 	state         protoimpl.MessageState `protogen:"open.v1"`
@@ -3391,6 +3410,51 @@ func (*Audit) Descriptor() ([]byte, []int) {
 	return file_namespace_proto_rawDescGZIP(), []int{38}
 }
 
+// RaiseLevel finishes an upgrade. It is the one operation that runs below its level.
+type RaiseLevel struct {
+	state         protoimpl.MessageState `protogen:"open.v1"`
+	Level         uint32                 `protobuf:"varint,1,opt,name=level,proto3" json:"level,omitempty"`
+	unknownFields protoimpl.UnknownFields
+	sizeCache     protoimpl.SizeCache
+}
+
+func (x *RaiseLevel) Reset() {
+	*x = RaiseLevel{}
+	mi := &file_namespace_proto_msgTypes[39]
+	ms := protoimpl.X.MessageStateOf(protoimpl.Pointer(x))
+	ms.StoreMessageInfo(mi)
+}
+
+func (x *RaiseLevel) String() string {
+	return protoimpl.X.MessageStringOf(x)
+}
+
+func (*RaiseLevel) ProtoMessage() {}
+
+func (x *RaiseLevel) ProtoReflect() protoreflect.Message {
+	mi := &file_namespace_proto_msgTypes[39]
+	if x != nil {
+		ms := protoimpl.X.MessageStateOf(protoimpl.Pointer(x))
+		if ms.LoadMessageInfo() == nil {
+			ms.StoreMessageInfo(mi)
+		}
+		return ms
+	}
+	return mi.MessageOf(x)
+}
+
+// Deprecated: Use RaiseLevel.ProtoReflect.Descriptor instead.
+func (*RaiseLevel) Descriptor() ([]byte, []int) {
+	return file_namespace_proto_rawDescGZIP(), []int{39}
+}
+
+func (x *RaiseLevel) GetLevel() uint32 {
+	if x != nil {
+		return x.Level
+	}
+	return 0
+}
+
 // Revocation lists the serials of certificates and tokens.
 type Revocation struct {
 	state         protoimpl.MessageState `protogen:"open.v1"`
@@ -3401,7 +3465,7 @@ type Revocation struct {
 
 func (x *Revocation) Reset() {
 	*x = Revocation{}
-	mi := &file_namespace_proto_msgTypes[39]
+	mi := &file_namespace_proto_msgTypes[40]
 	ms := protoimpl.X.MessageStateOf(protoimpl.Pointer(x))
 	ms.StoreMessageInfo(mi)
 }
@@ -3413,7 +3477,7 @@ func (x *Revocation) String() string {
 func (*Revocation) ProtoMessage() {}
 
 func (x *Revocation) ProtoReflect() protoreflect.Message {
-	mi := &file_namespace_proto_msgTypes[39]
+	mi := &file_namespace_proto_msgTypes[40]
 	if x != nil {
 		ms := protoimpl.X.MessageStateOf(protoimpl.Pointer(x))
 		if ms.LoadMessageInfo() == nil {
@@ -3426,7 +3490,7 @@ func (x *Revocation) ProtoReflect() protoreflect.Message {
 
 // Deprecated: Use Revocation.ProtoReflect.Descriptor instead.
 func (*Revocation) Descriptor() ([]byte, []int) {
-	return file_namespace_proto_rawDescGZIP(), []int{39}
+	return file_namespace_proto_rawDescGZIP(), []int{40}
 }
 
 func (x *Revocation) GetSerials() []uint64 {
@@ -3450,7 +3514,7 @@ type Result struct {
 
 func (x *Result) Reset() {
 	*x = Result{}
-	mi := &file_namespace_proto_msgTypes[40]
+	mi := &file_namespace_proto_msgTypes[41]
 	ms := protoimpl.X.MessageStateOf(protoimpl.Pointer(x))
 	ms.StoreMessageInfo(mi)
 }
@@ -3462,7 +3526,7 @@ func (x *Result) String() string {
 func (*Result) ProtoMessage() {}
 
 func (x *Result) ProtoReflect() protoreflect.Message {
-	mi := &file_namespace_proto_msgTypes[40]
+	mi := &file_namespace_proto_msgTypes[41]
 	if x != nil {
 		ms := protoimpl.X.MessageStateOf(protoimpl.Pointer(x))
 		if ms.LoadMessageInfo() == nil {
@@ -3475,7 +3539,7 @@ func (x *Result) ProtoReflect() protoreflect.Message {
 
 // Deprecated: Use Result.ProtoReflect.Descriptor instead.
 func (*Result) Descriptor() ([]byte, []int) {
-	return file_namespace_proto_rawDescGZIP(), []int{40}
+	return file_namespace_proto_rawDescGZIP(), []int{41}
 }
 
 func (x *Result) GetFailure() *Failure {
@@ -3533,7 +3597,7 @@ type Change struct {
 
 func (x *Change) Reset() {
 	*x = Change{}
-	mi := &file_namespace_proto_msgTypes[41]
+	mi := &file_namespace_proto_msgTypes[42]
 	ms := protoimpl.X.MessageStateOf(protoimpl.Pointer(x))
 	ms.StoreMessageInfo(mi)
 }
@@ -3545,7 +3609,7 @@ func (x *Change) String() string {
 func (*Change) ProtoMessage() {}
 
 func (x *Change) ProtoReflect() protoreflect.Message {
-	mi := &file_namespace_proto_msgTypes[41]
+	mi := &file_namespace_proto_msgTypes[42]
 	if x != nil {
 		ms := protoimpl.X.MessageStateOf(protoimpl.Pointer(x))
 		if ms.LoadMessageInfo() == nil {
@@ -3558,7 +3622,7 @@ func (x *Change) ProtoReflect() protoreflect.Message {
 
 // Deprecated: Use Change.ProtoReflect.Descriptor instead.
 func (*Change) Descriptor() ([]byte, []int) {
-	return file_namespace_proto_rawDescGZIP(), []int{41}
+	return file_namespace_proto_rawDescGZIP(), []int{42}
 }
 
 func (x *Change) GetIno() uint64 {
@@ -3598,7 +3662,7 @@ type Outcome struct {
 
 func (x *Outcome) Reset() {
 	*x = Outcome{}
-	mi := &file_namespace_proto_msgTypes[42]
+	mi := &file_namespace_proto_msgTypes[43]
 	ms := protoimpl.X.MessageStateOf(protoimpl.Pointer(x))
 	ms.StoreMessageInfo(mi)
 }
@@ -3610,7 +3674,7 @@ func (x *Outcome) String() string {
 func (*Outcome) ProtoMessage() {}
 
 func (x *Outcome) ProtoReflect() protoreflect.Message {
-	mi := &file_namespace_proto_msgTypes[42]
+	mi := &file_namespace_proto_msgTypes[43]
 	if x != nil {
 		ms := protoimpl.X.MessageStateOf(protoimpl.Pointer(x))
 		if ms.LoadMessageInfo() == nil {
@@ -3623,7 +3687,7 @@ func (x *Outcome) ProtoReflect() protoreflect.Message {
 
 // Deprecated: Use Outcome.ProtoReflect.Descriptor instead.
 func (*Outcome) Descriptor() ([]byte, []int) {
-	return file_namespace_proto_rawDescGZIP(), []int{42}
+	return file_namespace_proto_rawDescGZIP(), []int{43}
 }
 
 func (x *Outcome) GetResults() []*Result {
@@ -3644,7 +3708,7 @@ type Relocate_Move struct {
 
 func (x *Relocate_Move) Reset() {
 	*x = Relocate_Move{}
-	mi := &file_namespace_proto_msgTypes[43]
+	mi := &file_namespace_proto_msgTypes[44]
 	ms := protoimpl.X.MessageStateOf(protoimpl.Pointer(x))
 	ms.StoreMessageInfo(mi)
 }
@@ -3656,7 +3720,7 @@ func (x *Relocate_Move) String() string {
 func (*Relocate_Move) ProtoMessage() {}
 
 func (x *Relocate_Move) ProtoReflect() protoreflect.Message {
-	mi := &file_namespace_proto_msgTypes[43]
+	mi := &file_namespace_proto_msgTypes[44]
 	if x != nil {
 		ms := protoimpl.X.MessageStateOf(protoimpl.Pointer(x))
 		if ms.LoadMessageInfo() == nil {
@@ -3703,7 +3767,7 @@ type Change_Name struct {
 
 func (x *Change_Name) Reset() {
 	*x = Change_Name{}
-	mi := &file_namespace_proto_msgTypes[44]
+	mi := &file_namespace_proto_msgTypes[45]
 	ms := protoimpl.X.MessageStateOf(protoimpl.Pointer(x))
 	ms.StoreMessageInfo(mi)
 }
@@ -3715,7 +3779,7 @@ func (x *Change_Name) String() string {
 func (*Change_Name) ProtoMessage() {}
 
 func (x *Change_Name) ProtoReflect() protoreflect.Message {
-	mi := &file_namespace_proto_msgTypes[44]
+	mi := &file_namespace_proto_msgTypes[45]
 	if x != nil {
 		ms := protoimpl.X.MessageStateOf(protoimpl.Pointer(x))
 		if ms.LoadMessageInfo() == nil {
@@ -3728,7 +3792,7 @@ func (x *Change_Name) ProtoReflect() protoreflect.Message {
 
 // Deprecated: Use Change_Name.ProtoReflect.Descriptor instead.
 func (*Change_Name) Descriptor() ([]byte, []int) {
-	return file_namespace_proto_rawDescGZIP(), []int{41, 0}
+	return file_namespace_proto_rawDescGZIP(), []int{42, 0}
 }
 
 func (x *Change_Name) GetName() []byte {
@@ -3812,7 +3876,7 @@ const file_namespace_proto_rawDesc = "" +
 	"\bsequence\x18\x02 \x01(\x04R\bsequence\x12\"\n" +
 	"\facknowledged\x18\x03 \x01(\x04R\facknowledged\x12\x12\n" +
 	"\x04time\x18\x04 \x01(\x03R\x04time\x12\x19\n" +
-	"\x03ops\x18\x05 \x03(\v2\a.gfs.OpR\x03ops\"\x9f\v\n" +
+	"\x03ops\x18\x05 \x03(\v2\a.gfs.OpR\x03ops\"\xd3\v\n" +
 	"\x02Op\x12\x1d\n" +
 	"\x04cred\x18\x01 \x01(\v2\t.gfs.CredR\x04cred\x12\x12\n" +
 	"\x04time\x18\x02 \x01(\x03R\x04time\x12%\n" +
@@ -3856,7 +3920,9 @@ const file_namespace_proto_rawDesc = "" +
 	"\x05audit\x18. \x01(\v2\n" +
 	".gfs.AuditH\x00R\x05audit\x12)\n" +
 	"\x06revoke\x18/ \x01(\v2\x0f.gfs.RevocationH\x00R\x06revoke\x125\n" +
-	"\frun_schedule\x182 \x01(\v2\x10.gfs.RunScheduleH\x00R\vrunScheduleB\x04\n" +
+	"\frun_schedule\x182 \x01(\v2\x10.gfs.RunScheduleH\x00R\vrunSchedule\x122\n" +
+	"\vraise_level\x18d \x01(\v2\x0f.gfs.RaiseLevelH\x00R\n" +
+	"raiseLevelB\x04\n" +
 	"\x02op\"\xb2\x01\n" +
 	"\x06Create\x12\x16\n" +
 	"\x06parent\x18\x01 \x01(\x04R\x06parent\x12\x12\n" +
@@ -4015,7 +4081,10 @@ const file_namespace_proto_rawDesc = "" +
 	"\x06handle\x18\x01 \x01(\x04R\x06handle\x12\x16\n" +
 	"\x06copies\x18\x02 \x01(\rR\x06copies\x12\x12\n" +
 	"\x04refs\x18\x03 \x01(\x04R\x04refs\"\a\n" +
-	"\x05Audit\"&\n" +
+	"\x05Audit\"\"\n" +
+	"\n" +
+	"RaiseLevel\x12\x14\n" +
+	"\x05level\x18\x01 \x01(\rR\x05level\"&\n" +
 	"\n" +
 	"Revocation\x12\x18\n" +
 	"\aserials\x18\x01 \x03(\x04R\aserials\"\xb8\x01\n" +
@@ -4093,7 +4162,7 @@ func file_namespace_proto_rawDescGZIP() []byte {
 }
 
 var file_namespace_proto_enumTypes = make([]protoimpl.EnumInfo, 3)
-var file_namespace_proto_msgTypes = make([]protoimpl.MessageInfo, 45)
+var file_namespace_proto_msgTypes = make([]protoimpl.MessageInfo, 46)
 var file_namespace_proto_goTypes = []any{
 	(Kind)(0),                // 0: gfs.Kind
 	(Lock_Type)(0),           // 1: gfs.Lock.Type
@@ -4137,12 +4206,13 @@ var file_namespace_proto_goTypes = []any{
 	(*Relocate)(nil),         // 39: gfs.Relocate
 	(*SetChunkCopies)(nil),   // 40: gfs.SetChunkCopies
 	(*Audit)(nil),            // 41: gfs.Audit
-	(*Revocation)(nil),       // 42: gfs.Revocation
-	(*Result)(nil),           // 43: gfs.Result
-	(*Change)(nil),           // 44: gfs.Change
-	(*Outcome)(nil),          // 45: gfs.Outcome
-	(*Relocate_Move)(nil),    // 46: gfs.Relocate.Move
-	(*Change_Name)(nil),      // 47: gfs.Change.Name
+	(*RaiseLevel)(nil),       // 42: gfs.RaiseLevel
+	(*Revocation)(nil),       // 43: gfs.Revocation
+	(*Result)(nil),           // 44: gfs.Result
+	(*Change)(nil),           // 45: gfs.Change
+	(*Outcome)(nil),          // 46: gfs.Outcome
+	(*Relocate_Move)(nil),    // 47: gfs.Relocate.Move
+	(*Change_Name)(nil),      // 48: gfs.Change.Name
 }
 var file_namespace_proto_depIdxs = []int32{
 	0,  // 0: gfs.Failure.kind:type_name -> gfs.Kind
@@ -4179,26 +4249,27 @@ var file_namespace_proto_depIdxs = []int32{
 	39, // 31: gfs.Op.relocate:type_name -> gfs.Relocate
 	40, // 32: gfs.Op.set_chunk_copies:type_name -> gfs.SetChunkCopies
 	41, // 33: gfs.Op.audit:type_name -> gfs.Audit
-	42, // 34: gfs.Op.revoke:type_name -> gfs.Revocation
+	43, // 34: gfs.Op.revoke:type_name -> gfs.Revocation
 	29, // 35: gfs.Op.run_schedule:type_name -> gfs.RunSchedule
-	2,  // 36: gfs.Remove.what:type_name -> gfs.Remove.What
-	7,  // 37: gfs.Write.extents:type_name -> gfs.Extent
-	8,  // 38: gfs.SetLock.lock:type_name -> gfs.Lock
-	4,  // 39: gfs.Schedule.cred:type_name -> gfs.Cred
-	5,  // 40: gfs.StartSession.holder:type_name -> gfs.Holder
-	46, // 41: gfs.Relocate.moves:type_name -> gfs.Relocate.Move
-	3,  // 42: gfs.Result.failure:type_name -> gfs.Failure
-	6,  // 43: gfs.Result.attr:type_name -> gfs.Attr
-	44, // 44: gfs.Result.changes:type_name -> gfs.Change
-	47, // 45: gfs.Change.names:type_name -> gfs.Change.Name
-	6,  // 46: gfs.Change.attr:type_name -> gfs.Attr
-	43, // 47: gfs.Outcome.results:type_name -> gfs.Result
-	7,  // 48: gfs.Relocate.Move.from:type_name -> gfs.Extent
-	49, // [49:49] is the sub-list for method output_type
-	49, // [49:49] is the sub-list for method input_type
-	49, // [49:49] is the sub-list for extension type_name
-	49, // [49:49] is the sub-list for extension extendee
-	0,  // [0:49] is the sub-list for field type_name
+	42, // 36: gfs.Op.raise_level:type_name -> gfs.RaiseLevel
+	2,  // 37: gfs.Remove.what:type_name -> gfs.Remove.What
+	7,  // 38: gfs.Write.extents:type_name -> gfs.Extent
+	8,  // 39: gfs.SetLock.lock:type_name -> gfs.Lock
+	4,  // 40: gfs.Schedule.cred:type_name -> gfs.Cred
+	5,  // 41: gfs.StartSession.holder:type_name -> gfs.Holder
+	47, // 42: gfs.Relocate.moves:type_name -> gfs.Relocate.Move
+	3,  // 43: gfs.Result.failure:type_name -> gfs.Failure
+	6,  // 44: gfs.Result.attr:type_name -> gfs.Attr
+	45, // 45: gfs.Result.changes:type_name -> gfs.Change
+	48, // 46: gfs.Change.names:type_name -> gfs.Change.Name
+	6,  // 47: gfs.Change.attr:type_name -> gfs.Attr
+	44, // 48: gfs.Outcome.results:type_name -> gfs.Result
+	7,  // 49: gfs.Relocate.Move.from:type_name -> gfs.Extent
+	50, // [50:50] is the sub-list for method output_type
+	50, // [50:50] is the sub-list for method input_type
+	50, // [50:50] is the sub-list for extension type_name
+	50, // [50:50] is the sub-list for extension extendee
+	0,  // [0:50] is the sub-list for field type_name
 }
 
 func init() { file_namespace_proto_init() }
@@ -4239,6 +4310,7 @@ func file_namespace_proto_init() {
 		(*Op_Audit)(nil),
 		(*Op_Revoke)(nil),
 		(*Op_RunSchedule)(nil),
+		(*Op_RaiseLevel)(nil),
 	}
 	file_namespace_proto_msgTypes[12].OneofWrappers = []any{}
 	type x struct{}
@@ -4247,7 +4319,7 @@ func file_namespace_proto_init() {
 			GoPackagePath: reflect.TypeOf(x{}).PkgPath(),
 			RawDescriptor: unsafe.Slice(unsafe.StringData(file_namespace_proto_rawDesc), len(file_namespace_proto_rawDesc)),
 			NumEnums:      3,
-			NumMessages:   45,
+			NumMessages:   46,
 			NumExtensions: 0,
 			NumServices:   0,
 		},

@@ -14,6 +14,7 @@ import (
 	"google.golang.org/grpc/codes"
 	"google.golang.org/grpc/status"
 
+	"github.com/gfs/gfs/fs"
 	"github.com/gfs/gfs/fs/vfs"
 	"github.com/gfs/gfs/fs/wire"
 	"github.com/gfs/gfs/fs/wire/health"
@@ -39,21 +40,26 @@ func openAdmin(cmd *cobra.Command) (*adminLine, error) {
 	if err != nil {
 		return nil, err
 	}
+	return newAdminLine(config)
+}
+
+func newAdminLine(config fs.Config) (*adminLine, error) {
 	network, err := vfs.Network(vfs.Config(config))
 	return &adminLine{network, config.Masters}, err
 }
 
-func (a *adminLine) findLeader(ctx context.Context) (string, error) {
+// awaitLeader returns the status of a cluster that has a leader.
+func (a *adminLine) awaitLeader(ctx context.Context) (health.ClusterStatus, error) {
 	for end := time.Now().Add(leaderWait); ; time.Sleep(50 * time.Millisecond) {
 		views, err := health.Ask(ctx, a.network, a.masters)
 		if err != nil {
-			return "", err
+			return health.ClusterStatus{}, err
 		}
 		a.masters = slices.Compact(slices.Sorted(slices.Values(slices.AppendSeq(slices.Clone(a.masters), maps.Keys(views)))))
 		if s := health.Judge(views); s.Leader != "" {
-			return s.Leader, nil
+			return s, nil
 		} else if time.Now().After(end) {
-			return "", errors.New(s.Reasons[0])
+			return s, errors.New(s.Reasons[0])
 		}
 	}
 }
@@ -65,11 +71,11 @@ func (a *adminLine) onLeader(ctx context.Context, work func(wire.AdminClient) er
 // reach runs work on the leader, and again whenever the lead moves while it runs.
 func (a *adminLine) reach(ctx context.Context, work func(*grpc.ClientConn) error) error {
 	for range leaderTries {
-		leader, err := a.findLeader(ctx)
+		cluster, err := a.awaitLeader(ctx)
 		if err != nil {
 			return err
 		}
-		conn, err := a.network.DialGRPC(leader, keys.Master)
+		conn, err := a.network.DialGRPC(cluster.Leader, keys.Master)
 		if err != nil {
 			return err
 		}

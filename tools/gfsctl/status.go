@@ -50,6 +50,9 @@ func printStatus(w io.Writer, s fs.ClusterStatus) {
 		fmt.Fprintf(w, "repair: %d of %d chunks to go, %d being copied, %s copied so far\n",
 			c.UnderReplicated, c.Total, c.Copying, humanize.IBytes(c.CopiedBytes))
 	}
+	if s.Upgrade.Unfinished() {
+		printUpgrade(w, s.Upgrade)
+	}
 	fmt.Fprintln(w, "\nMASTER\tSTATE")
 	for _, m := range s.Masters {
 		fmt.Fprintf(w, "%s\t%s\n", cli.Name(m.Address), m.State)

@@ -22,7 +22,8 @@ func upCommand() *cobra.Command {
 		Long: `Start three masters and three chunkservers in the background, and mount them at
 MOUNTPOINT: by default /gfs, or ~/gfs for a user who cannot have that.
 
-Run again, it restarts whatever has died. It remembers the port and the mountpoint.`,
+Run again, it restarts whatever has died. It remembers the port and the mountpoint.
+It also upgrades a cluster that an older gfs made, which that one cannot open afterwards.`,
 		Example: `  gfsctl up
   gfsctl up ~/scratch --dir ~/scratch-data --port 7401`,
 		Args: cobra.MaximumNArgs(1),
@@ -43,6 +44,15 @@ Run again, it restarts whatever has died. It remembers the port and the mountpoi
 			c, status, err := local.Up(cmd.Context(), dir, port, mountpoint)
 			if err != nil {
 				return err
+			}
+			if status.Upgrade.Unfinished() {
+				line, err := newAdminLine(c.Config())
+				if err == nil {
+					err = finishUpgrade(cmd.Context(), line)
+				}
+				if err != nil {
+					cmd.PrintErrln("warning: the upgrade is unfinished:", cli.Line(err))
+				}
 			}
 			fmt.Fprintf(cmd.OutOrStdout(), "gfs is mounted at %s\nmasters: %s\ndata, keys and logs: %s\n",
 				cli.Name(c.Mountpoint), strings.Join(c.Masters(), ","), cli.Name(c.Dir))

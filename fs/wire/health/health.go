@@ -32,6 +32,8 @@ type ClusterStatus struct {
 	Inodes       uint64              `json:"inodes"`
 	Trash        uint64              `json:"trash"`
 	Clients      uint64              `json:"clients"`
+	Level        uint32              `json:"level"` // Zero if no master answers.
+	Upgrade      Upgrade             `json:"upgrade"`
 }
 
 // MasterStatus describes a master.
@@ -69,7 +71,7 @@ type ChunkCounts struct {
 
 // Judge gives the verdict on what Ask returned.
 func Judge(views map[string]*wire.MasterStatus) ClusterStatus {
-	s := ClusterStatus{Reasons: []string{}, Chunkservers: []ChunkserverStatus{}}
+	s := ClusterStatus{Reasons: []string{}, Chunkservers: []ChunkserverStatus{}, Upgrade: Upgrade{WaitingFor: []string{}}}
 	addresses := slices.Sorted(maps.Keys(views))
 	var best *wire.MasterStatus // The leader's view, or else the newest.
 	for _, address := range addresses {
@@ -89,6 +91,8 @@ func Judge(views map[string]*wire.MasterStatus) ClusterStatus {
 		return s
 	}
 	s.fill(best)
+	s.Upgrade = judgeUpgrade(views, best)
+	s.Level = s.Upgrade.Level
 	if s.Leader == "" && s.Cluster == "" {
 		s.blame(HealthDown, "the masters have not formed a cluster yet; that takes all %d of them", len(views))
 	} else if s.Leader == "" {

@@ -136,7 +136,7 @@ func (s *State) Apply(cmd *wire.Command) *Applied {
 	var refused []uint64
 	for _, op := range cmd.Ops {
 		t := &tx{Caller: s.CallerOf(cmd.Session, op.Cred), applied: a, result: &wire.Result{}, now: op.Time, logged: cmd.Time, refused: &refused}
-		err := t.run(op, len(cmd.Ops) == 1)
+		err := t.run(s.atLevel(op), len(cmd.Ops) == 1)
 		if kind := wire.KindOf(err); len(cmd.Ops) == 1 && (kind == wire.Kind_LEASED || kind == wire.Kind_UNAVAILABLE) {
 			return &Applied{Err: err} // Not remembered: it will be tried again.
 		}
@@ -239,6 +239,8 @@ func (t *tx) runOwn(op *wire.Op) error {
 		t.applied.Audit = true
 	case *wire.Op_Revoke:
 		return t.revoke(op.Revoke.Serials)
+	case *wire.Op_RaiseLevel:
+		return t.raiseLevel(op.RaiseLevel.Level)
 	default:
 		return wire.Kind_UNSUPPORTED
 	}

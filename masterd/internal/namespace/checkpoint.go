@@ -11,9 +11,6 @@ import (
 	"github.com/gfs/gfs/fs/wire"
 )
 
-// checkpointFormat is the first number of a checkpoint.
-const checkpointFormat = 1
-
 // Checkpoint returns the state as it is now, to be written while the log goes
 // on. Equal states give equal bytes. It returns false during a snapshot.
 func (s *State) Checkpoint() (io.WriterTo, bool) {
@@ -21,7 +18,7 @@ func (s *State) Checkpoint() (io.WriterTo, bool) {
 		return nil, false
 	}
 	frozen := &State{
-		View: *s.Freeze(), applied: s.applied, nextIno: s.nextIno, nextHandle: s.nextHandle, nextTrash: s.nextTrash,
+		View: *s.Freeze(), level: s.level, applied: s.applied, nextIno: s.nextIno, nextHandle: s.nextHandle, nextTrash: s.nextTrash,
 		sessions: map[uint64]*session{}, open: maps.Clone(s.open), leases: maps.Clone(s.leases), locks: maps.Clone(s.locks),
 		draining: s.draining, revoked: s.revoked, schedules: s.schedules,
 	}
@@ -85,11 +82,10 @@ func Restore(r io.Reader) (*State, error) {
 	return s, nil
 }
 
-// code is the format.
+// code is the format. Its version, the first number, is the state's level.
 func (s *State) code(c *codec) {
-	format := checkpointFormat
-	if numbers(c, &format); c.err == nil && format != checkpointFormat {
-		c.fail(fmt.Errorf("the checkpoint has format %d, and this program reads %d; upgrade gfs", format, checkpointFormat))
+	if numbers(c, &s.level); c.err == nil && (s.level < wire.FirstLevel || s.level > wire.NewestLevel) {
+		c.fail(fmt.Errorf("the checkpoint has format %d, and this program reads up to %d; upgrade gfs", s.level, wire.NewestLevel))
 	}
 	numbers(c, &s.applied, &s.nextIno, &s.nextHandle, &s.nextTrash)
 	codeTable(c, s.inodes, func(c *codec, in *inode) {

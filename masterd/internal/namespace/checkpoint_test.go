@@ -47,7 +47,7 @@ func TestDamagedCheckpointIsRefused(t *testing.T) {
 }
 
 func TestNewerCheckpointIsRefused(t *testing.T) {
-	if _, err := Restore(bytes.NewReader(framed([]byte{checkpointFormat + 1}))); err == nil || !strings.Contains(err.Error(), "upgrade gfs") {
+	if _, err := Restore(bytes.NewReader(framed([]byte{wire.NewestLevel + 1}))); err == nil || !strings.Contains(err.Error(), "upgrade gfs") {
 		t.Error(err)
 	}
 }

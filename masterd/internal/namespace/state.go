@@ -50,6 +50,7 @@ type View struct {
 // State is the whole namespace.
 type State struct {
 	View
+	level      uint32
 	applied    uint64 // Commands so far.
 	nextIno    uint64
 	nextHandle uint64
@@ -108,7 +109,7 @@ func empty() *State {
 // may make files.
 func New() *State {
 	s := empty()
-	s.nextIno, s.nextHandle, s.nextTrash = wire.RootIno+1, 1, 1
+	s.level, s.nextIno, s.nextHandle, s.nextTrash = wire.FirstLevel, wire.RootIno+1, 1, 1
 	s.inodes.set(wire.RootIno, inode{
 		mode: syscall.S_IFDIR | syscall.S_ISVTX | 0o777, nlink: 2, parent: wire.RootIno, copies: wire.DefaultCopies,
 	})

@@ -89,7 +89,7 @@ func (t *Table) describe(s *server, beat *wire.HeartbeatRequest) {
 		delete(t.byHost, s.host)
 	}
 	t.byHost[beat.Host] = s
-	s.release = beat.Release
+	s.release, s.newestLevel = beat.Release, beat.NewestLevel
 	s.rack, s.host, s.load, s.failedDisks = beat.Rack, beat.Host, beat.Load, beat.FailedDisks
 	s.capacity, s.used, s.free = beat.Capacity, beat.Used, beat.Free
 	s.heardAt = t.clock

@@ -29,6 +29,7 @@ type server struct {
 
 	id, address, rack, host string
 	release                 string
+	newestLevel             uint32 // It must get no kind of work that a later level brought.
 	capacity, used, free    uint64
 	load                    uint32
 	failedDisks             []string

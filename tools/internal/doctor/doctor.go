@@ -74,6 +74,9 @@ func Examine(ctx context.Context, config fs.Config) []Finding {
 	e.check("versions", func() string { return e.versions(servers) })
 	e.check("clocks", func() string { return e.clocks(servers) })
 	e.check("disks", func() string { return e.disks(servers, cluster.Chunkservers) })
+	if cluster.Level > 0 {
+		e.check("level", func() string { return e.level(cluster.Upgrade) })
+	}
 	if refusal == nil {
 		e.check("cluster", func() string { return e.verdict(cluster) })
 	}
@@ -93,6 +96,13 @@ func addresses(given []string, cluster fs.ClusterStatus) []string {
 	}
 	slices.Sort(all)
 	return slices.Compact(all)
+}
+
+func (e *exam) level(u fs.Upgrade) string {
+	if u.Unfinished() {
+		e.find(Warning, u.Advice(), "an upgrade is unfinished: the cluster is at level %d of %d", u.Level, u.Newest)
+	}
+	return fmt.Sprintf("the cluster is at level %d, the newest", u.Level)
 }
 
 func (e *exam) verdict(cluster fs.ClusterStatus) string {

@@ -67,6 +67,9 @@ func Up(ctx context.Context, dir string, port int, mountpoint string) (_ *Cluste
 	if status, err = c.awaitServers(ctx); err != nil {
 		return nil, status, err
 	}
+	if status, err = c.replaceOldServers(ctx, status); err != nil {
+		return nil, status, err
+	}
 	if err := c.mount(ctx, mountpoint); err != nil {
 		return nil, status, err
 	}
@@ -162,6 +165,24 @@ func (c *Cluster) startServers(ctx context.Context) error {
 		}
 	}
 	return nil
+}
+
+// replaceOldServers restarts, one at a time, the servers that an upgrade waits for.
+func (c *Cluster) replaceOldServers(ctx context.Context, status fs.ClusterStatus) (_ fs.ClusterStatus, err error) {
+	// Backwards: only new masters know for sure which chunkservers are old.
+	for _, s := range slices.Backward(c.servers()) {
+		if !slices.Contains(status.Upgrade.WaitingFor, s.address) {
+			continue
+		}
+		if err := stopWithin(ctx, s.Child, stopPatience); err != nil {
+			return status, err
+		} else if err := c.startServers(ctx); err != nil {
+			return status, err
+		} else if status, err = c.awaitServers(ctx); err != nil {
+			return status, err
+		}
+	}
+	return status, nil
 }
 
 func (c *Cluster) awaitServers(ctx context.Context) (status fs.ClusterStatus, err error) {
