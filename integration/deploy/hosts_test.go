@@ -1,12 +1,9 @@
-//go:build deploy
-
 package deploy
 
 import (
 	"bufio"
 	"context"
 	"fmt"
-	"io"
 	"os"
 	"os/exec"
 	"path/filepath"
@@ -19,40 +16,21 @@ import (
 	"github.com/gfs/gfs/integration/internal/cluster"
 )
 
-const (
-	bridge = "gfs0"
-	// patience is less than --dead-after, so that a repair which is put off fails the test.
-	patience = 3 * time.Minute
-)
+// patience is less than --dead-after, so that a repair which is put off fails the test.
+const patience = 3 * time.Minute
 
-// host is a machine: a network namespace on the bridge, and a root of its own.
+// host is a machine: a root of its own, and a network namespace.
 type host struct {
 	address string
 	pid     int
 }
 
-// bootHosts makes the bridge, in the tests' own network namespace, which leads nowhere else.
-func bootHosts(t *testing.T, addresses ...string) (hosts []host) {
-	ip(t, "link add "+bridge+" up promisc on type bridge")
-	t.Cleanup(func() { ip(t, "link delete "+bridge) })
-	directory := t.TempDir() // Tells the stand-in for ssh where each host is.
-	for i, address := range addresses {
-		h := boot(t, address, directory)
-		cluster.Must(t, os.WriteFile(filepath.Join(directory, address), fmt.Append(nil, h.pid), 0o644))
-		ip(t, fmt.Sprintf("link add port%d up master %s type veth peer eth0 netns %d", i, bridge, h.pid))
-		h.run(t, "ip address add "+address+"/24 dev eth0; ip link set eth0 up")
-		hosts = append(hosts, h)
-	}
-	return hosts
-}
-
-func ip(t *testing.T, args string) { cluster.Succeed(t, exec.Command("ip", strings.Fields(args)...)) }
-
-func boot(t *testing.T, address, directory string) host {
+// boot starts a host. With CLONE_NEWNET in namespaces, it does not share the tests' network.
+func boot(t *testing.T, address, directory string, namespaces uintptr) host {
 	testdata, err := filepath.Abs("testdata")
 	cluster.Must(t, err)
 	cmd := exec.Command(filepath.Join(testdata, "boot"), t.TempDir(), testdata, directory)
-	cmd.SysProcAttr, cmd.Stderr = &syscall.SysProcAttr{Unshareflags: syscall.CLONE_NEWNS | syscall.CLONE_NEWNET}, os.Stderr
+	cmd.SysProcAttr, cmd.Stderr = &syscall.SysProcAttr{Unshareflags: syscall.CLONE_NEWNS | namespaces}, os.Stderr
 	power, err := cmd.StdinPipe()
 	cluster.Must(t, err)
 	console, err := cmd.StdoutPipe()
@@ -106,45 +84,4 @@ func (h host) showLogs(t *testing.T) {
 		lines := slices.Collect(strings.Lines(string(text)))
 		t.Logf("the end of %s on %s:\n%s", filepath.Base(name), h.address, strings.Join(lines[max(0, len(lines)-15):], ""))
 	}
-}
-
-// terminal is the operator's one shell, which keeps its variables and functions.
-type terminal struct {
-	host
-	keyboard io.Writer
-	screen   *os.File
-}
-
-func (h host) login(t *testing.T) *terminal {
-	screen, output, err := os.Pipe()
-	cluster.Must(t, err)
-	defer output.Close()
-	cmd := h.shell(t.Context())
-	cmd.Stdout, cmd.Stderr = output, output
-	keyboard, err := cmd.StdinPipe()
-	cluster.Must(t, err)
-	cluster.Must(t, cmd.Start())
-	t.Cleanup(func() { _, _ = cmd.Wait(), screen.Close() })
-	return &terminal{h, keyboard, screen}
-}
-
-// enter returns what commands print. All must succeed.
-func (term *terminal) enter(t *testing.T, commands string) string {
-	t.Helper()
-	const prompt = "ready for more"
-	cluster.Must(t, os.WriteFile(term.path("/tmp/typed"), []byte(commands), 0o600))
-	// set -e lets a failure pass on the left of &&, but not as the status of the whole.
-	_, err := fmt.Fprintf(term.keyboard, ". /tmp/typed </dev/null; echo %s\n", prompt)
-	cluster.Must(t, err)
-	cluster.Must(t, term.screen.SetReadDeadline(time.Now().Add(patience)))
-	var shown strings.Builder
-	lines := bufio.NewScanner(term.screen)
-	for lines.Scan() {
-		if last, done := strings.CutSuffix(lines.Text(), prompt); done {
-			return shown.String() + last
-		}
-		shown.WriteString(lines.Text() + "\n")
-	}
-	t.Fatalf("these commands failed (%v):\n%s\n%s", lines.Err(), commands, &shown)
-	return ""
 }

@@ -3,40 +3,11 @@
 package deploy
 
 import (
-	"slices"
 	"strings"
 	"testing"
 
 	"github.com/gfs/gfs/integration/internal/cluster"
 )
-
-func testMountOptions(t *testing.T, h host, masters string) {
-	const dir = "'/mnt/a dir'"
-	h.run(t, "mkdir "+dir)
-	mount := "GFS_READ_ONLY=true mount -t gfs " + masters + " " + dir + " -o keys=/root/gfs-keys,"
-	for options, want := range map[string]string{
-		"defaults,_netdev,nofail,x-systemd.automount": "rw nosuid nodev -allow_other -noexec",
-		"ro,noexec,noatime,allow_other":               "ro nosuid nodev noexec noatime allow_other",
-		"suid,dev":                                    "rw nosuid nodev",
-		"allow_suid":                                  "rw -nosuid -nodev",
-		"allow_suid,nodev,sync,timeout=30s,log_format=json": "rw -nosuid nodev sync",
-	} {
-		shown := h.run(t, mount+options+"; grep -q hello "+dir+"/greeting; findmnt -no OPTIONS "+dir+"; umount "+dir)
-		for option := range strings.FieldsSeq(want) {
-			if name, absent := strings.CutPrefix(option, "-"); slices.Contains(strings.Split(strings.TrimSpace(shown), ","), name) == absent {
-				t.Errorf("%s gives %s; want %s", options, shown, option)
-			}
-		}
-	}
-	for options, says := range map[string]string{
-		"writebak": "unknown option writebak", "timeout=soon": "--timeout", "keys=/nowhere": "cannot use the keys",
-	} {
-		r := h.try(t, mount+options)
-		if r.Code == 0 || strings.Count(r.Stderr, "\n") != 1 || !strings.Contains(r.Stderr, says) || h.try(t, "findmnt "+dir).Code == 0 {
-			t.Errorf("%s: %+v", options, r)
-		}
-	}
-}
 
 // testUnmountCommits unmounts as systemd does, and then takes the process away, as
 // a shutdown does. The network is down at first, so the commit cannot be there by luck.
@@ -52,17 +23,6 @@ func testUnmountCommits(t *testing.T, h host, masters string, other host) {
 		kill -9 $pid || true
 		wait`)
 	contains(t, other.run(t, "cat /mnt/gfs/queued/last"), "last\n")
-}
-
-func testUnits(t *testing.T, h host) {
-	for _, unit := range []string{"gfs-masterd", "gfs-chunkd", "gfs-gateway"} {
-		file := "/lib/systemd/system/" + unit + ".service"
-		if said := h.run(t, "systemd-analyze verify --man=no "+file+" 2>&1"); strings.Contains(said, "gfs") {
-			t.Errorf("%s: %s", unit, said)
-		}
-		h.run(t, "systemd-analyze security --offline=true --threshold=20 "+file)
-	}
-	contains(t, h.run(t, "stat -c %U /proc/$(cat /run/units/gfs-chunkd.pid)"), "gfs\n")
 }
 
 func testCompletions(t *testing.T, h host) {

@@ -27,6 +27,10 @@ var ErrReported = errors.New("reported")
 // them, and the program may be committing.
 func Main(root *cobra.Command) {
 	abortOnCrash()
+	if len(os.Args) == 3 && os.Args[1] == manualRequest {
+		cobra.CheckErr(writeManual(root, os.Args[2]))
+		return
+	}
 	signals := []os.Signal{os.Interrupt, syscall.SIGTERM}
 	if !signal.Ignored(syscall.SIGHUP) { // As it is under nohup.
 		signals = append(signals, syscall.SIGHUP)
@@ -42,9 +46,7 @@ func Main(root *cobra.Command) {
 // 0 for done, 1 for failed, 2 for wrong usage.
 func Run(ctx context.Context, root *cobra.Command) int {
 	root.SilenceErrors, root.SilenceUsage, root.DisableSuggestions = true, true, true
-	root.Version = ThisVersion().String()
-	root.Flags().Bool("version", false, "print the release, and the protocols that it speaks")
-	root.SetVersionTemplate("{{.Name}} {{.Version}}\n")
+	addVersionFlag(root)
 	root.SetUsageTemplate(root.UsageTemplate() + "{{if not .HasAvailableSubCommands}}{{environment .}}{{end}}")
 	started := false
 	prepare(root, func() { started = true })

@@ -106,23 +106,32 @@ func ForgetEnvironment() {
 	}
 }
 
-// environmentHelp lists, for a command's help, the shortest variable of each flag.
-func environmentHelp(cmd *cobra.Command) string {
-	var text, line string
+const environmentHeading = "Environment, for flags that are left out:"
+
+// shortestVariables returns the shortest variable of each flag that a command's help shows.
+func shortestVariables(cmd *cobra.Command) (shortest []string) {
 	cmd.InheritedFlags() // Merges them into Flags.
 	cmd.Flags().VisitAll(func(flag *pflag.Flag) {
 		if names := variables(cmd, flag); len(names) > 0 && !flag.Hidden {
-			name := names[len(names)-1]
-			if len(line)+len(name) > 80 {
-				text, line = text+" "+line+"\n", ""
-			}
-			line += " " + name
+			shortest = append(shortest, names[len(names)-1])
 		}
 	})
+	return shortest
+}
+
+// environmentHelp lists a command's variables for its help.
+func environmentHelp(cmd *cobra.Command) string {
+	var text, line string
+	for _, name := range shortestVariables(cmd) {
+		if len(line)+len(name) > 80 {
+			text, line = text+" "+line+"\n", ""
+		}
+		line += " " + name
+	}
 	if line == "" {
 		return ""
 	}
-	return "\nEnvironment, for flags that are left out:\n" + text + " " + line + "\n"
+	return "\n" + environmentHeading + "\n" + text + " " + line + "\n"
 }
 
 func init() { cobra.AddTemplateFunc("environment", environmentHelp) }

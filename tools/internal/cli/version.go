@@ -4,6 +4,8 @@ import (
 	"fmt"
 	"runtime"
 
+	"github.com/spf13/cobra"
+
 	"github.com/gfs/gfs/fs/wire"
 )
 
@@ -23,4 +25,10 @@ func ThisVersion() Version {
 
 func (v Version) String() string {
 	return fmt.Sprintf("%s (protocols %d to %d, %s, %s)", v.Release, v.OldestProtocol, v.Protocol, v.Go, v.Platform)
+}
+
+func addVersionFlag(root *cobra.Command) {
+	root.Version = ThisVersion().String()
+	root.Flags().Bool("version", false, "print the release, and the protocols that it speaks")
+	root.SetVersionTemplate("{{.Name}} {{.Version}}\n")
 }
