@@ -166,15 +166,18 @@ func TestDownCommitsAndNamesOtherMounts(t *testing.T) {
 func TestUpSparesARecycledPid(t *testing.T) {
 	n := newNewcomer(t, 7641)
 	n.sh("gfsctl up mnt --port $PORT; gfsctl down")
-	bystander := exec.Command("sleep", "1000")
+	// It ends with its input, since a signal for that may be one that the tests inherit as ignored.
+	bystander := exec.Command("cat")
+	input, err := bystander.StdinPipe()
+	cluster.Must(t, err)
 	cluster.Must(t, bystander.Start())
 	for _, name := range []string{"mount", "master1", "chunk1"} {
 		cluster.Must(t, os.WriteFile(n.state("run", name+".pid"), fmt.Appendln(nil, bystander.Process.Pid), 0o600))
 	}
 	n.sh("gfsctl down; gfsctl up; gfsctl down")
-	_, _ = bystander.Process.Signal(syscall.SIGHUP), bystander.Wait()
-	if signal := bystander.ProcessState.Sys().(syscall.WaitStatus).Signal(); signal != syscall.SIGHUP {
-		t.Errorf("the process that has an old pid got %v", signal)
+	cluster.Must(t, input.Close())
+	if err := bystander.Wait(); err != nil {
+		t.Errorf("the process that has an old pid ended with %v", err)
 	}
 }
 

@@ -7,7 +7,6 @@ import (
 	"errors"
 	"fmt"
 	"os"
-	"os/signal"
 	"strings"
 	"syscall"
 
@@ -22,24 +21,14 @@ func Usagef(format string, args ...any) error { return usageError{fmt.Errorf(for
 // ErrReported gives exit status 1 with no message, after a report that said it all.
 var ErrReported = errors.New("reported")
 
-// Main runs a program and exits. SIGINT, SIGTERM and SIGHUP end the command's
-// context. After that SIGINT ends the process, but the others do not: scripts repeat
-// them, and the program may be committing.
+// Main runs a program and exits. SIGINT, SIGTERM and SIGHUP end the command's context.
 func Main(root *cobra.Command) {
 	abortOnCrash()
 	if len(os.Args) == 3 && os.Args[1] == manualRequest {
 		cobra.CheckErr(writeManual(root, os.Args[2]))
 		return
 	}
-	signals := []os.Signal{os.Interrupt, syscall.SIGTERM}
-	if !signal.Ignored(syscall.SIGHUP) { // As it is under nohup.
-		signals = append(signals, syscall.SIGHUP)
-	}
-	ctx, _ := signal.NotifyContext(context.Background(), signals...)
-	context.AfterFunc(ctx, func() { signal.Reset(os.Interrupt) })
-	// A client that died of a closed pipe would hold others up until its lease ran out.
-	signal.Notify(make(chan os.Signal, 1), syscall.SIGPIPE)
-	os.Exit(Run(ctx, root))
+	os.Exit(Run(handleSignals(), root))
 }
 
 // Run runs a program, prints any error as one line, and returns the exit status:

@@ -1,20 +1,23 @@
 package cli
 
 import (
+	"context"
 	"fmt"
 	"io"
 	"os"
 	"os/exec"
 	"os/signal"
+	"regexp"
 	"runtime"
 	"strings"
 	"syscall"
 	"testing"
+	"time"
 
 	"github.com/spf13/cobra"
 )
 
-// programs are run by Main in a process of their own. Each must get to its last line.
+// programs are run by Main in a process of their own.
 var programs = map[string]func(*cobra.Command) error{
 	"SIGTERM again": func(cmd *cobra.Command) error {
 		raise(syscall.SIGTERM)
@@ -25,11 +28,28 @@ var programs = map[string]func(*cobra.Command) error{
 		}
 		return ErrReported
 	},
-	"SIGHUP": func(cmd *cobra.Command) error {
-		if !signal.Ignored(syscall.SIGHUP) {
-			raise(syscall.SIGHUP)
-			<-cmd.Context().Done()
+	"SIGINT": func(cmd *cobra.Command) error {
+		raise(syscall.SIGINT)
+		<-cmd.Context().Done()
+		return ErrReported
+	},
+	"SIGINT again": func(*cobra.Command) error {
+		for {
+			raise(syscall.SIGINT)
+			time.Sleep(time.Millisecond)
 		}
+	},
+	"SIGHUP": func(cmd *cobra.Command) error {
+		raise(syscall.SIGHUP)
+		if signal.Ignored(syscall.SIGHUP) {
+			raise(syscall.SIGTERM)
+		}
+		<-cmd.Context().Done()
+		return context.Cause(cmd.Context())
+	},
+	"SIGQUIT": func(cmd *cobra.Command) error {
+		raise(syscall.SIGQUIT)
+		<-cmd.Context().Done()
 		return ErrReported
 	},
 	"closed pipe": func(cmd *cobra.Command) error {
@@ -45,7 +65,7 @@ func TestMain(m *testing.M) {
 		Main(&cobra.Command{Run: func(*cobra.Command, []string) { crash.cause() }})
 	}
 	if program := programs[os.Getenv("CLI_TEST_PROGRAM")]; program != nil {
-		Main(&cobra.Command{RunE: func(cmd *cobra.Command, _ []string) error {
+		Main(&cobra.Command{Use: "p", RunE: func(cmd *cobra.Command, _ []string) error {
 			defer fmt.Fprint(os.Stderr, "finished")
 			return program(cmd)
 		}})
@@ -53,18 +73,35 @@ func TestMain(m *testing.M) {
 	m.Run()
 }
 
-func TestSignalsLetAProgramFinish(t *testing.T) {
+// TestSignals sets what each program inherits, since the tests may run under nohup or in the background.
+func TestSignals(t *testing.T) {
 	reader, unread, err := os.Pipe()
 	if err != nil || reader.Close() != nil {
 		t.Fatal(err)
 	}
 	defer unread.Close()
-	for name := range programs {
+	const usual, ignored = "--default-signal", "--ignore-signal=HUP,INT,QUIT,PIPE,TERM"
+	for _, c := range []struct{ program, inherits, ends, says string }{
+		{"SIGTERM again", usual, "exit status 1", "^finished$"},
+		{"SIGTERM again", ignored, "exit status 1", "^finished$"},
+		{"SIGINT", usual, "exit status 1", "^finished$"},
+		{"SIGINT", ignored, "exit status 1", "^finished$"},
+		{"SIGINT again", usual, "signal: interrupt", "^$"},
+		{"SIGINT again", ignored, "exit status 130", "^$"},
+		{"SIGHUP", usual, "exit status 1", "^finishedp: hangup"},
+		{"SIGHUP", ignored, "exit status 1", "^finishedp: terminated"},
+		{"SIGQUIT", usual, "signal: aborted", "^SIGQUIT"},
+		{"SIGQUIT", ignored, "signal: aborted", "^SIGQUIT"},
+		{"closed pipe", usual, "exit status 1", "^finished$"},
+		{"closed pipe", ignored, "exit status 1", "^finished$"},
+	} {
+		ctx, cancel := context.WithTimeout(t.Context(), time.Minute)
 		var said strings.Builder
-		cmd := exec.Command(os.Args[0])
-		cmd.Env, cmd.Stdout, cmd.Stderr = append(os.Environ(), "CLI_TEST_PROGRAM="+name), unread, &said
-		if err := cmd.Run(); cmd.ProcessState.ExitCode() != 1 || said.String() != "finished" {
-			t.Errorf("%s: got %v and %q", name, err, &said)
+		cmd := exec.CommandContext(ctx, "env", c.inherits, "CLI_TEST_PROGRAM="+c.program, os.Args[0])
+		cmd.Stdout, cmd.Stderr = unread, &said
+		if err := cmd.Run(); fmt.Sprint(err) != c.ends || !regexp.MustCompile(c.says).MatchString(said.String()) {
+			t.Errorf("%+v: got %v and %.200q", c, err, &said)
 		}
+		cancel()
 	}
 }
