@@ -205,7 +205,7 @@ func (t *Term) HandOver(ctx context.Context, heir string) error {
 	_ = l.unfit(l.ctx, heir) // It gets the last entries, or another master wins.
 	l.resigned.Store(t.Number)
 	sleep(l.ctx, promiseTime)
-	request := &raft.TimeoutNowRequest{RPCHeader: raft.RPCHeader{ProtocolVersion: raft.ProtocolVersionMax}}
+	request := &raft.TimeoutNowRequest{RPCHeader: newestHeader}
 	for end := time.Now().Add(electionTimeout); time.Now().Before(end) && sleep(l.ctx, retryPause/5); {
 		if l.transport.TimeoutNow(raft.ServerID(heir), raft.ServerAddress(heir), request, new(raft.TimeoutNowResponse)) == nil {
 			break

@@ -33,6 +33,7 @@ type master struct {
 	name         string
 	dir          string
 	peers, seeds []string // Its command line: Join, if it has seeds.
+	newest       uint32   // The last level that its program knows, if not the first.
 	identity     *identity
 	machine      *list
 	output       output
@@ -136,7 +137,7 @@ func (m *master) open(self string, peers []string) error {
 	if err != nil {
 		return err
 	}
-	if m.machine = (&list{}); m.seeds != nil {
+	if m.machine = (&list{newest: m.newest}); m.seeds != nil {
 		peers = nil
 	}
 	m.Log, err = Open(Config{Dir: m.dir, Self: self, Peers: peers, Join: m.seeds, Listener: listener, Dial: m.dial,

@@ -39,8 +39,20 @@
 //
 // A master that hears from a leader, or starts, helps to elect nobody for
 // 400 ms. The leader counts on that for 350 ms from when it sent the message.
-// So Confirm needs clocks that run at about the same rate, also while a machine
-// is suspended. Propose does not depend on clocks.
+// So Confirm needs clocks that run at about the same rate, and a leader's clocks
+// must count the time for which its machine is suspended: see package leaseclock.
+// No timeout of an election plays a part in that, and Propose needs no clock.
+//
+// # Slow disks
+//
+// Heartbeats wait for no disk, and a candidate waits for as long as it or a voter
+// is writing. So syncs of up to a second cost time, but no leader.
+//
+// # Levels
+//
+// A Leveled Machine has versions. Each master records the level that a program must
+// know to open its directory or talk to it: at first the newest that all founders
+// knew, and later what Term.RequireLevel asks for.
 //
 // # Full disks
 //
@@ -49,6 +61,11 @@
 // serving reads and refuses commands. A write that finds no space all the same
 // waits for some. A leader also gives way when a write hangs for ten seconds. Any
 // other disk error stops the log: see Log.Failed.
+//
+// # The library
+//
+// Only Raft's main loop changes a term, a vote or a state. library_test.go lists
+// what this package assumes of the library's insides, with a test for each.
 //
 // # Concurrency
 //

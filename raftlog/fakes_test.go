@@ -13,6 +13,7 @@ import (
 
 // list is a Machine that remembers its commands, up to the first zero byte.
 type list struct {
+	newest   uint32
 	busy     atomic.Bool // Makes Checkpoint decline.
 	broken   atomic.Bool // Makes writing a checkpoint fail.
 	declined atomic.Int32
@@ -29,6 +30,8 @@ func (m *list) Apply(command []byte) any {
 	m.items = append(m.items, string(item))
 	return len(m.items) - 1
 }
+
+func (m *list) Levels() (current, newest uint32) { return firstLevel, max(m.newest, firstLevel) }
 
 func (m *list) all() []string {
 	m.mu.Lock()

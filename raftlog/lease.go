@@ -7,6 +7,8 @@ import (
 	"time"
 
 	"github.com/hashicorp/raft"
+
+	"github.com/gfs/gfs/fs/wire/leaseclock"
 )
 
 const (
@@ -15,13 +17,15 @@ const (
 	// follower to campaign finds the others free.
 	promiseTime = 400 * time.Millisecond
 	// leaseTime is how long the leader counts on that, allowing for clock rates.
+	// Masters of other releases count on both, so neither may move towards the other.
 	leaseTime = 350 * time.Millisecond
 )
 
-// lease holds both sides of the promise that lets a leader read alone. Times
-// are on the monotonic clock, since start.
+// lease holds both sides of the promise that lets a leader read alone. Each side
+// has the clock that errs on the safe side when the machine is suspended.
 type lease struct {
-	start time.Time
+	start time.Time              // A follower's times are on the monotonic clock, since then.
+	clock func() leaseclock.Time // For a leader's.
 	self  string
 	// members is whose promises count: the newest set known to be committed. The
 	// log is at most one change past it, and the majorities of the two overlap.
@@ -34,17 +38,17 @@ type lease struct {
 
 	mu   sync.Mutex // Guards term, sent and writes to members and grant.
 	term uint64
-	sent map[raft.ServerID]time.Duration // Of each follower's latest acknowledged message in term.
+	sent map[raft.ServerID]leaseclock.Time // Of each follower's latest acknowledged message in term.
 }
 
 type grant struct {
 	term  uint64
-	until time.Duration
+	until leaseclock.Time
 	alone bool // This master is a majority by itself.
 }
 
 func newLease(self string) *lease {
-	l := &lease{start: time.Now(), self: self, sent: map[raft.ServerID]time.Duration{}}
+	l := &lease{start: time.Now(), clock: leaseclock.Now, self: self, sent: map[raft.ServerID]leaseclock.Time{}}
 	l.members.Store(&Members{})
 	l.grant.Store(&grant{})
 	return l
@@ -67,7 +71,7 @@ func (l *lease) promised() bool { return l.now() < time.Duration(l.heard.Load())
 
 // acknowledge records that a follower accepted a message. What counts is when
 // it was sent: the reply may have taken any time.
-func (l *lease) acknowledge(term uint64, follower raft.ServerID, sent time.Duration) {
+func (l *lease) acknowledge(term uint64, follower raft.ServerID, sent leaseclock.Time) {
 	defer l.renewed.raise()
 	l.mu.Lock()
 	defer l.mu.Unlock()
@@ -77,7 +81,9 @@ func (l *lease) acknowledge(term uint64, follower raft.ServerID, sent time.Durat
 		l.term = term
 		clear(l.sent)
 	}
-	l.sent[follower] = max(l.sent[follower], sent)
+	if sent.Compare(l.sent[follower]) > 0 {
+		l.sent[follower] = sent
+	}
 	l.renew()
 }
 
@@ -95,7 +101,7 @@ func (l *lease) follow(members Members) {
 func (l *lease) renew() {
 	members := l.members.Load()
 	needed := members.quorum()
-	var times []time.Duration
+	var times []leaseclock.Time
 	for _, address := range members.Voters {
 		if address == l.self {
 			needed--
@@ -104,8 +110,8 @@ func (l *lease) renew() {
 		}
 	}
 	g := &grant{term: l.term, alone: needed == 0}
-	if slices.Sort(times); !g.alone && len(times) >= needed {
-		g.until = times[len(times)-needed] + leaseTime
+	if slices.SortFunc(times, leaseclock.Time.Compare); !g.alone && len(times) >= needed {
+		g.until = times[len(times)-needed].Add(leaseTime)
 	}
 	l.grant.Store(g)
 }
@@ -113,5 +119,5 @@ func (l *lease) renew() {
 // held reports whether enough followers are bound to the leader of term.
 func (l *lease) held(term uint64) bool {
 	g := l.grant.Load()
-	return g.alone || g.term == term && l.now() < g.until
+	return g.alone || g.term == term && g.until.Left(l.clock()) > 0
 }

@@ -9,6 +9,8 @@ import (
 	"time"
 
 	"github.com/hashicorp/raft"
+
+	"github.com/gfs/gfs/fs/wire/leaseclock"
 )
 
 func TestLeaseRunsFromWhenAMajorityWasCalled(t *testing.T) {
@@ -21,21 +23,21 @@ func TestLeaseRunsFromWhenAMajorityWasCalled(t *testing.T) {
 				t.Errorf("%s: held is %v", why, !want)
 			}
 		}
-		first := l.now()
+		first := l.clock()
 		time.Sleep(leaseTime / 2)
-		l.acknowledge(7, "a", l.now())
-		l.acknowledge(7, "a", l.now())
+		l.acknowledge(7, "a", l.clock())
+		l.acknowledge(7, "a", l.clock())
 		expect("one follower twice", 7, false)
-		l.acknowledge(7, "e", l.now())
+		l.acknowledge(7, "e", l.clock())
 		expect("one that is joining", 7, false)
-		l.acknowledge(6, "b", l.now())
+		l.acknowledge(6, "b", l.clock())
 		expect("a reply from an earlier term", 7, false)
 		l.acknowledge(7, "b", first)
 		expect("two followers", 7, true)
 		expect("another term", 8, false)
 		time.Sleep(leaseTime / 2)
 		expect("a slow reply has run out", 7, false)
-		l.acknowledge(8, "b", l.now())
+		l.acknowledge(8, "b", l.clock())
 		expect("replies from two terms", 8, false)
 		l.follow(Members{Version: 2, Voters: []string{"a", "b", "self"}})
 		expect("a smaller set", 8, true)
@@ -44,6 +46,27 @@ func TestLeaseRunsFromWhenAMajorityWasCalled(t *testing.T) {
 		l.follow(Members{Version: 2, Voters: []string{"self"}})
 		expect("an older set", 8, false)
 	})
+}
+
+func TestLeaseEndsWhileTheMachineIsSuspended(t *testing.T) {
+	l, now := newLease("self"), leaseclock.Now()
+	l.clock = func() leaseclock.Time { return now }
+	l.follow(Members{Version: 1, Voters: []string{"a", "b", "self"}})
+	sent := l.clock()
+	if l.acknowledge(1, "a", sent); !l.held(1) {
+		t.Fatal("there is no lease")
+	}
+	now.Boot += leaseTime // No timer and no other clock has moved.
+	if l.acknowledge(1, "b", sent); l.held(1) {
+		t.Error("the lease outlasts the suspension")
+	}
+}
+
+func TestLeaseIsSafeBesideReleasedMasters(t *testing.T) {
+	const releasedPromise, releasedLease = 400 * time.Millisecond, 350 * time.Millisecond
+	if promiseTime < releasedPromise || leaseTime > releasedLease {
+		t.Errorf("a promise of %v and a lease of %v leave less margin beside a master of level 1", promiseTime, leaseTime)
+	}
 }
 
 func TestPromiseOutlastsTheLeaseAndARestart(t *testing.T) {

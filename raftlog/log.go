@@ -200,30 +200,37 @@ func (l *Log) load() error {
 	return nil
 }
 
+func raftConfig(self string, logger hclog.Logger) *raft.Config {
+	c := raft.DefaultConfig()
+	c.LocalID, c.Logger = raft.ServerID(self), logger
+	c.ShutdownOnRemove = false
+	c.HeartbeatTimeout, c.ElectionTimeout, c.LeaderLeaseTimeout = electionTimeout, electionTimeout, electionTimeout
+	// Raft counts only entries, so restoring, checkpoints and compaction are ours.
+	c.NoSnapshotRestoreOnStart = true
+	c.SnapshotThreshold, c.TrailingLogs = math.MaxUint64, math.MaxUint64
+	c.NoLegacyTelemetry = true
+	return c
+}
+
 func (l *Log) startRaft() error {
 	m := l.member.Load()
 	if err := l.config.Identity.Join(m.Cluster); err != nil {
 		return err
 	}
 	l.lease.follow(m.Members)
-	c := raft.DefaultConfig()
-	c.LocalID = raft.ServerID(l.config.Self)
-	c.Logger = l.raftLogger
-	c.ShutdownOnRemove = false
-	c.HeartbeatTimeout, c.ElectionTimeout, c.LeaderLeaseTimeout = electionTimeout, electionTimeout, electionTimeout
+	c := raftConfig(l.config.Self, l.raftLogger)
 	caughtUp := l.caughtUp()
 	if !caughtUp {
 		// On its way the log may pass a set in which this address is the only
 		// voter. Raft would then elect itself, without asking the transport.
 		c.HeartbeatTimeout, c.ElectionTimeout = never, never
-	} else if l.foundsAlone() && len(l.Peers()) == 1 {
-		// There is no leader to wait for, and Invite adds no follower.
-		c.HeartbeatTimeout, c.LeaderLeaseTimeout = retryPause, retryPause
+	} else if len(m.Members.Voters) == 1 {
+		c.ElectionTimeout = voteTime // It has only its own disk to wait for.
+		if l.foundsAlone() && len(l.Peers()) == 1 {
+			// There is no leader to wait for, and Invite adds no follower.
+			c.HeartbeatTimeout, c.LeaderLeaseTimeout = retryPause, retryPause
+		}
 	}
-	// Raft counts only entries, so restoring, checkpoints and compaction are ours.
-	c.NoSnapshotRestoreOnStart = true
-	c.SnapshotThreshold, c.TrailingLogs = math.MaxUint64, math.MaxUint64
-	c.NoLegacyTelemetry = true
 	t := newTransport(l)
 	r, err := raft.NewRaft(c, l.applier, l.store, l.store, l.checkpoints, t)
 	if err != nil {
@@ -233,7 +240,7 @@ func (l *Log) startRaft() error {
 	l.transport = t
 	l.raft.Store(r)
 	if !caughtUp {
-		l.workers.Go(func() { l.campaignOnceCaughtUp(r) })
+		l.workers.Go(l.campaignOnceCaughtUp)
 	}
 	l.workers.Go(t.receive)
 	l.workers.Go(func() { l.watchLeadership(r) })
@@ -245,17 +252,13 @@ func (l *Log) startRaft() error {
 	return nil
 }
 
-func (l *Log) campaignOnceCaughtUp(r *raft.Raft) {
+func (l *Log) campaignOnceCaughtUp() {
 	for !l.caughtUp() {
 		if !sleep(l.ctx, retryPause) {
 			return
 		}
 	}
-	c := r.ReloadableConfig()
-	c.HeartbeatTimeout, c.ElectionTimeout = electionTimeout, electionTimeout
-	if err := r.ReloadConfig(c); err != nil {
-		l.fail(err)
-	}
+	l.transport.timer.update()
 }
 
 // Close stops the log and closes the Listener. The Machine is not called after

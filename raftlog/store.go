@@ -50,6 +50,7 @@ type store struct {
 
 	last    atomic.Pointer[position]
 	pending atomic.Pointer[pendingWrite]
+	writes  atomic.Int32 // In progress.
 }
 
 // pendingWrite is entries that Raft has been told are stored, and are not yet.
@@ -106,8 +107,35 @@ func (s *store) stopped() error { return context.Cause(s.ctx) }
 // end returns the position of the last entry, or of a checkpoint beyond it.
 func (s *store) end() position { return *s.last.Load() }
 
+// first returns the index from which the log has entries. A checkpoint has all
+// before it.
+func (s *store) first() uint64 {
+	first, err := s.FirstIndex()
+	if err == nil && first == 0 {
+		return s.end().Index + 1
+	}
+	return first
+}
+
+// passed reports whether the log goes on past a committed entry, which it has
+// itself or in a checkpoint.
+func (s *store) passed(at position) bool {
+	var entry raft.Log
+	if at.Index >= s.end().Index {
+		return false
+	} else if s.GetLog(at.Index, &entry) == nil {
+		return entry.Term == at.Term
+	}
+	return at.Index < s.first()
+}
+
+// busy reports whether a write is in progress, and not waiting for space.
+func (s *store) busy() bool { return s.writes.Load() > s.stuck.Load() }
+
 // write runs a transaction until it succeeds or the Log stops.
 func (s *store) write(transaction func() error) error {
+	s.writes.Add(1)
+	defer s.writes.Add(-1)
 	err := transaction()
 	if isNoSpace(err) {
 		s.stuck.Add(1)

@@ -42,6 +42,8 @@ type greeting struct {
 	Term   uint64   // Raft's current term.
 	End    position // Of its log.
 	Full   bool     // Whether its disk is.
+	// Writing says that it waits for its disk just now. A master of level 1 never does.
+	Writing bool
 }
 
 // mismatch says why the peer is no fellow of g, if it is none.
