@@ -3,7 +3,6 @@ package masterd
 import (
 	"fmt"
 	"net/http"
-	"sync/atomic"
 
 	"github.com/prometheus/client_golang/prometheus"
 	"golang.org/x/sys/unix"
@@ -17,7 +16,7 @@ import (
 type metrics struct {
 	reads, commands prometheus.Observer
 	meter           activity.Meter
-	verdict         atomic.Value // A string, once there is one.
+	verdicts        verdicts
 }
 
 func (m *master) observeHeartbeat(beat *wire.HeartbeatRequest) {
@@ -31,7 +30,7 @@ func (m *master) serveHTTP(port *wire.Port) {
 	}, []string{"kind"})
 	m.metrics = &metrics{reads: calls.WithLabelValues("read"), commands: calls.WithLabelValues("command")}
 	set.Gauges("gfs_cluster_health", "1 for the verdict of gfsctl status, as this master last found it.",
-		"verdict", []string{health.HealthOK, health.HealthDegraded, health.HealthDown}, func(v string) uint64 { return measure.Bit(m.metrics.verdict.Load() == v) })
+		"verdict", []string{health.HealthOK, health.HealthDegraded, health.HealthDown}, func(v string) uint64 { return measure.Bit(m.metrics.verdicts.latest().Health == v) })
 	m.measureLog(set)
 	m.measureChunks(set)
 	port.HTTP.Handle("GET /metrics", set)

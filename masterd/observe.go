@@ -11,7 +11,6 @@ import (
 	"google.golang.org/grpc/peer"
 
 	"github.com/gfs/gfs/fs/wire"
-	"github.com/gfs/gfs/fs/wire/health"
 	"github.com/gfs/gfs/fs/wire/keys"
 	"github.com/gfs/gfs/masterd/internal/activity"
 	"github.com/gfs/gfs/masterd/internal/dashboard"
@@ -19,8 +18,8 @@ import (
 )
 
 const (
-	// judgeEvery is how often the verdict in the metrics is renewed. A scrape must
-	// not wait for other masters.
+	// judgeEvery is how often the verdict is renewed, for the metrics and the
+	// dashboard's lists. Those must not wait for other masters.
 	judgeEvery = 5 * time.Second
 	// listedLocks bounds the locks in a reply, and lockSearch the directory entries
 	// that are read to name their files.
@@ -43,7 +42,7 @@ func (m *master) serveOperators(port *wire.Port) {
 	port.Allow(wire.Observe_Evict_FullMethodName, keys.Admin)
 	(&dashboard.Dashboard{
 		Address: m.config.Listen, Keys: m.network.Keys, Status: m.judge, Activity: o.leadersActivity,
-		Freeze: m.freeze, Catalog: m.machine, Replicas: m.replicas,
+		Masters: m.knownMasters, OwnState: m.ownState, Freeze: m.freeze, Catalog: m.machine, Replicas: m.replicas,
 	}).Register(port.HTTP)
 }
 
@@ -69,17 +68,8 @@ func (m *master) watch(ctx context.Context) error {
 		})
 	}
 	repeat(activity.Period, func() { m.metrics.meter.Sample(time.Now(), query(m.machine, (*namespace.State).Sessions)) })
-	repeat(judgeEvery, func() { m.metrics.verdict.Store(m.judge(ctx).Health) })
+	repeat(judgeEvery, func() { m.judge(ctx) })
 	return tasks.Wait()
-}
-
-// judge is what gfsctl status does, from here.
-func (m *master) judge(ctx context.Context) health.ClusterStatus {
-	status, err := health.Status(ctx, m.network, m.log.Peers())
-	if err != nil {
-		return health.ClusterStatus{Health: health.HealthDown, Reasons: []string{err.Error()}}
-	}
-	return status
 }
 
 // observe counts a call that has been answered.

@@ -20,15 +20,15 @@ type browser struct {
 	ctx context.Context
 }
 
-func openBrowser(t *testing.T) browser {
+func openBrowser(t *testing.T, more ...chromedp.ExecAllocatorOption) browser {
 	cluster.NeedProgram(t, "chromium", "chromium")
 	path, _ := exec.LookPath("chromium")
 	options := append(chromedp.DefaultExecAllocatorOptions[:], chromedp.ExecPath(path), chromedp.DisableGPU,
 		chromedp.Flag("no-sandbox", os.Geteuid() == 0), chromedp.Flag("disable-quic", true), chromedp.Flag("no-proxy-server", true),
-		chromedp.Flag("disable-component-update", true), chromedp.Flag("host-resolver-rules", "MAP * ~NOTFOUND, EXCLUDE 127.*"))
+		chromedp.Flag("disable-component-update", true), chromedp.Flag("host-resolver-rules", "MAP * ~NOTFOUND, EXCLUDE 127.*, EXCLUDE 10.*"))
 	ctx, cancel := context.WithTimeout(context.Background(), 3*cluster.Patience)
 	t.Cleanup(cancel)
-	ctx, cancel = chromedp.NewExecAllocator(ctx, options...)
+	ctx, cancel = chromedp.NewExecAllocator(ctx, append(options, more...)...)
 	t.Cleanup(cancel)
 	ctx, cancel = chromedp.NewContext(ctx)
 	t.Cleanup(cancel)
@@ -70,6 +70,38 @@ func (b browser) follow(text string) {
 	b.do(chromedp.Navigate(evaluate[string](b, `[...document.links].find(a => a.innerText === %q).href`, text)))
 }
 
+// click presses what matches, and waits for the page that it leads to.
+func (b browser) click(selector string) {
+	b.t.Helper()
+	_, err := chromedp.RunResponse(b.ctx, chromedp.Click(chromedp.CSS(selector)))
+	must(b.t, err)
+}
+
+// logIn opens a page that asks for a token, and gives it one.
+func (b browser) logIn(address, token string) {
+	b.t.Helper()
+	b.do(chromedp.Navigate(address))
+	contains(b.t, b.text("main"), "gfsctl keys token dashboard")
+	b.do(chromedp.SetValue(chromedp.CSS("input"), token))
+	b.click("button")
+	b.isAt(address)
+}
+
+// isAt checks the address, and that the page there is not the one that asks for a token.
+func (b browser) isAt(address string) {
+	b.t.Helper()
+	if got := evaluate[string](b, `location.href`); got != address || len(b.texts("#notices")) == 0 {
+		b.t.Fatalf("the browser is at %s, want %s; it shows:\n%s", got, address, b.text("body"))
+	}
+}
+
+// awaitRefresh waits until the page has been brought up to date once more.
+func (b browser) awaitRefresh() {
+	b.t.Helper()
+	before := b.text("#asof")
+	eventually(b.t, "the page to refresh", func() bool { return b.text("#asof") != before })
+}
+
 // shown maps names to how the dashboard spells them.
 var shown = map[string]string{
 	`<img src=x onerror=alert(1)>`:      `<img src=x onerror=alert(1)>`,
@@ -91,14 +123,14 @@ func TestDashboardInABrowser(t *testing.T) {
 	follower := c.Followers()[0]
 	home := "http://" + follower.Address + "/"
 
-	b.do(chromedp.Navigate(home))
-	contains(t, b.text("main"), "gfsctl keys token dashboard")
-	b.do(chromedp.SetValue(chromedp.CSS("input"), token(c, "dashboard")), chromedp.Click(chromedp.CSS("button")), chromedp.WaitVisible(chromedp.CSS("#verdict")))
-	if got := evaluate[string](b, `location.href + document.cookie`); got != home {
-		t.Errorf("the address and the cookies that scripts can read: %s", got)
+	b.logIn(home, token(c, "dashboard"))
+	if got := evaluate[string](b, `document.cookie`); got != "" {
+		t.Errorf("scripts can read the cookies %s", got)
 	}
 	b.await("h1", "ok")
-	contains(t, b.text("#masters"), c.Leader().Address+"\tleader", follower.Address+"\tfollower")
+	eventually(t, "the masters to be listed", func() bool { // The lead may move meanwhile.
+		return strings.Contains(b.text("#masters"), c.Leader().Address+"\tleader") && len(b.texts("#masters .follower")) == 2
+	})
 	contains(t, b.text(".rack"), "Rack <i>east", "Rack west")
 	if width := evaluate[string](b, `getComputedStyle(document.querySelector("#verdict")).borderLeftWidth`); width != "6px" {
 		t.Errorf("the style is not applied: the verdict's border is %s", width)

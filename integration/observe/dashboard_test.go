@@ -4,6 +4,7 @@ import (
 	"fmt"
 	"html"
 	"net/http"
+	"reflect"
 	"regexp"
 	"slices"
 	"strings"
@@ -44,6 +45,27 @@ func TestDashboardNeedsItsOwnKindOfToken(t *testing.T) {
 	for _, way := range [][]string{{"Authorization", "Bearer " + good}, {"Cookie", cookie.Name + "=" + cookie.Value}} {
 		_, body := get(t, base+"/files", way...)
 		contains(t, body, "secret")
+		if strings.Contains(body, good) {
+			t.Error("the token is in a page")
+		}
+	}
+	for _, try := range []struct {
+		page, form string
+		code       int
+		location   string
+	}{
+		{"/files?path=/secret", "token=" + good, http.StatusSeeOther, "/files?path=%2Fsecret"},
+		{"/files?path=//site.example", "token=" + good, http.StatusSeeOther, "/files?path=%2F%2Fsite.example"},
+		{"/?token=old", "next=//site.example&token=" + good, http.StatusSeeOther, "/"},
+		{"/files", "token=" + brief, http.StatusUnauthorized, ""},
+		{"/files", "name=secret", http.StatusUnauthorized, ""},
+		{"/token", "", http.StatusUnauthorized, ""},
+		{"/", "token=" + strings.Repeat("x", 20_000), http.StatusBadRequest, ""},
+	} {
+		reply, _ := send(t, http.MethodPost, base+try.page, try.form, "Content-Type", "application/x-www-form-urlencoded")
+		if reply.StatusCode != try.code || reply.Header.Get("Location") != try.location || len(reply.Cookies()) > 0 != (try.location != "") {
+			t.Errorf("posting to %s gave %s, %v", try.page, reply.Status, reply.Header)
+		}
 	}
 	if strings.Contains(c.Masters[0].Log(), good) {
 		t.Error("the token is in the log")
@@ -72,12 +94,12 @@ func TestDashboardPagesThroughLongLists(t *testing.T) {
 	sparse, err := client.Create(ctx, "sparse")
 	must(t, err)
 	var names, snapshots, offsets []string
-	for i := range 101 {
+	for i := range 201 {
 		name := fmt.Sprintf("%03d\xff&", i)
 		must(t, client.Snapshot(ctx, "empty", "d/"+name, true))
-		_, err := sparse.WriteAt([]byte{1}, int64(i*8))
+		_, err := sparse.WriteAt([]byte{1}, int64(i*4))
 		must(t, err)
-		names, snapshots, offsets = append(names, fmt.Sprintf("%q", name)), append(snapshots, fmt.Sprintf("%q", "/d/"+name)), append(offsets, fmt.Sprint(i*8))
+		names, snapshots, offsets = append(names, fmt.Sprintf("%q", name)), append(snapshots, fmt.Sprintf("%q", "/d/"+name)), append(offsets, fmt.Sprint(i*4))
 	}
 	must(t, sparse.Close())
 
@@ -86,22 +108,44 @@ func TestDashboardPagesThroughLongLists(t *testing.T) {
 		page, row string
 		want      []string
 	}{{"/files?path=/d", link, names}, {"/snapshots", link, snapshots}, {"/files?path=/sparse", `<tr><td class="n">(\d+)`, offsets}} {
-		var got []string
-		loads := 0
-		for next := []string{"", list.page}; next != nil; loads++ {
-			_, body := get(t, base+html.UnescapeString(next[1]))
-			for _, row := range regexp.MustCompile(list.row).FindAllStringSubmatch(body, -1) {
-				got = append(got, html.UnescapeString(row[1]))
-			}
-			next = regexp.MustCompile(`rel="next" href="(.*?)"`).FindStringSubmatch(body)
+		var forth, back [][]string
+		last := list.page
+		for page := last; page != ""; {
+			rows, _, next := readList(t, base+page, list.row)
+			forth, last, page = append(forth, rows), page, next
 		}
-		if loads != 2 || !slices.Equal(got, list.want) {
-			t.Errorf("%s took %d pages for %q", list.page, loads, got)
+		for page := last; page != ""; {
+			rows, previous, _ := readList(t, base+page, list.row)
+			back, page = append([][]string{rows}, back...), previous
 		}
+		if want := slices.Collect(slices.Chunk(list.want, 100)); !reflect.DeepEqual(forth, want) || !reflect.DeepEqual(back, want) {
+			t.Errorf("%s has the pages %q, and on the way back %q", list.page, forth, back)
+		}
+	}
+
+	// Snapshots in the trash take no room on a page, and leave no link to an empty one.
+	must(t, client.DeleteSnapshot(ctx, "d/000\xff&"))
+	for i := 101; i < 201; i++ {
+		must(t, client.DeleteSnapshot(ctx, fmt.Sprintf("d/%03d\xff&", i)))
+	}
+	if rows, previous, next := readList(t, base+"/snapshots", link); !slices.Equal(rows, snapshots[1:101]) || previous+next != "" {
+		t.Errorf("with snapshots in the trash, the list links to %q and %q, and has %q", previous, next, rows)
 	}
 	for page, want := range map[string]int{"/files?path=/absent": 404, "/files?path=/sparse/below": 404, "/files?from=-1": 400, "/snapshots?from=x": 400, "/files?path=../..": 200} {
 		if reply, _ := get(t, base+page); reply.StatusCode != want {
 			t.Errorf("%s: %s", page, reply.Status)
 		}
 	}
+}
+
+// readList returns what a pattern finds in the rows of a page, and its links to the pages beside it.
+func readList(t *testing.T, url, pattern string) (rows []string, previous, next string) {
+	_, body := get(t, url)
+	find := func(pattern string) (found []string) {
+		for _, match := range regexp.MustCompile(pattern).FindAllStringSubmatch(body, -1) {
+			found = append(found, html.UnescapeString(match[1]))
+		}
+		return found
+	}
+	return find(pattern), strings.Join(find(`rel="prev" href="(.*?)"`), ""), strings.Join(find(`rel="next" href="(.*?)"`), "")
 }

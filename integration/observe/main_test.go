@@ -53,7 +53,12 @@ func token(c *cluster.Cluster, use string, flags ...string) string {
 // get follows no redirect. header has names and values in turn.
 func get(t *testing.T, url string, header ...string) (*http.Response, string) {
 	t.Helper()
-	request, err := http.NewRequestWithContext(t.Context(), http.MethodGet, url, nil)
+	return send(t, http.MethodGet, url, "", header...)
+}
+
+func send(t *testing.T, method, url, content string, header ...string) (*http.Response, string) {
+	t.Helper()
+	request, err := http.NewRequestWithContext(t.Context(), method, url, strings.NewReader(content))
 	must(t, err)
 	for i := 0; i < len(header); i += 2 {
 		request.Header.Set(header[i], header[i+1])

@@ -35,7 +35,11 @@ func TestMetrics(t *testing.T) {
 		t.Error("the create, the connection or the sync was not counted")
 	}
 
-	offered := map[string]bool{}
+	offered := metricsIn(gatewayMetrics(t, c, host+":9870"))
+	for _, p := range c.Chunkservers { // Only the one that was read from counts a peer.
+		_, text := get(t, "http://"+p.Address+"/metrics")
+		maps.Copy(offered, metricsIn(text))
+	}
 	for role, p := range map[keys.Role]*cluster.Process{keys.Master: master, keys.Chunkserver: chunkserver, keys.Admin: m.Process} {
 		_, text := get(t, "http://"+p.Address+"/metrics")
 		if strings.Contains(text, "secret") {
@@ -64,17 +68,44 @@ func TestMetrics(t *testing.T) {
 	}
 }
 
-// metricsIn returns the names in a text, with a histogram's series under one name.
-func metricsIn(text string) map[string]bool {
-	names := map[string]bool{}
-	for _, match := range regexp.MustCompile(`\b(gfs_[a-z_]+?)(_bucket|_sum|_count)?\b`).FindAllStringSubmatch(text, -1) {
-		names[match[1]] = true
-	}
-	return names
+// gatewayMetrics starts a gateway, and returns its metrics once it has answered a request.
+func gatewayMetrics(t *testing.T, c *cluster.Cluster, address string) string {
+	gateway := c.Command("gfsctl", "gateway", "--listen", address)
+	must(t, gateway.Start())
+	t.Cleanup(func() { _ = gateway.Wait() })
+	eventually(t, "the gateway to listen", func() bool {
+		conn, err := net.Dial("tcp", address)
+		return err == nil && conn.Close() == nil
+	})
+	get(t, "http://"+address+"/webhdfs/v1/?op=LISTSTATUS")
+	_, text := get(t, "http://"+address+"/metrics")
+	return text
 }
 
-// checkNames compares the metrics that are offered with the rules and the manual.
-func checkNames(t *testing.T, offered map[string]bool) {
+var (
+	metricPattern = regexp.MustCompile(`\b(gfs_[a-z_]+?)(?:_bucket|_sum|_count)?\b(?:\{(.*?)\})?`)
+	labelPattern  = regexp.MustCompile(`(\w+)(?:\s*[=!~]+\s*".*?")?`)
+)
+
+// metricsIn returns the metrics that a text names, each with the sorted names of the
+// labels that it gives them. A histogram's series are one metric.
+func metricsIn(text string) map[string][]string {
+	metrics := map[string][]string{}
+	for _, metric := range metricPattern.FindAllStringSubmatch(text, -1) {
+		labels := metrics[metric[1]]
+		for _, label := range labelPattern.FindAllStringSubmatch(metric[2], -1) {
+			if label[1] != "le" {
+				labels = append(labels, label[1])
+			}
+		}
+		slices.Sort(labels)
+		metrics[metric[1]] = slices.Compact(labels)
+	}
+	return metrics
+}
+
+// checkNames compares the metrics that are offered, and their labels, with the rules and the manual.
+func checkNames(t *testing.T, offered map[string][]string) {
 	rules, err := os.ReadFile("../../tools/prometheus/alerts.yml")
 	must(t, err)
 	manual, err := os.ReadFile("../../docs/monitoring.md")
@@ -83,13 +114,20 @@ func checkNames(t *testing.T, offered map[string]bool) {
 	if len(used) == 0 {
 		t.Error("the alert rules name no metric")
 	}
-	for name := range used {
-		if !offered[name] {
-			t.Errorf("an alert rule names %s, which no process offers", name)
+	for name, labels := range used {
+		has, ok := offered[name]
+		if !ok || slices.ContainsFunc(labels, func(label string) bool { return !slices.Contains(has, label) }) {
+			t.Errorf("an alert rule names %s%v, which no process offers", name, labels)
 		}
 	}
-	delete(listed, "gfs_gateway_requests_total")
-	if !maps.Equal(listed, offered) {
-		t.Errorf("the manual lists\n%v, but the processes offer\n%v", slices.Sorted(maps.Keys(listed)), slices.Sorted(maps.Keys(offered)))
+	for name, labels := range offered {
+		if got, ok := listed[name]; !ok || !slices.Equal(got, labels) {
+			t.Errorf("the manual does not list %s%v", name, labels)
+		}
+	}
+	for name := range listed {
+		if _, ok := offered[name]; !ok {
+			t.Errorf("the manual lists %s, which no process offers", name)
+		}
 	}
 }

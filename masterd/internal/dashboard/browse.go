@@ -3,12 +3,14 @@ package dashboard
 import (
 	"fmt"
 	"net/http"
+	"net/url"
 	"path"
 	"strings"
 	"syscall"
 
 	"github.com/gfs/gfs/fs/wire"
 	"github.com/gfs/gfs/fs/wire/posix"
+	"github.com/gfs/gfs/masterd/internal/namespace"
 	"github.com/gfs/gfs/masterd/internal/replicas"
 )
 
@@ -28,9 +30,8 @@ type listing struct {
 	File    file
 	Above   []file // From the root's child down to the file.
 	Entries []file
-	After   string // Where the next page of names starts, if there is one.
 	Extents []extent
-	Next    uint64 // The same for extents.
+	neighbours
 }
 
 type extent struct {
@@ -46,33 +47,72 @@ func (d *Dashboard) browse(r *http.Request) page {
 	if !ok {
 		return badPosition
 	}
-	at := path.Join("/", r.URL.Query().Get("path"))
-	names := strings.FieldsFunc(at, func(r rune) bool { return r == '/' })
+	query := r.URL.Query()
+	at := path.Join("/", query.Get("path"))
 	view := d.Freeze()
 	attr, err := view.AttrAt(at)
 	if err != nil {
-		return problem(http.StatusNotFound, "No such file", "Nothing is at "+name(at)+". Symbolic links are not followed here.")
+		return problem(http.StatusNotFound, message{
+			"No such file", "Nothing is at " + name(at) + ". It may be in the trash, which is not shown here, or behind a symbolic link, which is not followed.",
+			"/files", "Go to the root",
+		})
 	}
 	l := listing{File: file{attr, path.Base(at), at}}
 	end := 0
-	for _, step := range names {
+	for step := range strings.FieldsFuncSeq(at, func(r rune) bool { return r == '/' }) {
 		end += 1 + len(step)
 		l.Above = append(l.Above, file{Name: step, Path: at[:end]})
 	}
-	entries, more := view.EntryPage(attr.Ino, r.URL.Query().Get("after"), pageRows)
-	for _, e := range entries {
-		l.Entries = append(l.Entries, file{e.Attr, string(e.Name), path.Join(at, string(e.Name))})
-		if more {
-			l.After = string(e.Name)
-		}
+	if !l.File.IsDir() {
+		d.listExtents(&l, view, from)
+	} else if query.Has("after") {
+		l.listNames(view, query.Get("after")+"\x00")
+	} else {
+		l.listNames(view, query.Get("name"))
 	}
-	layout := view.ExtentPage(attr.Ino, from, pageRows)
+	return page{http.StatusOK, "files", l}
+}
+
+// listNames lists the page that starts at a name, or else at the next one.
+func (l *listing) listNames(view *namespace.View, first string) {
+	after := ""
+	if before := view.NamesBefore(l.File.Ino, first, pageRows); len(before) > 0 {
+		after, l.Previous = before[0], filesLink(l.File.Path, "name", before[len(before)-1])
+	}
+	entries, more := view.EntryPage(l.File.Ino, after, pageRows)
+	for _, e := range entries {
+		l.Entries = append(l.Entries, file{e.Attr, string(e.Name), path.Join(l.File.Path, string(e.Name))})
+	}
+	if more {
+		l.Next = filesLink(l.File.Path, "after", l.Entries[len(l.Entries)-1].Name)
+	}
+}
+
+func (d *Dashboard) listExtents(l *listing, view *namespace.View, from uint64) {
+	if before := view.OffsetsBefore(l.File.Ino, from, pageRows); len(before) > 0 {
+		l.Previous = filesLink(l.File.Path, "from", fmt.Sprint(before[len(before)-1]))
+	}
+	layout := view.ExtentPage(l.File.Ino, from, pageRows)
 	for _, e := range layout.Extents {
 		chunk, _ := d.Catalog.Chunk(e.Handle)
 		l.Extents = append(l.Extents, extent{e, uint64(e.Length), chunk.Copies, len(chunk.Chain) > 0, d.Replicas.Whereabouts(chunk)})
 	}
 	if layout.End < wire.MaxFileSize {
-		l.Next = layout.End
+		l.Next = filesLink(l.File.Path, "from", fmt.Sprint(layout.End))
 	}
-	return page{http.StatusOK, "files", l}
+}
+
+// filesLink leads to the page of a path's listing that a parameter chooses.
+func filesLink(path, parameter, value string) string {
+	return "/files?" + url.Values{"path": {path}, parameter: {value}}.Encode()
+}
+
+// jump answers the form that goes to a name. That is posted so that its directory can
+// stay in the address: a form's field would not keep every byte of a path.
+func jump(w http.ResponseWriter, r *http.Request) {
+	to := asked(r)
+	if r.PostForm.Has("name") {
+		to = filesLink(r.URL.Query().Get("path"), "name", r.PostForm.Get("name"))
+	}
+	http.Redirect(w, r, to, http.StatusSeeOther)
 }

@@ -1,5 +1,6 @@
 // Package dashboard serves a master's pages for people. They change nothing, load
-// nothing from elsewhere, and work without their one script, which refreshes them.
+// nothing from elsewhere, and work without their one script, which refreshes them
+// and takes a login along to another master.
 //
 // Every page shows a bounded number of rows. The namespace is read from a frozen
 // view, so no page holds up a command.
@@ -37,9 +38,13 @@ type Dashboard struct {
 	Status  func(context.Context) health.ClusterStatus
 	// Activity is the leader's if there is one, and else this master's.
 	Activity func(context.Context, *wire.ActivityRequest) *wire.ActivityReply
+	Masters  func() []string
+	OwnState func(context.Context) OwnState
 	Freeze   func() *namespace.View
 	Catalog  replicas.Catalog
 	Replicas *replicas.Table
+
+	search search
 }
 
 var (
@@ -48,11 +53,17 @@ var (
 	//go:embed pages/style.css
 	style string
 	//go:embed pages/refresh.js
-	script string
+	refreshScript string
+	//go:embed pages/masters.js
+	mastersScript string
+	script        = refreshScript + mastersScript
+	codeDigest    = digest(script + style)
 
 	templates = template.Must(template.New("").Funcs(formats).ParseFS(files, "pages/*.html"))
-	policy    = fmt.Sprintf("default-src 'none'; style-src '%s'; script-src '%s'; connect-src 'self'; img-src data:; "+
-		"form-action 'self'; base-uri 'none'; frame-ancestors 'none'", digest(style), digest(script))
+	// A login is posted to other masters, which form-action cannot list: they change
+	// while a page is open, and it takes no IPv6 address.
+	policy = fmt.Sprintf("default-src 'none'; style-src '%s'; script-src '%s'; connect-src 'self'; img-src data:; "+
+		"form-action http: https:; base-uri 'none'; frame-ancestors 'none'", digest(style), digest(script))
 )
 
 func digest(text string) string {
@@ -67,45 +78,58 @@ type page struct {
 	data     any
 }
 
-// problem is a page of one heading and one sentence.
-func problem(code int, heading, text string) page {
-	return page{code, "problem", struct{ Heading, Text string }{heading, text}}
-}
+// message is a page of one heading and one sentence, and perhaps a link to go on by.
+type message struct{ Heading, Text, Link, LinkText string }
+
+func problem(code int, m message) page { return page{code, "problem", m} }
 
 // Register adds the pages to a master's port.
 func (d *Dashboard) Register(mux *http.ServeMux) {
 	renders := make(chan struct{}, maxRenders)
-	for path, build := range map[string]func(*http.Request) page{
-		"/{$}": d.overview, "/clients": d.clients, "/snapshots": d.snapshots, "/files": d.browse,
+	for path, build := range map[string]builder{
+		"/{$}": d.overview, "/clients": onceLoaded(d.clients), "/snapshots": onceLoaded(d.snapshots), "/files": onceLoaded(d.browse),
 	} {
-		mux.HandleFunc("GET "+path, func(w http.ResponseWriter, r *http.Request) {
-			h := w.Header()
-			h.Set("Content-Security-Policy", policy)
-			h.Set("X-Content-Type-Options", "nosniff")
-			h.Set("Referrer-Policy", "no-referrer")
-			h.Set("Cache-Control", "no-store")
-			if !d.admit(w, r) {
-				return
-			}
+		mux.Handle("GET "+path, d.guard(func(w http.ResponseWriter, r *http.Request) {
 			select {
 			case renders <- struct{}{}:
 			case <-r.Context().Done():
 				return
 			}
+			var f frame
 			p := func() page {
 				defer func() { <-renders }() // Before the reply, which a slow reader can hold up.
-				return build(r)
+				f = d.frame(r)
+				return build(r, &f)
 			}()
-			d.send(w, p)
-		})
+			d.send(w, p, f)
+		}))
+		mux.Handle("POST "+path, d.guard(jump))
+	}
+	mux.Handle("POST /token", d.guard(d.giveToken))
+}
+
+// builder makes a page, and may bring its frame up to date.
+type builder func(*http.Request, *frame) page
+
+// onceLoaded keeps a master that has just started from showing its copy of the
+// namespace, which would pass for a cluster that has lost its files.
+func onceLoaded(build func(*http.Request) page) builder {
+	return func(r *http.Request, f *frame) page {
+		if !f.Loaded {
+			return problem(http.StatusServiceUnavailable, message{
+				Heading: "Not known here yet",
+				Text:    "This master has not caught up with a leader since it started. The page appears when it has.",
+			})
+		}
+		return build(r)
 	}
 }
 
-func (d *Dashboard) send(w http.ResponseWriter, p page) {
+func (d *Dashboard) send(w http.ResponseWriter, p page, f frame) {
 	var out bytes.Buffer
 	err := templates.ExecuteTemplate(&out, p.template+".html", map[string]any{
 		"Page": p.template, "Address": d.Address, "Now": time.Now().UTC().Format("15:04:05 UTC"),
-		"Style": template.CSS(style), "Script": template.JS(script), "Data": p.data,
+		"Style": template.CSS(style), "Script": template.JS(script), "Code": codeDigest, "Frame": f, "Data": p.data,
 	})
 	if err != nil {
 		http.Error(w, "cannot make the page: "+err.Error(), http.StatusInternalServerError)

@@ -5,7 +5,6 @@ import (
 	"maps"
 	"net/http"
 	"slices"
-	"strconv"
 	"sync"
 
 	"github.com/gfs/gfs/fs/wire"
@@ -22,6 +21,10 @@ const (
 
 type overview struct {
 	health.ClusterStatus
+	Verdict    verdict
+	Counted    bool        // The counts are from a master that has the namespace.
+	Stored     uint64      // As gfsctl du counts it.
+	Unreadable *unreadable // Nil unless chunks are missing.
 	Masters    []master
 	Racks      []*rack
 	Used, Room uint64 // Of the chunkservers in reach. Room is what is used or free.
@@ -34,8 +37,9 @@ type overview struct {
 }
 
 type master struct {
-	Address, State string
-	Lag            uint64 // Commands behind the newest.
+	link
+	State string
+	Lag   uint64 // Commands behind the newest.
 }
 
 type rack struct {
@@ -55,26 +59,34 @@ type shortfall struct {
 	Chunks uint64
 }
 
-func (d *Dashboard) overview(r *http.Request) page {
+func (d *Dashboard) overview(r *http.Request, f *frame) page {
 	var activity *wire.ActivityReply
 	var asking sync.WaitGroup // Both wait for a leader that is frozen.
 	asking.Go(func() { activity = d.Activity(r.Context(), &wire.ActivityRequest{History: true}) })
 	o := overview{ClusterStatus: d.Status(r.Context())}
 	asking.Wait()
+	f.LastVerdict = o.ClusterStatus
+	o.Verdict, o.Counted = f.Verdict(), o.Leader != "" || f.Loaded
+	if f.Loaded {
+		o.Stored = d.Freeze().StoredBytes()
+	}
+	if hasUnreadable(o.ClusterStatus) {
+		o.Unreadable = d.findUnreadable(r, f)
+	}
 	o.Charts, o.Busiest = charts(activity.Samples), listClients(activity, busiest)
-	o.listMasters()
+	o.listMasters(func(address string) link { return d.linkTo(r, address) })
 	o.listRacks(activity.Servers)
 	o.countCopies(d.Replicas.Shortfalls(surveyed))
 	return page{http.StatusOK, "overview", o}
 }
 
-func (o *overview) listMasters() {
+func (o *overview) listMasters(linkTo func(address string) link) {
 	var newest uint64
 	for _, m := range o.ClusterStatus.Masters {
 		newest = max(newest, m.Applied)
 	}
 	for _, m := range o.ClusterStatus.Masters {
-		o.Masters = append(o.Masters, master{m.Address, m.State, newest - m.Applied})
+		o.Masters = append(o.Masters, master{linkTo(m.Address), m.State, newest - m.Applied})
 	}
 }
 
@@ -128,21 +140,4 @@ func listClients(activity *wire.ActivityReply, limit int) clients {
 
 func (d *Dashboard) clients(r *http.Request) page {
 	return page{http.StatusOK, "clients", listClients(d.Activity(r.Context(), &wire.ActivityRequest{Locks: true}), shownClients)}
-}
-
-func (d *Dashboard) snapshots(r *http.Request) page {
-	from, ok := position(r)
-	if !ok {
-		return badPosition
-	}
-	found, next := d.Freeze().SnapshotPage(from, pageRows)
-	return page{http.StatusOK, "snapshots", map[string]any{"Rows": found, "Next": next}}
-}
-
-var badPosition = problem(http.StatusBadRequest, "Bad address", "The value of “from” must be a whole number. Take it out to start at the beginning.")
-
-// position returns where a paged list is to start.
-func position(r *http.Request) (uint64, bool) {
-	from, err := strconv.ParseUint(cmp.Or(r.URL.Query().Get("from"), "0"), 10, 63)
-	return from, err == nil
 }

@@ -1,0 +1,69 @@
+package masterd
+
+import (
+	"context"
+	"slices"
+	"sync/atomic"
+
+	"github.com/gfs/gfs/fs/wire/health"
+	"github.com/gfs/gfs/masterd/internal/dashboard"
+)
+
+// verdicts is what a master remembers of asking the masters how the cluster is.
+type verdicts struct {
+	last atomic.Pointer[health.ClusterStatus]
+	// goal is how many commands a leader had applied, when one first answered.
+	goal atomic.Pointer[uint64]
+}
+
+// latest is the zero status until there is one.
+func (v *verdicts) latest() health.ClusterStatus {
+	if status := v.last.Load(); status != nil {
+		return *status
+	}
+	return health.ClusterStatus{}
+}
+
+// knownMasters returns the members or, until this master is in a cluster, those of its flags.
+func (m *master) knownMasters() []string {
+	if peers := m.log.Peers(); len(peers) > 0 {
+		return peers
+	}
+	return slices.Concat(m.config.Peers, m.config.Join)
+}
+
+// judge is what gfsctl status does, from here.
+func (m *master) judge(ctx context.Context) health.ClusterStatus {
+	status, err := health.Status(ctx, m.network, m.knownMasters())
+	if err != nil {
+		status = health.ClusterStatus{Health: health.HealthDown, Reasons: []string{err.Error()}}
+	}
+	if ctx.Err() == nil { // A caller that gave up has learned nothing of the cluster.
+		m.metrics.verdicts.last.Store(&status)
+	}
+	for _, peer := range status.Masters {
+		if peer.Address == status.Leader {
+			m.metrics.verdicts.goal.CompareAndSwap(nil, &peer.Applied)
+		}
+	}
+	return status
+}
+
+// ownState says how far this master's own copy of the namespace can be trusted.
+// After a start, that is its last checkpoint, or empty, until a leader says how much
+// of the log is committed.
+func (m *master) ownState(ctx context.Context) dashboard.OwnState {
+	v, leader := &m.metrics.verdicts, m.log.Leader()
+	if leader != "" && v.goal.Load() == nil {
+		m.judge(ctx)
+	}
+	state := dashboard.OwnState{HasLeader: leader != "", LastVerdict: v.latest()}
+	if goal := v.goal.Load(); goal != nil {
+		state.Loaded = m.machine.counts().Applied >= *goal
+	} else {
+		m.machine.mu.RLock()
+		defer m.machine.mu.RUnlock()
+		state.Loaded = m.machine.warm
+	}
+	return state
+}
