@@ -2,6 +2,7 @@ package observe
 
 import (
 	"fmt"
+	"slices"
 	"strings"
 	"testing"
 
@@ -40,7 +41,8 @@ func TestDashboardOfAMasterThatIsCutOff(t *testing.T) {
 	c := cluster.Start(t, cluster.Options{})
 	b, secret := openBrowser(t), token(c, "dashboard")
 	must(t, c.Client().WriteFile(t.Context(), "file", []byte("data"), 0o644))
-	alone, other := c.Leader(), c.Followers()[0]
+	alone := c.Leader()
+	other := c.Masters[(slices.Index(c.Masters, alone)+1)%len(c.Masters)]
 	b.logIn("http://"+alone.Address+"/", secret)
 	b.await("h1", "ok")
 
@@ -87,7 +89,7 @@ func TestDashboardOfARestartedMasterWithoutALeader(t *testing.T) {
 		b.do(chromedp.Navigate("http://" + first.Address + page))
 		contains(t, b.text("#behind"), "no leader", "does not know the files", c.Masters[1].Address, c.Masters[2].Address)
 		contains(t, b.text("main"), "Not known here yet")
-		for _, claim := range []string{"inodes", "0 chunks", "stored", "on disk", "empty", "There are none", "No client", "No lock"} {
+		for _, claim := range []string{"inodes", "0 chunks", "stored", "on disk", "level", "empty", "There are none", "No client", "No lock"} {
 			if strings.Contains(b.text("main"), claim) {
 				t.Errorf("%s says %q:\n%s", page, claim, b.text("main"))
 			}
