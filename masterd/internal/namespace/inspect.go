@@ -23,13 +23,14 @@ func (s *State) SomeLocks(limit int) (found []*wire.ActivityReply_HeldLock) {
 
 // PathsOf finds a path for those of the inodes that have one. A file knows only
 // its directory, which is searched; the search gives up after so many entries.
+// The paths are shortened so that one reply holds as many as there are inodes.
 func (v *View) PathsOf(inos []uint64, budget int) map[uint64][]byte {
 	paths, sought := map[uint64][]byte{}, map[uint64]map[uint64]bool{}
 	for _, ino := range inos {
 		switch n, err := v.node(ino); {
 		case err != nil || n.Nlink == 0 || !v.within(n.Parent, wire.RootIno):
 		case posix.IsDir(n.Attr):
-			paths[ino] = v.pathOf(ino, "")
+			paths[ino] = shorten(v.pathOf(ino, ""), maxPath/len(inos))
 		case sought[n.Parent] == nil:
 			sought[n.Parent] = map[uint64]bool{ino: true}
 		default:
@@ -42,7 +43,7 @@ func (v *View) PathsOf(inos []uint64, budget int) map[uint64][]byte {
 				break
 			}
 			if files[e.ino] {
-				paths[e.ino] = v.pathOf(dir, e.name)
+				paths[e.ino] = shorten(v.pathOf(dir, e.name), maxPath/len(inos))
 				delete(files, e.ino)
 			}
 		}

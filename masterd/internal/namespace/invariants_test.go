@@ -159,6 +159,10 @@ func (s *State) checkTotals(v *violations) {
 	for key, surplus := range names {
 		v.require(surplus == 0 || s.job.hides(key[0]), "7: links", key[0])
 	}
+	for ino, q := range s.quotas.from(0) {
+		in, _ := s.inodes.get(ino)
+		v.require(in.isDir() && q != quota{}, "a quota is empty, or outlives its directory", ino)
+	}
 	for ino := range s.totals.from(0) {
 		_, ok := s.inodes.get(ino)
 		v.require(ok, "totals outlive their directory", ino)

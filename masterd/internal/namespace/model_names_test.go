@@ -135,9 +135,12 @@ func (c *call) undelete(id uint64) {
 
 // copying is a snapshot that has been taken, and has yet to get its name.
 type copying struct {
-	op  *wire.Snapshot
-	by  call
-	top *file
+	op    *wire.Snapshot
+	by    call
+	top   *file
+	level uint32
+	// replaces has, for the copies in a restore, the directories that had their paths.
+	replaces map[*file]*file
 }
 
 func (f *file) deepCopy(readOnly bool, copies map[*file]*file) *file {
@@ -167,7 +170,7 @@ func (c *call) destination(op *wire.Snapshot) (dir, old *file) {
 }
 
 func (c *call) snapshot(op *wire.Snapshot) {
-	dir, _ := c.destination(op)
+	dir, old := c.destination(op)
 	source := c.files[op.Source]
 	c.refuse(c.copying != nil, wire.Kind_UNAVAILABLE)
 	if c.refuse(source == nil, wire.Kind_STALE) {
@@ -177,8 +180,9 @@ func (c *call) snapshot(op *wire.Snapshot) {
 		c.need(source, 1)
 	}
 	if c.refuse(source.contains(dir), wire.Kind_INVALID); c.ok() {
-		c.copying = &copying{op, *c, source.deepCopy(op.ReadOnly && !op.Restore, map[*file]*file{})}
+		c.copying = &copying{op, *c, source.deepCopy(op.ReadOnly && !op.Restore, map[*file]*file{}), c.level, map[*file]*file{}}
 		c.copying.top.parent = dir
+		c.copying.copyQuotas(source, c.copying.top, old)
 	}
 }
 
@@ -189,6 +193,7 @@ func (m *model) publish() *call {
 	if c.refuse(!m.sessions[c.session], wire.Kind_EXPIRED); !c.ok() {
 		return &c
 	}
+	job.passQuotas(old)
 	if old != nil {
 		c.toTrash(dir, job.op.Name)
 	}

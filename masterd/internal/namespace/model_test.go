@@ -19,6 +19,7 @@ type model struct {
 	// disk is what chunkservers hold. No byte that was written is zero.
 	disk    map[uint64][]byte
 	copying *copying
+	level   uint32
 }
 
 type file struct {
@@ -33,6 +34,7 @@ type file struct {
 	parent                 *file            // Of a directory: where it is, or last was.
 	name                   string
 	snapshotBy             *uint32
+	quota, savedQuota      uint64 // Of bytes, and too large to be reached.
 	lease                  uint64
 	locks                  map[holder]*[lockCells]wire.Lock_Type
 }
@@ -241,6 +243,10 @@ func (c *call) run(op *wire.Op) {
 		c.setLock(op.SetLock)
 	case *wire.Op_Snapshot:
 		c.snapshot(op.Snapshot)
+	case *wire.Op_SetQuota:
+		c.setQuota(op.SetQuota)
+	case *wire.Op_RaiseLevel:
+		c.level = op.RaiseLevel.Level
 	case *wire.Op_Undelete:
 		c.undelete(op.Undelete.Id)
 	case *wire.Op_Discard:

@@ -124,11 +124,16 @@ func (r *trial) compare() {
 			r.fail("inode %d is\n%+v, want\n%+v of\n%+v", ino, *got, want, *f)
 		}
 		usage, _ := Caller{State: r.state, Stale: true}.Usage(ino)
-		r.require(proto.Equal(usage, f.usage()), "inode %d has the totals %v, want %v", ino, usage, f.usage())
+		sums := f.usage()
+		if f.quota != 0 {
+			sums.Quota = &wire.Quota{Bytes: f.quota}
+		}
+		r.require(proto.Equal(usage, sums), "inode %d has the totals %v, want %v", ino, usage, sums)
 		r.require(r.state.leases[ino] == f.lease, "directory %d has the wrong lease", ino)
 	}
 	r.require(slices.Equal(r.state.Orphans(0, 1<<20), r.orphans()), "the orphans differ")
 	r.require(len(r.state.open) == len(r.open), "the open chunks differ")
+	r.compareQuotas()
 	r.compareListings(pick(r, users))
 }
 

@@ -9,7 +9,8 @@ import (
 	"github.com/gfs/gfs/fs/wire/posix"
 )
 
-// quota is an amount of the two things that are limited. As a limit, zero is none.
+// quota is an amount of the two things that are limited. As a limit, zero is none,
+// and so is less: see saved.
 type quota struct{ bytes, files int64 }
 
 // margin is more than one client has in its queue. With less room than this a
@@ -22,12 +23,18 @@ var (
 	errFileQuota = wire.Errorf(wire.Kind_QUOTA, "a directory's quota of files is exceeded; delete something, or see gfsctl quota list")
 )
 
-func (a totals) charge() quota { return quota{a.stored, a.files + a.dirs} }
+// charge returns what totals count for under a quota. At level 1 the bytes wrap around.
+func (s *State) charge(a totals) quota {
+	if _, stored, _ := a.bytes(); s.level >= 2 {
+		return quota{stored.clamped(), a.files + a.dirs}
+	}
+	return quota{a.stored, a.files + a.dirs}
+}
 
 // room returns what a directory's own quota leaves, which may be below zero.
-func (v *View) room(dir uint64) quota {
-	limit, _ := v.quotas.get(dir)
-	used, room := v.below(dir).charge(), quota{math.MaxInt64, math.MaxInt64}
+func (s *State) room(dir uint64) quota {
+	limit, _ := s.quotaOn(dir)
+	used, room := s.charge(s.below(dir)), quota{math.MaxInt64, math.MaxInt64}
 	if limit.bytes > 0 {
 		room.bytes = limit.bytes - used.bytes
 	}
@@ -39,16 +46,16 @@ func (v *View) room(dir uint64) quota {
 
 // tightest returns the least room that the quotas on and above an inode leave, and
 // whose that is, for bytes and for files.
-func (v *View) tightest(ino uint64) (least quota, ofBytes, ofFiles uint64) {
+func (s *State) tightest(ino uint64) (least quota, ofBytes, ofFiles uint64) {
 	least = quota{math.MaxInt64, math.MaxInt64}
-	if v.quotas.count == 0 {
+	if s.quotas.count == 0 {
 		return least, 0, 0
 	}
-	for dir := range v.ancestry(ino) {
-		if _, ok := v.quotas.get(dir); !ok {
+	for dir := range s.ancestry(ino) {
+		if _, ok := s.quotaOn(dir); !ok {
 			continue
 		}
-		room := v.room(dir)
+		room := s.room(dir)
 		if room.bytes < least.bytes {
 			least.bytes, ofBytes = room.bytes, dir
 		}
@@ -62,29 +69,29 @@ func (v *View) tightest(ino uint64) (least quota, ofBytes, ofFiles uint64) {
 func (room quota) tight() bool { return room.bytes < margin.bytes || room.files < margin.files }
 
 // Tight reports whether a quota over an inode is nearly used up.
-func (v *View) Tight(ino uint64) bool {
-	room, _, _ := v.tightest(ino)
+func (s *State) Tight(ino uint64) bool {
+	room, _, _ := s.tightest(ino)
 	return room.tight()
 }
 
 // noteRoom warns a client of a quota that is nearly used up. attr may be nil.
-func (v *View) noteRoom(attr *wire.Attr) {
-	if room, _, _ := v.tightest(attr.GetIno()); room.tight() {
+func (s *State) noteRoom(attr *wire.Attr) {
+	if room, _, _ := s.tightest(attr.GetIno()); room.tight() {
 		attr.Room = new(uint64(max(room.bytes, 0)))
 	}
 }
 
 // demand is what an operation would add under each quota.
 type demand struct {
-	view  *View
-	added map[uint64]quota // By directory. Nil if there are no quotas.
+	state *State
+	added map[uint64]totals // By directory. Nil if there are no quotas.
 }
 
 func (t *tx) demand() demand {
 	if t.quotas.count == 0 {
 		return demand{}
 	}
-	return demand{&t.View, map[uint64]quota{}}
+	return demand{t.State, map[uint64]totals{}}
 }
 
 // on adds to one directory alone.
@@ -92,9 +99,8 @@ func (d demand) on(dir uint64, change totals) demand {
 	if d.added == nil {
 		return d
 	}
-	if _, ok := d.view.quotas.get(dir); ok {
-		sum, c := d.added[dir], change.charge()
-		d.added[dir] = quota{sum.bytes + c.bytes, sum.files + c.files}
+	if _, ok := d.state.quotaOn(dir); ok {
+		d.added[dir] = d.added[dir].plus(change)
 	}
 	return d
 }
@@ -105,16 +111,16 @@ func (d demand) add(dir uint64, change totals) demand {
 	if d.added == nil {
 		return d
 	}
-	for ino, in := range d.view.ancestry(dir) {
+	for ino, in := range d.state.ancestry(dir) {
 		if d.on(ino, change); in.nlink > 0 {
 			continue
 		}
-		grows, whole := change.charge(), d.view.weight(ino).charge()
+		grows, whole := d.state.charge(change), d.state.charge(change.plus(d.state.weight(ino)))
 		if change = (totals{}); grows.bytes > 0 {
-			change.stored = grows.bytes + whole.bytes
+			change.stored = whole.bytes
 		}
 		if grows.files > 0 {
-			change.files = grows.files + whole.files
+			change.files = whole.files
 		}
 	}
 	return d
@@ -127,8 +133,8 @@ func (d demand) grow(n *node, bytes int64) demand {
 	} else if n.Nlink == 0 {
 		bytes += int64(n.Stored)
 	}
-	for dir, names := range d.view.homes(n.Ino, n.Parent) {
-		d.add(dir, totals{stored: bytes * names})
+	for dir, names := range d.state.homes(n.Ino, n.Parent) {
+		d.add(dir, totals{stored: bytes}.times(names))
 	}
 	return d
 }
@@ -136,8 +142,8 @@ func (d demand) grow(n *node, bytes int64) demand {
 // excess returns the most that is added under a quota which has no room for it.
 // What adds nothing is never in excess, so space can always be freed.
 func (d demand) excess() (most quota) {
-	for dir, added := range d.added {
-		room := d.view.room(dir)
+	for dir, change := range d.added {
+		added, room := d.state.charge(change), d.state.room(dir)
 		if added.bytes > room.bytes {
 			most.bytes = max(most.bytes, added.bytes)
 		}
@@ -168,7 +174,8 @@ func (t *tx) affordQueued(dir uint64, d demand) error {
 		return nil
 	}
 	if c != nil && t.leases[dir] == t.Session {
-		if sum := (quota{c.overdraft.bytes + excess.bytes, c.overdraft.files + excess.files}); sum.bytes <= margin.bytes && sum.files <= margin.files {
+		sum := t.charge(totals{stored: c.overdraft.bytes, files: c.overdraft.files}.plus(totals{stored: excess.bytes, files: excess.files}))
+		if sum.bytes <= margin.bytes && sum.files <= margin.files {
 			c.overdraft = sum
 			return nil
 		}
@@ -231,11 +238,10 @@ func (t *tx) setQuota(op *wire.Quota) error {
 		return err
 	case max(op.Bytes, op.Files) > math.MaxInt64:
 		return wire.Errorf(wire.Kind_INVALID, "a quota cannot be below zero")
-	case op.Bytes == 0 && op.Files == 0:
-		t.quotas.delete(op.Ino)
-	default:
-		t.quotas.set(op.Ino, quota{int64(op.Bytes), int64(op.Files)})
 	}
+	q := quota{int64(op.Bytes), int64(op.Files)}
+	t.storeQuota(op.Ino, q)
+	t.quotaChanged(op.Ino, q)
 	t.change(dir)
 	return nil
 }
@@ -243,15 +249,17 @@ func (t *tx) setQuota(op *wire.Quota) error {
 // Quotas returns a page of the directories with quotas whose usage the caller may
 // see, and where the next page starts, or zero.
 func (c Caller) Quotas(first uint64) (found []*wire.Usage, next uint64) {
-	scanned := 0
+	page := &listing{view: &c.View}
 	for ino := range c.quotas.from(first) {
-		if scanned++; scanned > pageEntries {
+		if !page.admit(ino) {
 			return found, ino
+		} else if _, inForce := c.quotaOn(ino); !inForce || c.job.hides(ino) {
+			continue
 		}
 		if n, _ := c.node(ino); c.within(ino, wire.RootIno) && c.climb(ino, c.Cred) == nil && n.permit(c.Cred, posix.Read) == nil {
 			u := c.usage(ino)
-			u.Path = c.local(c.pathOf(ino, ""))
-			found = append(found, u)
+			u.Path = c.listedPath(ino, "")
+			found = appendListed(page, found, u)
 		}
 	}
 	return found, 0
@@ -262,7 +270,7 @@ func (c Caller) Space(ino uint64, space *wire.Space) {
 	// Only the masters' memory limits inodes.
 	space.Inodes, space.FreeInodes = uint64(c.inodes.count), 1<<30
 	if c.inSubtree() {
-		space.Inodes = uint64(c.below(c.root).charge().files)
+		space.Inodes = uint64(c.charge(c.below(c.root)).files)
 	}
 	if c.Reach(ino) != nil {
 		ino = c.Root()
@@ -272,7 +280,7 @@ func (c Caller) Space(ino uint64, space *wire.Space) {
 		if c.climb(dir, nil) != nil {
 			dir = c.Root()
 		}
-		return c.below(dir).charge()
+		return c.charge(c.below(dir))
 	}
 	room, ofBytes, ofFiles := c.tightest(ino)
 	if ofBytes != 0 {

@@ -100,7 +100,11 @@ func (c Caller) Path(ino uint64) ([]byte, error) {
 	if _, err := c.dir(ino, 0); err != nil {
 		return nil, err
 	}
-	return c.local(c.pathOf(ino, "")), nil
+	path := c.local(c.pathOf(ino, ""))
+	if len(path) > maxPath {
+		return nil, errLongPath
+	}
+	return path, nil
 }
 
 // pathOf returns the path of a name in dir, or the one that it had when dir was

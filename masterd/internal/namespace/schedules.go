@@ -16,6 +16,9 @@ import (
 const (
 	maxSchedules = 1024
 	maxKept      = 1000
+	// scheduleText bounds the paths and failures in a listing. The rest of a message
+	// holds the inode numbers of all the snapshots that schedules can keep.
+	scheduleText = wire.MaxMessage / 4
 	// runStamp ends the names of a schedule's snapshots, which so sort by age.
 	runStamp = "-20060102T150405Z"
 )
@@ -72,6 +75,9 @@ func (t *tx) addSchedule(op *wire.AddSchedule) error {
 	added := &wire.Schedule{
 		Name: op.Name, Source: t.pathOf(op.Source, ""), Directory: t.pathOf(op.Directory, ""), Every: op.Every, Keep: op.Keep, Cred: t.Cred,
 	}
+	if t.level >= 2 && max(len(added.Source), len(added.Directory)) > maxPath { // A checkpoint has each schedule in one block.
+		return errLongPath
+	}
 	t.schedules = slices.Concat(t.schedules[:i], []*wire.Schedule{added}, t.schedules[i:])
 	return nil
 }
@@ -91,12 +97,27 @@ func (t *tx) removeSchedule(name string) error {
 	return nil
 }
 
-// Schedules returns every schedule, by name.
+// Schedules returns every schedule, by name. They go in one reply, so if their paths
+// are too long for that, each is shortened to an equal share.
 func (c Caller) Schedules() ([]*wire.Schedule, error) {
 	if err := c.Operator("list schedules"); err != nil {
 		return nil, err
 	}
-	return c.schedules, nil
+	length, share := 0, maxPath
+	for _, s := range c.schedules {
+		length += len(s.Source) + len(s.Directory) + len(s.Failure)
+	}
+	if length > scheduleText {
+		share = scheduleText / (3 * len(c.schedules))
+	}
+	var listed []*wire.Schedule
+	for _, s := range c.schedules {
+		listed = append(listed, &wire.Schedule{
+			Name: s.Name, Source: shorten(s.Source, share), Directory: shorten(s.Directory, share), Failure: shorten(s.Failure, share),
+			Every: s.Every, Keep: s.Keep, Last: s.Last, Made: s.Made,
+		})
+	}
+	return listed, nil
 }
 
 // due reports whether a schedule has yet to run in the interval that now lies in.

@@ -1,6 +1,7 @@
 package namespace
 
 import (
+	"cmp"
 	"slices"
 
 	"github.com/gfs/gfs/fs/wire"
@@ -35,11 +36,13 @@ type snapshotJob struct {
 	links             map[uint64]uint64 // The copies of files that have several names.
 	tasks             table[copyTask]   // By the copy's inode, so that new keys come in order.
 	made              [][2]uint64       // The inode numbers that each command used: first and end.
+	quotas            *quotaCopy
 }
 
 // copyTask is what is left to copy of a directory's entries or a file's extents.
 type copyTask struct {
 	from, to uint64
+	replaces uint64 // The directory whose place the copy takes in a restore, or zero.
 	after    string
 	offset   uint64
 	copies   uint8
@@ -120,6 +123,9 @@ func (t *tx) snapshot(op *wire.Snapshot, schedule string) error {
 		op: op, cred: t.Cred, session: t.Session, sequence: t.applied.Sequence, schedule: schedule, now: t.now,
 		view: t.Freeze(), links: map[uint64]uint64{},
 	}
+	if t.level >= 2 {
+		t.job.quotas = &quotaCopy{}
+	}
 	return t.continueSnapshot()
 }
 
@@ -127,7 +133,7 @@ func (t *tx) snapshot(op *wire.Snapshot, schedule string) error {
 func (t *tx) copySome() bool {
 	job, first, budget := t.job, t.nextIno, copyBudget
 	if job.top == 0 {
-		job.top = t.copyInode(job.op.Source, job.op.Parent, &budget)
+		job.top = t.copyInode(job.op.Source, job.op.Parent, job.replaced(job.op.Parent, string(job.op.Name)), &budget)
 	}
 	for ; job.tasks.count > 0 && budget > 0; budget-- {
 		if task := job.nextTask(); task.isDir {
@@ -153,7 +159,7 @@ func (t *tx) continueSnapshot() error {
 	t.Caller, t.now = t.CallerOf(job.session, job.cred), job.now
 	s, err := t.destination(job.op)
 	if err == nil {
-		err = t.affordCopy(s, t.weight(job.top))
+		err = cmp.Or(t.affordCopy(s, t.weight(job.top)), t.affordSuccessors(job))
 	}
 	if t.fenced() {
 		err = wire.Kind_EXPIRED
@@ -170,9 +176,7 @@ func (t *tx) continueSnapshot() error {
 		return err
 	}
 	if s.child != nil {
-		if q, ok := t.quotas.get(s.child.Ino); ok && posix.IsDir(top.Attr) {
-			t.quotas.set(top.Ino, q)
-		}
+		t.passTopQuota(job, s.child, top)
 		t.moveToTrash(s)
 	}
 	// An owner who restores a tree wants it as it was, and could chmod it anyway.
@@ -189,7 +193,7 @@ func (t *tx) continueSnapshot() error {
 }
 
 // copyInode returns the copy of an inode, which gets one more name in parent.
-func (t *tx) copyInode(from, parent uint64, budget *int) uint64 {
+func (t *tx) copyInode(from, parent, replaces uint64, budget *int) uint64 {
 	job := t.job
 	*budget--
 	if to, ok := job.links[from]; ok {
@@ -214,7 +218,9 @@ func (t *tx) copyInode(from, parent uint64, budget *int) uint64 {
 		in.nlink = 2 + x.subdirs
 		t.inodes.set(to, in)
 		t.totals.set(to, job.view.below(from))
-		job.tasks.set(to, copyTask{from: from, to: to, isDir: true})
+		task := copyTask{from: from, to: to, replaces: replaces, isDir: true}
+		t.copyQuota(task)
+		job.tasks.set(to, task)
 		return to
 	}
 	if in.nlink > 1 {
@@ -234,7 +240,7 @@ func (t *tx) copyEntries(task copyTask, budget *int) {
 			t.job.tasks.set(task.to, task)
 			return
 		}
-		t.entries.set(entry{task.to, e.name, t.copyInode(e.ino, task.to, budget)})
+		t.entries.set(entry{task.to, e.name, t.copyInode(e.ino, task.to, t.job.replaced(task.replaces, e.name), budget)})
 		task.after = e.name
 	}
 }
@@ -256,9 +262,9 @@ func (t *tx) copyExtents(task copyTask, budget *int) {
 // Snapshots returns a page of the snapshots whose places the caller may see, and
 // where the next page starts, or zero.
 func (c Caller) Snapshots(first uint64) (found []*wire.SnapshotInfo, next uint64) {
-	scanned := 0
+	page := &listing{view: &c.View}
 	for ino, snap := range c.snapshots.from(first) {
-		if scanned++; scanned > pageEntries {
+		if !page.admit(ino) {
 			return found, ino
 		}
 		n, _ := c.node(ino)
@@ -266,8 +272,8 @@ func (c Caller) Snapshots(first uint64) (found []*wire.SnapshotInfo, next uint64
 			continue
 		}
 		if name, ok := c.nameOf(n, snap.name); ok {
-			found = append(found, &wire.SnapshotInfo{
-				Path: c.local(c.pathOf(n.Parent, name)), Source: c.local([]byte(snap.source)), Time: snap.time, ReadOnly: n.ReadOnly,
+			found = appendListed(page, found, &wire.SnapshotInfo{
+				Path: c.listedPath(n.Parent, name), Source: c.local([]byte(snap.source)), Time: snap.time, ReadOnly: n.ReadOnly,
 			})
 		}
 	}

@@ -10,14 +10,33 @@ import (
 // totals is what lies below a directory, or a change in that. A file counts in
 // full under each of its names, so the sums follow from the tree alone, and a
 // snapshot has its source's.
-type totals struct{ length, stored, raw, files, dirs int64 }
+//
+// Eight sparse files of the largest size overflow an int64, and so can clones with
+// many names. The sums of bytes therefore have 128 bits.
+type totals struct {
+	length, stored, raw, files, dirs int64
+	carry                            struct{ length, stored, raw int64 } // See wide. It is not in checkpoints.
+}
+
+func (a totals) bytes() (length, stored, raw wide) {
+	return wide{a.length, a.carry.length}, wide{a.stored, a.carry.stored}, wide{a.raw, a.carry.raw}
+}
+
+func totalsOf(length, stored, raw wide, files, dirs int64) totals {
+	t := totals{length: length.low, stored: stored.low, raw: raw.low, files: files, dirs: dirs}
+	t.carry.length, t.carry.stored, t.carry.raw = length.carry, stored.carry, raw.carry
+	return t
+}
 
 func (a totals) plus(b totals) totals {
-	return totals{a.length + b.length, a.stored + b.stored, a.raw + b.raw, a.files + b.files, a.dirs + b.dirs}
+	length, stored, raw := a.bytes()
+	moreLength, moreStored, moreRaw := b.bytes()
+	return totalsOf(length.plus(moreLength), stored.plus(moreStored), raw.plus(moreRaw), a.files+b.files, a.dirs+b.dirs)
 }
 
 func (a totals) times(n int64) totals {
-	return totals{a.length * n, a.stored * n, a.raw * n, a.files * n, a.dirs * n}
+	length, stored, raw := a.bytes()
+	return totalsOf(length.times(n), stored.times(n), raw.times(n), a.files*n, a.dirs*n)
 }
 
 func (v *View) below(dir uint64) totals {
@@ -38,7 +57,8 @@ func (in *inode) fileWeight() totals {
 	if in.mode&syscall.S_IFMT != syscall.S_IFREG {
 		return totals{files: 1}
 	}
-	return totals{length: int64(in.size), stored: int64(in.stored), raw: int64(in.stored) * int64(in.copies), files: 1}
+	stored := wide{low: int64(in.stored)}
+	return totalsOf(wide{low: int64(in.size)}, stored, stored.times(int64(in.copies)), 1, 0)
 }
 
 // count adds to dir and all above it, as far as one that has been deleted.
@@ -78,12 +98,16 @@ func (c Caller) Usage(ino uint64) (*wire.Usage, error) {
 
 func (v *View) usage(dir uint64) *wire.Usage {
 	u := v.below(dir).wire()
-	if q, ok := v.quotas.get(dir); ok {
+	if q, ok := v.quotaOn(dir); ok {
 		u.Quota = &wire.Quota{Bytes: uint64(q.bytes), Files: uint64(q.files)}
 	}
 	return u
 }
 
+// wire stops each sum at the largest int64, which is what clients keep it in.
 func (a totals) wire() *wire.Usage {
-	return &wire.Usage{Length: uint64(a.length), Stored: uint64(a.stored), Raw: uint64(a.raw), Files: uint64(a.files), Directories: uint64(a.dirs)}
+	length, stored, raw := a.bytes()
+	return &wire.Usage{
+		Length: uint64(length.clamped()), Stored: uint64(stored.clamped()), Raw: uint64(raw.clamped()), Files: uint64(a.files), Directories: uint64(a.dirs),
+	}
 }

@@ -106,16 +106,16 @@ func (t *tx) undelete(id uint64) error {
 // Trash returns a page of the caller's trash, oldest first, and where the next
 // page starts, or zero. If parent is set, only entries from that directory count.
 func (c Caller) Trash(first, parent uint64) (entries []*wire.TrashEntry, next uint64) {
-	scanned := 0
+	page := &listing{view: &c.View}
 	visit := func(id uint64) bool {
-		if scanned++; scanned > pageEntries {
+		if e, _ := c.trash.get(id); !page.admit(e.parent) {
 			next = id
 			return false
 		}
 		if e, n, ok := c.ownTrash(id); ok {
 			dir, _ := c.inodes.get(e.parent)
-			entries = append(entries, &wire.TrashEntry{
-				Id: id, Path: c.local(c.pathOf(e.parent, e.name)), Time: e.time, Attr: n.Attr, Parent: e.parent, LastSweep: id >= dir.generation,
+			entries = appendListed(page, entries, &wire.TrashEntry{
+				Id: id, Path: c.listedPath(e.parent, e.name), Time: e.time, Attr: n.Attr, Parent: e.parent, LastSweep: id >= dir.generation,
 			})
 		}
 		return true

@@ -99,10 +99,15 @@ func (r *trial) step() {
 		if a := r.send(c, op(&wire.Lease{Reserve: true})); a.Err == nil {
 			c.nextIno = a.Outcome.Results[0].Value
 		}
-	case roll < 24:
+	case roll < 19:
+		r.send(c, by(pick(r, users), &wire.Quota{Ino: r.anyDir(), Bytes: r.upTo(3) << 40}))
+	case roll < 27:
 		s := &wire.Snapshot{Source: r.anyIno(pick(r, []uint32{0, syscall.S_IFDIR})), ReadOnly: r.chance(3), Restore: r.chance(3)}
 		if s.Parent, s.Name = r.anyName(); s.Restore {
 			s.Parent, s.Name = r.eitherName()
+		}
+		if s.Restore && r.chance(2) {
+			r.aimAtSimilarTree(s)
 		}
 		r.send(c, by(pick(r, users), s))
 	case r.open[c.chunk] != c.session && !r.chance(4):

@@ -66,10 +66,19 @@ func newTrial(t testing.TB, seed uint64, tally map[string]int) *trial {
 }
 
 func TestAgainstModel(t *testing.T) {
+	for level := uint32(wire.FirstLevel); level <= wire.NewestLevel; level++ {
+		t.Run(fmt.Sprint("level=", level), func(t *testing.T) { tryLevel(t, level) })
+	}
+}
+
+func tryLevel(t *testing.T, level uint32) {
 	tally := map[string]int{}
 	for seed := *firstSeed; seed < *firstSeed+*seeds; seed++ {
 		t.Run(fmt.Sprint("seed=", seed), func(t *testing.T) {
 			r := newTrial(t, seed, tally)
+			if r.plantQuotas(); level > wire.FirstLevel {
+				r.upgrade(level, int(seed%2)**steps/4)
+			}
 			r.walk(*steps)
 			r.deleteEverything()
 		})
@@ -78,13 +87,28 @@ func TestAgainstModel(t *testing.T) {
 	if t.Failed() || *seeds < 8 {
 		return
 	}
-	for _, event := range strings.Fields(`Create Link Remove Rename SetAttr SetXattr Write Punch Clone Lease SetLock Snapshot
+	events := `Create Link Remove Rename SetAttr SetXattr Write Punch Clone Lease SetLock Snapshot SetQuota
 		Undelete Discard Purge Collect Relocate SetChunkCopies EndSession replayed published-later abandoned purged-in-parts
-		over-quota within-quota out-of-scope in-scope`) {
+		over-quota within-quota out-of-scope in-scope`
+	if level > wire.FirstLevel {
+		events += " raised-while-copying quota-kept quota-brought-back"
+	}
+	for _, event := range strings.Fields(events) {
 		if tally[event] == 0 {
 			t.Errorf("no seed reached %s", event)
 		}
 	}
+}
+
+// upgrade raises the level after so many steps, or before if a snapshot is being copied.
+func (r *trial) upgrade(level uint32, steps int) {
+	for i := 0; i < steps && (i < steps/2 || r.copying == nil); i++ {
+		r.step()
+	}
+	if r.copying != nil {
+		r.tally["raised-while-copying"]++
+	}
+	r.send(nil, op(&wire.RaiseLevel{Level: level}))
 }
 
 func (r *trial) walk(steps int) {
@@ -203,6 +227,9 @@ func (r *trial) finishSnapshot(result *wire.Result, a *Applied) *call {
 	c, top := r.publish(), r.copying.top
 	if c.result = result; wire.KindOf(a.Err) == wire.Kind_LEASED {
 		return c // It is tried again.
+	}
+	if c.ok() {
+		r.tallyQuotas(top)
 	}
 	r.copying = nil
 	r.adopt(top, r.topIno)

@@ -10,7 +10,7 @@ import (
 	"github.com/gfs/gfs/fs/wire"
 )
 
-// The model knows of neither quotas nor scopes. Instead a command is also run on
+// The model knows of neither scopes nor quotas that bind. Instead a command is also run on
 // twins of the state that have one, and judged by what it does without.
 
 // twins returns the judges, to be called once the command has run.
@@ -48,14 +48,14 @@ func kindOf(a *Applied) wire.Kind {
 
 // underQuota checks that a command is refused exactly if it would go over.
 func (r *trial) underQuota(cmd *wire.Command, dir uint64) func(*Applied) {
-	twin, before := r.twin(), r.state.below(dir).charge()
+	twin, before := r.twin(), r.state.charge(r.state.below(dir))
 	slack := int64(len(r.history) % 7)
 	limit := quota{max(before.bytes+slack*3-3, 1), max(before.files+slack/3-1, 1)}
 	twin.quotas.set(dir, limit)
 	twin.sessions[cmd.Session].overdraft = margin
 	got := kindOf(twin.Apply(proto.CloneOf(cmd)))
 	return func(a *Applied) {
-		after := r.state.below(dir).charge()
+		after := r.state.charge(r.state.below(dir))
 		switch over := after.bytes > max(limit.bytes, before.bytes) || after.files > max(limit.files, before.files); {
 		case over:
 			r.require(got == wire.Kind_QUOTA, "%v takes directory %d from %v to %v, past %v, and gives %s", cmd, dir, before, after, limit, got.String())
