@@ -2,6 +2,7 @@ package fs
 
 import (
 	"context"
+	"math"
 	"slices"
 	"strings"
 
@@ -15,7 +16,7 @@ type Quota struct {
 }
 
 // Usage adds up what lies below a directory. A file counts in full under each of
-// its names, and so does data that files share.
+// its names, and so does data that files share. A sum stops at math.MaxInt64.
 type Usage struct {
 	Length      int64 // The sizes of regular files.
 	Stored      int64 // Length without holes.
@@ -26,8 +27,9 @@ type Usage struct {
 }
 
 func usageOf(u *wire.Usage) Usage {
+	sum := func(bytes uint64) int64 { return int64(min(bytes, math.MaxInt64)) } // Older masters send more.
 	return Usage{
-		int64(u.GetLength()), int64(u.GetStored()), int64(u.GetRaw()), int64(u.GetFiles()), int64(u.GetDirectories()),
+		sum(u.GetLength()), sum(u.GetStored()), sum(u.GetRaw()), int64(u.GetFiles()), int64(u.GetDirectories()),
 		Quota{int64(u.GetQuota().GetBytes()), int64(u.GetQuota().GetFiles())},
 	}
 }

@@ -16,7 +16,8 @@ func (c *Client) Snapshot(ctx context.Context, src, dst string, readOnly bool) e
 }
 
 // RestoreSnapshot makes dst a writable copy of snapshot, in one step. What was at
-// dst goes to the trash, and the snapshot stays.
+// dst goes to the trash, and the snapshot stays. Each directory keeps the quota of
+// the one that it replaces, and the call fails with ErrQuota if it does not fit.
 func (c *Client) RestoreSnapshot(ctx context.Context, snapshot, dst string) error {
 	return linkError("restore", snapshot, dst, c.snapshot(ctx, snapshot, dst, &wire.Snapshot{Restore: true}))
 }

@@ -3,9 +3,7 @@ package fs
 import (
 	"context"
 	"errors"
-	"maps"
 	"path"
-	"slices"
 	"strings"
 
 	"golang.org/x/sync/errgroup"
@@ -41,11 +39,12 @@ func (c *Client) Undelete(ctx context.Context, name string) error {
 // resolve spells a path as the trash does: from the root, and without ".." or
 // symbolic links on the way. Names that no longer exist stay as they are.
 func (c *Client) resolve(ctx context.Context, name string) (string, error) {
-	resolved := "/"
+	var resolved []string
+	trail := []uint64{c.root} // The inodes on the way there, with zero for a name that is gone.
 	for names, links := components(name), 0; len(names) > 0; {
 		step := names[0]
 		names = names[1:]
-		switch attr, err := c.find(ctx, resolved+"/"+step, false); {
+		switch attr, err := c.findIn(ctx, trail[len(resolved)], step); {
 		case err != nil && (step == ".." || !errors.Is(err, wire.Kind_NOT_EXIST)):
 			return "", err
 		case err == nil && posix.IsSymlink(attr) && (len(names) > 0 || wantsDir(name)):
@@ -53,29 +52,40 @@ func (c *Client) resolve(ctx context.Context, name string) (string, error) {
 				return "", wire.Kind_LOOP
 			}
 			if names = append(components(string(attr.Target)), names...); attr.Target[0] == '/' {
-				resolved = "/"
+				resolved = nil
 			}
-		default:
-			resolved = path.Join(resolved, step)
+		case step == "..":
+			resolved = resolved[:max(len(resolved)-1, 0)]
+		case step != ".":
+			trail = append(trail[:len(resolved)+1], attr.GetIno())
+			resolved = append(resolved, step)
 		}
 	}
-	return resolved, nil
+	return "/" + strings.Join(resolved, "/"), nil
+}
+
+// findIn takes one step of a path, from a directory that may be zero for none.
+func (c *Client) findIn(ctx context.Context, dir uint64, name string) (*wire.Attr, error) {
+	if dir == 0 {
+		return nil, wire.Kind_NOT_EXIST
+	}
+	below := *c
+	below.root = dir
+	return below.find(ctx, name, false)
 }
 
 func (c *Client) undeletePath(ctx context.Context, name string) error {
-	newest := map[string]*wire.TrashEntry{} // For the path, and for each directory above it.
-	swept := map[uint64]string{}            // The directories from there down that have lost names.
-	for p := name; p != "/"; p = path.Dir(p) {
-		newest[p] = nil
-	}
+	newest := map[int]*wire.TrashEntry{} // For the path and each directory above it, by the path's length.
+	swept := map[uint64]string{}         // The directories from there down that have lost names.
+	inside := strings.TrimSuffix(name, "/") + "/"
 	for e, err := range c.trash(ctx, 0) {
 		if err != nil {
 			return err
 		}
-		if _, wanted := newest[string(e.Path)]; wanted {
-			newest[string(e.Path)] = e
-		} else if e.LastSweep && strings.HasPrefix(string(e.Path), strings.TrimSuffix(name, "/")+"/") {
-			swept[e.Parent] = path.Dir(string(e.Path))
+		if deleted := string(e.Path); strings.HasPrefix(inside, deleted+"/") {
+			newest[len(deleted)] = e
+		} else if e.LastSweep && strings.HasPrefix(deleted, inside) {
+			swept[e.Parent] = path.Dir(deleted)
 		}
 	}
 	attr, err := c.find(ctx, name, false)
@@ -87,21 +97,24 @@ func (c *Client) undeletePath(ctx context.Context, name string) error {
 	switch {
 	case err != nil && !errors.Is(err, wire.Kind_NOT_EXIST):
 		return err
-	case newest[name] == nil:
+	case newest[len(name)] == nil:
 		return errNotInTrash
 	case err == nil:
 		return errNameInUse
 	}
-	for _, step := range slices.Sorted(maps.Keys(newest)) {
-		_, err := c.find(ctx, step, false)
-		if e := newest[step]; e != nil && errors.Is(err, wire.Kind_NOT_EXIST) {
-			if err = c.undelete(ctx, e); err == nil && step == name {
+	dir, length := c.root, 0
+	for _, step := range components(name) {
+		length += len("/") + len(step)
+		attr, err := c.findIn(ctx, dir, step)
+		if e := newest[length]; e != nil && errors.Is(err, wire.Kind_NOT_EXIST) {
+			if attr, err = e.Attr, c.undelete(ctx, e); err == nil && length == len(name) {
 				err = c.refillIfEmptied(ctx, e.Attr)
 			}
 		}
 		if err != nil {
 			return err
 		}
+		dir = attr.Ino
 	}
 	return nil
 }

@@ -72,3 +72,30 @@ func TestAScheduleMakesAndPrunesSnapshots(t *testing.T) {
 	failsWith(t, "a change to it", os.Remove(m.Join("saved", names[1], "file")), syscall.EROFS)
 	c.Ctl("trash", "restore", m.Join("saved", seen[0]))
 }
+
+func TestDuOfHugeSparseFiles(t *testing.T) {
+	s := cluster.Shared(t)
+	shellIn(t, s.Cluster, s.A, "truncate -s 1E $(seq 17)")
+	const heading = "LENGTH STORED WITH COPIES FILES DIRECTORIES PATH"
+	printsExactly(t, s.Ctl("du", "gfs:"+s.Home), heading, "8.0 EiB+ 0 B 0 B 17 0 gfs:"+s.Home)
+	shellIn(t, s.Cluster, s.A, "rm $(seq 14)")
+	printsExactly(t, s.Ctl("du", "gfs:"+s.Home), heading, "3.0 EiB 0 B 0 B 3 0 gfs:"+s.Home)
+	shellIn(t, s.Cluster, s.A, "rm 15 16 17") // Other tests share the cluster's totals.
+}
+
+func TestARestoredTreeKeepsItsQuotas(t *testing.T) {
+	s := cluster.Shared(t)
+	shellIn(t, s.Cluster, s.A, `mkdir -p home/lowered home/deleted
+		gfsctl quota set home/lowered --bytes 1GiB
+		gfsctl quota set home/deleted --bytes 1KiB
+		gfsctl snapshot create home saved --read-only
+		gfsctl quota set home/lowered --bytes 1KiB
+		rmdir home/deleted
+		gfsctl snapshot restore saved home`)
+	for _, dir := range []string{"/home/lowered", "/home/deleted"} {
+		failsWith(t, "2 KiB in "+dir, os.WriteFile(s.B+dir+"/f", make([]byte, 2048), 0o644), syscall.EDQUOT)
+	}
+	if list := s.Ctl("quota", "list"); strings.Count(list, s.Home+"/") != 2 {
+		t.Errorf("the list is\n%s", list)
+	}
+}

@@ -4,6 +4,7 @@ import (
 	"errors"
 	"fmt"
 	"io"
+	"math"
 
 	"github.com/dustin/go-humanize"
 	"github.com/spf13/cobra"
@@ -23,7 +24,7 @@ the totals, so a tree of any size takes one call.
 
 LENGTH adds up the sizes of files. STORED leaves out their holes, and is what quotas
 limit. WITH COPIES is that times each file's number of copies. Hard links, and data
-that snapshots and copies share, count each time.`,
+that snapshots and copies share, count each time. A sum stops at "8.0 EiB+".`,
 		Example: `  gfsctl du
   gfsctl du /gfs/home/*`,
 		RunE: onPaths(measure, reads),
@@ -31,6 +32,14 @@ that snapshots and copies share, count each time.`,
 }
 
 func sizeText(bytes int64) string { return humanize.IBytes(uint64(bytes)) }
+
+// sumText marks a sum that has stopped at its largest value.
+func sumText(bytes int64) string {
+	if bytes == math.MaxInt64 {
+		return sizeText(bytes) + "+"
+	}
+	return sizeText(bytes)
+}
 
 func measure(cmd *cobra.Command, client *fs.Client, targets []target) error {
 	type usage struct {
@@ -58,7 +67,7 @@ func measure(cmd *cobra.Command, client *fs.Client, targets []target) error {
 			fmt.Fprintln(w, "LENGTH\tSTORED\tWITH COPIES\tFILES\tDIRECTORIES\tPATH")
 		}
 		for _, u := range all {
-			fmt.Fprintf(w, "%s\t%s\t%s\t%d\t%d\t%s\n", sizeText(u.Length), sizeText(u.Stored), sizeText(u.WithCopies), u.Files, u.Directories, u.Path)
+			fmt.Fprintf(w, "%s\t%s\t%s\t%d\t%d\t%s\n", sumText(u.Length), sumText(u.Stored), sumText(u.WithCopies), u.Files, u.Directories, u.Path)
 		}
 	}))...)
 }

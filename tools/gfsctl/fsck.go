@@ -82,14 +82,14 @@ func fsck(cmd *cobra.Command, client *fs.Client, top target, deep bool) error {
 		crew: newCrew(cmd, 8), client: client, deep: deep, health: map[uint64]func() (fs.ChunkHealth, error){},
 		report: fsckReport{Damaged: []finding{}, UnderReplicated: []finding{}},
 	}
-	c.walk(client, top, info, func(t target, info fs.Info) error {
-		if !info.Mode().IsRegular() {
+	c.visitTree(topOf(client, top, info), func(f *treeFile) error {
+		if !f.Mode().IsRegular() {
 			return nil
 		}
 		c.mu.Lock()
 		c.report.Files++
 		c.mu.Unlock()
-		return c.checkFile(t, span{0, math.MaxInt64}, relocations)
+		return c.checkFile(f, span{0, math.MaxInt64}, relocations)
 	})
 	if c.wait() != nil {
 		return c.finish()
@@ -105,8 +105,8 @@ func fsck(cmd *cobra.Command, client *fs.Client, top target, deep bool) error {
 	return err
 }
 
-func (c *checker) checkFile(t target, within span, tries int) error {
-	pieces, err := piecesOf(c.ctx, c.client, t.path)
+func (c *checker) checkFile(f *treeFile, within span, tries int) error {
+	pieces, err := piecesOf(c.ctx, f.client, f.path)
 	if errors.Is(err, os.ErrNotExist) {
 		return nil
 	}
@@ -117,15 +117,15 @@ func (c *checker) checkFile(t target, within span, tries int) error {
 		c.do(func() error {
 			health, err := c.checkChunk(p.handle)
 			if errors.Is(err, os.ErrNotExist) && tries > 0 { // It has been compacted, or overwritten.
-				return c.checkFile(t, span{p.Offset, p.Offset + p.Length}, tries-1)
+				return c.checkFile(f, span{p.Offset, p.Offset + p.Length}, tries-1)
 			} else if err != nil {
-				return fmt.Errorf("check %s: %w", t.arg, err)
+				return fmt.Errorf("check %s: %w", f.target().arg, err)
 			}
-			c.judge(t, p, health)
+			c.judge(f, p, health)
 			return nil
 		})
 	}
-	return err
+	return f.explain(err)
 }
 
 // checkChunk asks about each chunk once, however many files share it.
@@ -140,7 +140,7 @@ func (c *checker) checkChunk(handle uint64) (fs.ChunkHealth, error) {
 	return check()
 }
 
-func (c *checker) judge(t target, p piece, h fs.ChunkHealth) {
+func (c *checker) judge(f *treeFile, p piece, h fs.ChunkHealth) {
 	list, problem := &c.report.Damaged, ""
 	switch {
 	case len(h.Good) == 0:
@@ -154,7 +154,7 @@ func (c *checker) judge(t target, p piece, h fs.ChunkHealth) {
 	}
 	c.mu.Lock()
 	defer c.mu.Unlock()
-	*list = append(*list, finding{t.name(), p.Offset, p.Length, p.Chunk, problem, h.Wanted, append([]string{}, h.Good...), append([]string{}, h.Bad...)})
+	*list = append(*list, finding{f.target().name(), p.Offset, p.Length, p.Chunk, problem, h.Wanted, append([]string{}, h.Good...), append([]string{}, h.Bad...)})
 }
 
 func (r fsckReport) print(w io.Writer) {

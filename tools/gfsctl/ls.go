@@ -55,15 +55,15 @@ func list(cmd *cobra.Command, client *fs.Client, t target) ([]entry, error) {
 		return []entry{describe(t.arg, info)}, nil
 	}
 	entries := []entry{}
-	for info, err := range client.List(ctx, t.path, "") {
+	for f, err := range topOf(client, t, info).children(ctx) {
 		if err != nil {
 			return nil, err
 		}
-		e := describe(info.Name(), info)
-		if info.Type() == os.ModeSymlink {
-			link, err := client.Readlink(ctx, t.below(info.Name()).path)
+		e := describe(f.Name(), f.Info)
+		if f.Type() == os.ModeSymlink {
+			link, err := f.client.Readlink(ctx, f.path)
 			if err != nil && !errors.Is(err, os.ErrNotExist) {
-				return nil, err
+				return nil, f.explain(err)
 			}
 			e.Target = cli.Name(link)
 		}

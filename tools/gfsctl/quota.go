@@ -106,7 +106,7 @@ func listQuotas(cmd *cobra.Command, client *fs.Client, _ []target) error {
 		fmt.Fprintln(w, "BYTES\tOF\tFILES\tOF\tPATH")
 		for _, q := range all {
 			fmt.Fprintf(w, "%s\t%s\t%d\t%s\t%s\n",
-				sizeText(q.Bytes), limit(q.MaxBytes, sizeText(q.MaxBytes)), q.Files, limit(q.MaxFiles, strconv.FormatInt(q.MaxFiles, 10)), q.Path)
+				sumText(q.Bytes), limit(q.MaxBytes, sizeText(q.MaxBytes)), q.Files, limit(q.MaxFiles, strconv.FormatInt(q.MaxFiles, 10)), q.Path)
 		}
 	})
 }

@@ -48,15 +48,15 @@ func setCopies(cmd *cobra.Command, client *fs.Client, top target, copies int) er
 	}
 	var changed atomic.Int64
 	c := newCrew(cmd, 64) // They share commits.
-	c.walk(client, top, info, func(t target, info fs.Info) error {
-		if info.Copies() == copies || info.ReadOnly() || !info.IsDir() && !info.Mode().IsRegular() {
+	c.visitTree(topOf(client, top, info), func(f *treeFile) error {
+		if f.Copies() == copies || f.ReadOnly() || !f.IsDir() && !f.Mode().IsRegular() {
 			return nil
 		}
-		err := client.SetCopies(c.ctx, t.path, copies)
+		err := f.client.SetCopies(c.ctx, f.path, copies)
 		if err == nil {
 			changed.Add(1)
 		}
-		return err
+		return f.explain(err)
 	})
 	return cmp.Or(c.finish(), report(cmd, map[string]int64{"changed": changed.Load()}, func(w io.Writer) {
 		fmt.Fprintln(w, "files and directories changed:", changed.Load())

@@ -39,7 +39,7 @@ func snapshotCommand() *cobra.Command {
 		Use:   "restore SNAPSHOT DST",
 		Short: "Put DST back as it is in a snapshot",
 		Long: `Make DST a writable copy of a snapshot, in one step. What was at DST goes to the
-trash, and the snapshot stays.`,
+trash, and the snapshot stays. The directories in DST keep the quotas that they have.`,
 		Example: "  gfsctl snapshot restore /gfs/db-monday /gfs/db",
 		Args:    cobra.ExactArgs(2),
 		RunE:    onPaths(restoreSnapshot, reads, changesName),
