@@ -69,6 +69,26 @@ def use_shell() -> None:
     shell("-test", "-e", "/d", status=1)
 
 
+def create_with_permission() -> None:
+    """Both calls change the file by its path while they are still writing it."""
+    path = hadoop.fs.Path(url + "/private")
+    fs = path.getFileSystem(conf)
+    for mode in [0o600, 0o640] * 10:  # A change may overtake the upload.
+        out = fs.create(fs, path, hadoop.fs.permission.FsPermission(f"{mode:o}"))  # The static one.
+        out.writeBytes("secret")
+        out.close()
+        assert ((mount / "private").stat().st_mode & 0o777, (mount / "private").read_text()) == (mode, "secret")
+
+    job = hadoop.mapred.JobConf(conf)
+    job.setInt("mapreduce.client.submit.file.replication", 3)
+    hadoop.mapred.FileInputFormat.setInputPaths(job, url + "/text")
+    splits = context._gateway.new_array(hadoop.mapred.InputSplit, 2)
+    splits[0], splits[1] = job.getInputFormat().getSplits(job, 2)
+    assert len(splits[1].getLocations()) == 3
+    hadoop.mapreduce.split.JobSplitWriter.createSplitFiles(hadoop.fs.Path(url + "/staging"), job, fs, splits)
+    assert (mount / "staging/job.split").stat().st_size > 0
+
+
 def run_classic_job() -> None:
     def named(name: str) -> Any:
         return jvm.java.lang.Class.forName("org.apache.hadoop." + name)
@@ -91,5 +111,6 @@ def run_spark_job() -> None:
 
 
 use_shell()
+create_with_permission()
 run_classic_job()
 run_spark_job()

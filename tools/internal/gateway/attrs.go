@@ -7,6 +7,8 @@ import (
 	"os"
 	"regexp"
 	"time"
+
+	"github.com/gfs/gfs/fs"
 )
 
 func (r *request) setPermission() error {
@@ -14,7 +16,7 @@ func (r *request) setPermission() error {
 	if r.invalid != nil {
 		return r.invalid
 	}
-	return r.client.Chmod(r.ctx, r.path, mode)
+	return r.change(func(file changeable) error { return file.Chmod(mode) })
 }
 
 func (r *request) setOwner() error {
@@ -25,7 +27,7 @@ func (r *request) setOwner() error {
 	if r.invalid != nil {
 		return r.invalid
 	}
-	return r.client.Chown(r.ctx, r.path, uid, gid)
+	return r.change(func(file changeable) error { return file.Chown(uid, gid) })
 }
 
 func (r *request) setTimes() error {
@@ -39,7 +41,7 @@ func (r *request) setTimes() error {
 	if r.invalid != nil {
 		return r.invalid
 	}
-	return r.client.Chtimes(r.ctx, r.path, atime, mtime)
+	return r.change(func(file changeable) error { return file.Chtimes(atime, mtime) })
 }
 
 // setReplication answers false for a directory, as HDFS does.
@@ -49,13 +51,15 @@ func (r *request) setReplication() error {
 	if r.invalid != nil {
 		return r.invalid
 	}
-	info, err := r.client.Stat(r.ctx, r.path)
-	if err == nil && info.IsDir() {
-		return r.send("boolean", false)
-	} else if err == nil {
-		err = r.client.SetCopies(r.ctx, r.path, copies)
-	}
-	return r.sendOutcome(err, iofs.ErrNotExist)
+	err := r.change(func(file changeable) error {
+		if info, err := file.Stat(); err != nil {
+			return err
+		} else if info.IsDir() {
+			return fs.ErrIsDir
+		}
+		return file.SetCopies(copies)
+	})
+	return r.sendOutcome(err, iofs.ErrNotExist, fs.ErrIsDir)
 }
 
 var actions = regexp.MustCompile(`^[r-][w-][x-]$`)

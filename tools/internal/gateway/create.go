@@ -28,27 +28,39 @@ func (r *request) create() error {
 	if r.invalid != nil {
 		return r.invalid
 	}
-	dir := path.Dir(r.path)
+	dir, key, creations := path.Dir(r.path), r.creationKey(), &r.gateway.creations
+	var upload *creation
+	if r.flag("data", false) {
+		upload = creations.begin(key)
+		defer creations.end(key, upload)
+	}
 	if err := r.mayCreate(overwrite, makeParents); err != nil {
 		return err
 	}
-	if second, err := r.redirected(); !second {
+	if second, err := r.redirected(); err != nil {
 		return err
+	} else if !second {
+		creations.announce(key) // The reply is sent only when the handler returns.
+		return nil
 	}
 	if makeParents {
 		if err := r.client.MkdirAll(r.ctx, dir, 0o755); err != nil {
 			return err
 		}
 	}
+	replaces, err := r.inodeAtPath()
+	if err != nil {
+		return err
+	}
 	file, err := r.client.CreateUnnamed(r.ctx, dir, mode)
 	if err != nil {
 		return err
 	}
-	defer file.Close() // Link has synced all that matters.
 	if copies != 0 {
-		if err := file.SetCopies(copies); err != nil {
-			return err
-		}
+		err = file.SetCopies(copies)
+	}
+	if upload.open(file, replaces); err != nil {
+		return err
 	}
 	if _, err := io.CopyBuffer(file, r.upload(r.gateway.idle), make([]byte, bufferSize)); err != nil {
 		return fmt.Errorf("the upload failed, and %s is unchanged: %w", r.path, err)

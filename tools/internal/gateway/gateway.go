@@ -1,9 +1,9 @@
 // Package gateway serves a cluster's files over WebHDFS, Hadoop's HTTP protocol.
 //
-// It keeps nothing between requests, so any number of gateways may serve one
-// cluster. Where HDFS redirects a client to a datanode, a gateway redirects it
-// to itself. File data and listings are streamed, and a reply that fails half
-// way is cut off, so that no client takes it for a whole one.
+// It remembers only its own uploads in progress, so any number of gateways may
+// serve one cluster. Where HDFS redirects a client to a datanode, a gateway
+// redirects it to itself. File data and listings are streamed, and a reply that
+// fails half way is cut off, so that no client takes it for a whole one.
 package gateway
 
 import (
@@ -48,6 +48,7 @@ var operations = map[string]operation{
 	"OPEN":                  {http.MethodGet, (*request).open},
 	"GETFILECHECKSUM":       {http.MethodGet, (*request).checksum},
 	"GETFILEBLOCKLOCATIONS": {http.MethodGet, (*request).blockLocations},
+	"GET_BLOCK_LOCATIONS":   {http.MethodGet, (*request).locatedBlocks},
 	"GETFILESTATUS":         {http.MethodGet, (*request).fileStatus},
 	"GETFILELINKSTATUS":     {http.MethodGet, (*request).linkStatus},
 	"LISTSTATUS":            {http.MethodGet, (*request).list},
@@ -93,6 +94,7 @@ type gateway struct {
 	hosts    []string // The names, besides addresses, that requests without tokens may be sent to.
 	answered *prometheus.CounterVec
 
+	creations         creations
 	requests, appends *slots
 	idle, appendIdle  time.Duration
 }

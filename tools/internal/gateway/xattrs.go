@@ -57,25 +57,27 @@ func (r *request) setXattr() error {
 	if r.invalid != nil {
 		return r.invalid
 	}
-	if len(flags) == 1 {
-		values, err := r.client.Xattrs(r.ctx, r.path)
-		if err != nil {
-			return err
+	return r.change(func(file changeable) error {
+		if len(flags) == 1 {
+			values, err := file.Xattrs()
+			if err != nil {
+				return err
+			}
+			if _, exists := values[name]; exists && flags[0] == "CREATE" {
+				return ioException.errorf("%s already has the attribute %q: use flag=REPLACE", r.path, name)
+			} else if !exists && flags[0] == "REPLACE" {
+				return ioException.errorf("%s has no attribute %q: use flag=CREATE", r.path, name)
+			}
 		}
-		if _, exists := values[name]; exists && flags[0] == "CREATE" {
-			return ioException.errorf("%s already has the attribute %q: use flag=REPLACE", r.path, name)
-		} else if !exists && flags[0] == "REPLACE" {
-			return ioException.errorf("%s has no attribute %q: use flag=CREATE", r.path, name)
-		}
-	}
-	return r.client.SetXattr(r.ctx, r.path, name, value)
+		return file.SetXattr(name, value)
+	})
 }
 
 func (r *request) removeXattr() error {
 	if r.require("xattr.name"); r.invalid != nil {
 		return r.invalid
 	}
-	return r.client.RemoveXattr(r.ctx, r.path, r.text("xattr.name"))
+	return r.change(func(file changeable) error { return file.RemoveXattr(r.text("xattr.name")) })
 }
 
 // encodeValue falls back on base64 for bytes that JSON would alter. The prefix
