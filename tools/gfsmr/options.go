@@ -41,6 +41,7 @@ func (o *options) define(flags *pflag.FlagSet) {
 	flags.StringVar(&o.spec.Reducer, "reducer", "", "`CMD` that reads a sorted partition (default: copy it)")
 	flags.IntVar(&o.spec.Reducers, "reducers", 1, "the number of partitions; 0 keeps the mappers' output unsorted")
 	flags.StringVar(&o.partition, "partition", "hash", "hash, or range to have the parts in order")
+	flags.BoolVar(&o.spec.TabAfterKey, "tab-after-key", false, "add a tab to each line of output that has none, as Hadoop Streaming does")
 	flags.StringArrayVar(&o.spec.Env, "env", nil, "set `NAME=VALUE` for the commands (repeatable)")
 	flags.StringVar((*string)(&o.spec.Format), "format", string(input.Auto), "of the input: auto, text, records or records-base64")
 	flags.Var(&o.splitSize, "split-size", "the most input for one map task")

@@ -12,9 +12,28 @@ import (
 	"log/slog"
 	"os"
 	"path/filepath"
+	"regexp"
 	"slices"
 	"strings"
 )
+
+// What a Hadoop job leaves beside its output.
+const (
+	unfinishedName = "_temporary" // holds the output of attempts that have not committed
+	successName    = "_SUCCESS"
+)
+
+// hidden reports whether Hadoop would pass over a name.
+func hidden(name string) bool { return strings.HasPrefix(name, ".") || strings.HasPrefix(name, "_") }
+
+func warnOfSkipping(path string) {
+	switch name := filepath.Base(path); {
+	case name == unfinishedName:
+		slog.Warn("skipped as a job's unfinished output; to read it, add /. to its path", "path", path)
+	case name[0] == '_' && name != successName:
+		slog.Warn("skipped for its leading underscore; name it in --input to read it", "path", path)
+	}
+}
 
 // A File is one input file as it was when listed.
 type File struct {
@@ -39,25 +58,41 @@ func Expand(patterns []string) ([]string, error) {
 			if err != nil {
 				return nil, err
 			}
-			if !seen[path] {
+			// A shell expands "out/*" before gfsmr sees it, so these come as if they were named.
+			if name := filepath.Base(match); name == unfinishedName || name == successName && len(patterns) > 1 {
+				warnOfSkipping(path)
+			} else if !seen[path] {
 				seen[path] = true
 				paths = append(paths, path)
 			}
 		}
 	}
+	if len(paths) == 0 {
+		return nil, errors.New("the input is only what an unfinished job has left: run that job again")
+	}
 	return paths, nil
 }
+
+// globToken matches an escaped character, or a class of characters.
+var globToken = regexp.MustCompile(`\\.|\[(\\.|[^\]])*\]`)
 
 func glob(pattern string) ([]string, error) {
 	if _, err := os.Lstat(pattern); !errors.Is(err, fs.ErrNotExist) {
 		return []string{pattern}, err
 	}
-	matches, err := filepath.Glob(pattern)
-	// As in a shell, only a dot matches a leading dot.
+	matches, err := filepath.Glob(globToken.ReplaceAllStringFunc(pattern, func(token string) string {
+		if class, negated := strings.CutPrefix(token, "[!"); negated { // Go knows only "[^".
+			return "[^" + class
+		}
+		return token
+	}))
+	// Only a dot matches a leading dot, and only an underscore a leading underscore.
 	parts := strings.Split(filepath.Clean(pattern), "/")
 	matches = slices.DeleteFunc(matches, func(match string) bool {
-		for i, name := range strings.Split(filepath.Clean(match), "/") {
-			if i < len(parts) && strings.HasPrefix(name, ".") && !strings.HasPrefix(parts[i], ".") {
+		names := strings.Split(filepath.Clean(match), "/")
+		for i, name := range names {
+			if i < len(parts) && hidden(name) && !strings.HasPrefix(parts[i], name[:1]) {
+				warnOfSkipping(strings.Join(names[:i+1], "/"))
 				return true
 			}
 		}
@@ -94,10 +129,8 @@ func list(name, path string, parents []fs.FileInfo) ([]File, error) {
 	var files []File
 	for _, entry := range entries {
 		child := entry.Name()
-		if child[0] == '.' || child[0] == '_' {
-			if child[0] == '_' && child != "_SUCCESS" {
-				slog.Warn("skipped for its leading underscore; name it in --input to read it", "path", filepath.Join(name, child))
-			}
+		if hidden(child) {
+			warnOfSkipping(filepath.Join(name, child))
 			continue
 		}
 		below, err := list(filepath.Join(name, child), filepath.Join(path, child), append(parents, info))

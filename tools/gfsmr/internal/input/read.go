@@ -3,8 +3,6 @@ package input
 import (
 	"bufio"
 	"bytes"
-	"compress/bzip2"
-	"compress/gzip"
 	"encoding/base64"
 	"errors"
 	"fmt"
@@ -15,6 +13,7 @@ import (
 	"golang.org/x/text/transform"
 
 	"github.com/gfs/gfs/fs/record"
+	"github.com/gfs/gfs/tools/gfsmr/internal/lines"
 )
 
 const blockSize = 256 << 10
@@ -31,10 +30,8 @@ func (s Split) Copy(w io.Writer) error {
 	switch s.Format {
 	case Records, RecordsBase64:
 		return s.copyRecords(w, file)
-	case gzipText:
-		text, err = gzip.NewReader(bufio.NewReaderSize(file, blockSize))
-	case bzip2Text:
-		text = bzip2.NewReader(bufio.NewReaderSize(file, blockSize))
+	case gzipText, deflateText, bzip2Text:
+		text = s.Format.decompress(bufio.NewReaderSize(file, blockSize))
 	case utf16Text:
 		text = file
 	default:
@@ -44,7 +41,7 @@ func (s Split) Copy(w io.Writer) error {
 		if !s.Format.splittable() {
 			text = transform.NewReader(text, unicode.BOMOverride(transform.Nop))
 		}
-		err = copyLines(w, text)
+		_, err = lines.NewReader(text).WriteTo(w)
 	}
 	if err != nil {
 		return fmt.Errorf("reading it as %s: %w", s.Format, err)
@@ -74,18 +71,18 @@ func (s Split) wholeLines(file *io.SectionReader) (io.Reader, error) {
 	if err != nil {
 		return nil, err
 	}
-	lines := bufio.NewReader(io.NewSectionReader(file, start, end-start))
+	text := bufio.NewReader(io.NewSectionReader(file, start, end-start))
 	if start == 0 {
 		const mark = "\ufeff"
-		head, err := lines.Peek(len(mark))
+		head, err := text.Peek(len(mark))
 		if err != nil && err != io.EOF {
 			return nil, err
 		}
 		if string(head) == mark {
-			_, _ = lines.Discard(len(mark)) // cannot fail after Peek
+			_, _ = text.Discard(len(mark)) // cannot fail after Peek
 		}
 	}
-	return lines, nil
+	return text, nil
 }
 
 // nextLine returns the first offset in [from, limit) where a line starts, or
@@ -105,41 +102,6 @@ func nextLine(file io.ReaderAt, from, limit int64) (int64, error) {
 		from += int64(len(block))
 	}
 	return limit, nil
-}
-
-// copyLines turns CRLF into LF and ends the last line. It holds a block at a
-// time, so lines may be of any length.
-func copyLines(w io.Writer, text io.Reader) error {
-	in := bufio.NewReaderSize(text, blockSize)
-	last := byte('\n')
-	for {
-		block, readErr := in.Peek(blockSize)
-		if readErr != nil && readErr != io.EOF {
-			return readErr
-		}
-		if readErr == nil {
-			// The LF of a last CR may be in the next block.
-			block = bytes.TrimSuffix(block, []byte("\r"))
-		}
-		if n := len(block); n > 0 {
-			last = block[n-1]
-			if bytes.IndexByte(block, '\r') >= 0 {
-				block = bytes.ReplaceAll(block, []byte("\r\n"), []byte("\n"))
-			}
-			if _, err := w.Write(block); err != nil {
-				return err
-			}
-			_, _ = in.Discard(n) // cannot fail after Peek
-		}
-		if readErr == io.EOF {
-			break
-		}
-	}
-	if last == '\n' {
-		return nil
-	}
-	_, err := io.WriteString(w, "\n")
-	return err
 }
 
 func (s Split) copyRecords(w io.Writer, file io.ReaderAt) error {

@@ -25,7 +25,7 @@ func (s Split) String() string {
 func Splits(file File, format Format, limit int64) ([]Split, error) {
 	extents, err := locate(file)
 	if err == nil && format == Auto {
-		format, err = detect(file.Path)
+		format, err = detect(file)
 	}
 	if err != nil {
 		return nil, fmt.Errorf("input %q: %w", file.Name, err)

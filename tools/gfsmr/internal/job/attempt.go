@@ -30,7 +30,8 @@ func (e *TaskError) Error() string { return e.Message }
 // An attempt is one run of a task.
 type attempt struct {
 	*Work
-	name     string
+	name     string // of the task
+	id       string
 	number   int // among the tasks of its kind
 	limits   shuffle.Limits
 	counters Counters
@@ -41,7 +42,7 @@ type attempt struct {
 func (w *Work) Run(ctx context.Context, name string, limits shuffle.Limits) error {
 	kind, digits, _ := strings.Cut(name, "-")
 	number, err := strconv.Atoi(digits)
-	a := &attempt{w, name, number, limits, Counters{}}
+	a := &attempt{w, name, name + "-" + rand.Text(), number, limits, Counters{}}
 	var step func(context.Context, io.Writer) error
 	var about string
 	switch {
@@ -71,7 +72,7 @@ func (w *Work) Run(ctx context.Context, name string, limits shuffle.Limits) erro
 }
 
 func (a *attempt) publish(ctx context.Context, step func(context.Context, io.Writer) error) error {
-	dir, done := a.path("attempts", a.name+"-"+rand.Text()), a.path("done", a.name)
+	dir, done := a.path("attempts", a.id), a.path("done", a.name)
 	if err := os.Mkdir(dir, 0o777); err != nil {
 		return err
 	}

@@ -13,6 +13,8 @@ import (
 
 	"golang.org/x/sync/errgroup"
 	"golang.org/x/sys/unix"
+
+	"github.com/gfs/gfs/tools/gfsmr/internal/lines"
 )
 
 // pipeSize is four times Linux's default, for fewer context switches.
@@ -22,23 +24,18 @@ const pipeSize = 256 << 10
 type command struct {
 	role   string
 	script string
-	env    []string
 	feed   func(io.Writer) error // may touch the attempt's counters
 }
 
-// execute runs a command while drain reads its output. When it returns, no
-// process of the command's group is left.
+// execute runs a command while drain reads the lines of its output. When it
+// returns, no process of the command's group is left.
 func (a *attempt) execute(ctx context.Context, c command, drain func(io.Reader) error) error {
 	spec := a.plan.Spec
 	cmd := exec.Command("/bin/sh", "-c", c.script)
 	if exists(spec.Dir) { // a Spark worker may lack it
 		cmd.Dir = spec.Dir
 	}
-	cmd.Env = slices.Concat(cmd.Environ(), spec.Env, c.env, []string{
-		"mapreduce_task_id=" + a.name,
-		fmt.Sprint("mapreduce_task_partition=", a.number),
-		fmt.Sprint("mapreduce_job_reduces=", spec.Reducers),
-	})
+	cmd.Env = slices.Concat(cmd.Environ(), spec.Env, a.environment())
 	cmd.SysProcAttr = &syscall.SysProcAttr{Setpgid: true, Pdeathsig: syscall.SIGKILL}
 	stdin, inErr := cmd.StdinPipe()
 	stdout, outErr := cmd.StdoutPipe()
@@ -54,11 +51,13 @@ func (a *attempt) execute(ctx context.Context, c command, drain func(io.Reader) 
 
 	// Until Wait, the shell's process id cannot be another's.
 	kill := func() { _ = syscall.Kill(-cmd.Process.Pid, syscall.SIGKILL) }
+	output := lines.NewReader(stdout)
+	output.TabAfterKey = spec.TabAfterKey
 	report := report{counters: Counters{}}
 	var streams errgroup.Group
 	for _, stream := range []func() error{
 		func() error { return feed(stdin, c.feed) },
-		func() error { return drain(stdout) },
+		func() error { return drain(output) },
 		func() error { return report.read(stderr) },
 		func() error { return awaitExit(cmd.Process.Pid) },
 	} {

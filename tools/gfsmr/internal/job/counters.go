@@ -38,7 +38,22 @@ const (
 	tailSize    = 4 << 10
 )
 
-var counterLine = regexp.MustCompile(`^reporter:counter:([^,\pC]+),([^,\pC]+), *(-?\d{1,18})\s*$`)
+// counterLine takes what Hadoop does, but for control characters in a name. A lone
+// CR ends a line there, as when a counter follows a progress bar.
+var counterLine = regexp.MustCompile(`(?:^|\r)reporter:counter:\s*([^,\p{Cc}]*),([^,\p{Cc}]*), *([+-]?\d+),*\s*$`)
+
+// parseCounter returns a line's counter and the amount to add, if it has them.
+func parseCounter(line []byte) (name string, amount int64, ok bool) {
+	if !bytes.Contains(line, []byte("reporter:counter:")) { // This is much the faster test.
+		return "", 0, false
+	}
+	m := counterLine.FindSubmatch(line)
+	if m == nil {
+		return "", 0, false
+	}
+	amount, err := strconv.ParseInt(string(m[3]), 10, 64)
+	return string(m[1]) + "." + string(m[2]), amount, err == nil
+}
 
 // A report is what a command says on its standard error.
 type report struct {
@@ -49,9 +64,8 @@ type report struct {
 func (r *report) read(stderr io.Reader) error {
 	for in := bufio.NewReader(stderr); ; {
 		line, err := in.ReadSlice('\n')
-		if m := counterLine.FindSubmatch(line); m != nil {
-			n, _ := strconv.ParseInt(string(m[3]), 10, 64) // 18 digits fit
-			r.counters[string(m[1])+"."+string(m[2])] += n
+		if name, amount, ok := parseCounter(line); ok {
+			r.counters[name] += amount
 		} else if !bytes.HasPrefix(line, []byte("reporter:status:")) {
 			r.tail = append(r.tail, line...)
 			r.tail = r.tail[max(0, len(r.tail)-tailSize):]

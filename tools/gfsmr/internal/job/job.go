@@ -42,6 +42,7 @@ type Spec struct {
 	Mapper, Combiner, Reducer string // shell commands; all but Mapper may be empty
 	Reducers                  int    // with none, each mapper's output is a part
 	ByRange                   bool
+	TabAfterKey               bool     // a command's line that has no tab gets one
 	Dir                       string   // where the commands run
 	Env                       []string // added to their environment
 }

@@ -18,7 +18,7 @@ import (
 const (
 	planName = "plan"
 	// planVersion covers every file of the work directory.
-	planVersion = 1
+	planVersion = 2
 	maxMaps     = 1_000_000
 )
 

@@ -4,7 +4,6 @@ import (
 	"bytes"
 	"context"
 	"encoding/gob"
-	"fmt"
 	"io"
 
 	"github.com/gfs/gfs/tools/gfsmr/internal/shuffle"
@@ -12,15 +11,9 @@ import (
 
 func (a *attempt) runMap(ctx context.Context, out io.Writer) error {
 	spec, split := a.plan.Spec, a.plan.Splits[a.number]
-	env := []string{
-		"mapreduce_map_input_file=" + split.Name,
-		"map_input_file=" + split.Name,
-		fmt.Sprint("mapreduce_map_input_start=", split.Start),
-		fmt.Sprint("mapreduce_map_input_length=", split.End-split.Start),
-	}
 	a.counters["map.tasks"] = 1
 	a.counters["map.input_bytes"] = split.End - split.Start
-	mapper := command{"mapper", spec.Mapper, env, a.counted("map.input_lines", split.Copy)}
+	mapper := command{"mapper", spec.Mapper, a.counted("map.input_lines", split.Copy)}
 	if spec.Reducers == 0 {
 		return a.copyOutput(ctx, mapper, out, "map.output_lines")
 	}
@@ -39,7 +32,7 @@ func (a *attempt) runMap(ctx context.Context, out io.Writer) error {
 			return err
 		}
 		defer a.release(mapped)
-		last = command{"combiner", spec.Combiner, env, func(w io.Writer) error { return mapped.WriteLines(ctx, w) }}
+		last = command{"combiner", spec.Combiner, func(w io.Writer) error { return mapped.WriteLines(ctx, w) }}
 		counter = "combine.output_lines"
 	}
 	sorter, err := a.sortOutput(ctx, last, partitions, limits, counter)
@@ -76,7 +69,7 @@ func (a *attempt) runReduce(ctx context.Context, out io.Writer) error {
 	if a.plan.Spec.Reducer == "" {
 		return a.counted("reduce.output_lines", merge)(out)
 	}
-	return a.copyOutput(ctx, command{"reducer", a.plan.Spec.Reducer, nil, merge}, out, "reduce.output_lines")
+	return a.copyOutput(ctx, command{"reducer", a.plan.Spec.Reducer, merge}, out, "reduce.output_lines")
 }
 
 func (a *attempt) mapOutputs() []string {
@@ -105,17 +98,12 @@ func (a *attempt) release(sorter *shuffle.Sorter) {
 	sorter.Close()
 }
 
-// copyOutput ends the last line, so that parts can be concatenated.
 func (a *attempt) copyOutput(ctx context.Context, c command, out io.Writer, counter string) error {
 	lines := &lineCounter{out: out}
 	err := a.execute(ctx, c, func(r io.Reader) error {
-		// The wrapper hides WriteTo, which would copy in small pieces.
-		_, err := io.CopyBuffer(lines, struct{ io.Reader }{r}, make([]byte, pipeSize))
+		_, err := io.Copy(lines, r)
 		return err
 	})
-	if err == nil && lines.unended {
-		_, err = lines.Write([]byte("\n"))
-	}
 	a.counters[counter] = lines.count
 	return err
 }
@@ -131,15 +119,11 @@ func (a *attempt) counted(counter string, write func(io.Writer) error) func(io.W
 }
 
 type lineCounter struct {
-	out     io.Writer
-	count   int64
-	unended bool
+	out   io.Writer
+	count int64
 }
 
 func (c *lineCounter) Write(p []byte) (int, error) {
-	if len(p) > 0 {
-		c.count += int64(bytes.Count(p, []byte("\n")))
-		c.unended = p[len(p)-1] != '\n'
-	}
+	c.count += int64(bytes.Count(p, []byte("\n")))
 	return c.out.Write(p)
 }
