@@ -19,16 +19,22 @@ func init() { register(cpCommand) }
 
 func cpCommand() *cobra.Command {
 	var jobs int
+	var archive bool
 	cmd := &cobra.Command{
 		Use:   "cp SRC... DST",
 		Short: "Copy files or trees into, out of or within the cluster",
 		Long: `Copy files or trees into, out of or within the cluster, many files at a time. Within
 it, a copy shares its source's data. If DST is a directory, each SRC goes into it.
 
-Modes, modification times, symbolic links and holes are kept. A file is replaced only
-once its copy is whole.`,
+Modes, ACLs, modification times, symbolic links and holes are kept. A copy is never
+open to someone whom its original shuts out. A file is replaced only once its copy
+is whole.
+
+--archive also keeps owners, extended attributes and hard links, and passes over files
+whose copies have their size and time.`,
 		Example: `  gfsctl cp ~/photos /gfs/photos
   gfsctl cp ~/photos/. gfs:/photos
+  gfsctl cp --archive /home/. gfs:/backup/home
   gfsctl cp gfs:/logs/monday gfs:/logs/tuesday .`,
 		Args: cobra.MinimumNArgs(2),
 		RunE: func(cmd *cobra.Command, args []string) (err error) {
@@ -44,12 +50,13 @@ once its copy is whole.`,
 				}
 			}
 			return connect(cmd, targets, func(_ context.Context, client *fs.Client) error {
-				c := &copier{crew: newCrew(cmd, jobs-1), client: client}
+				c := &copier{crew: newCrew(cmd, jobs-1), client: client, archive: archive}
 				return c.run(targets[:last], targets[last])
 			})
 		},
 	}
 	cmd.Flags().IntVarP(&jobs, "jobs", "j", 64, "how many files to copy at a time")
+	cmd.Flags().BoolVarP(&archive, "archive", "a", false, "keep owners, extended attributes and hard links, and pass over unchanged files")
 	cmd.Flags().BoolP("recursive", "r", true, "changes nothing: trees are always copied whole")
 	return cmd
 }
@@ -61,6 +68,10 @@ func (c *copier) store(t target) transfer.Store {
 		return transfer.Cluster{Client: c.client}
 	}
 	return transfer.Local{}
+}
+
+func (c *copier) place(t target) transfer.Place {
+	return transfer.Place{Store: c.store(t), Path: t.path}
 }
 
 // destination returns where a source goes.

@@ -7,7 +7,6 @@ import (
 	"slices"
 	"sync"
 	"sync/atomic"
-	"time"
 
 	"github.com/gfs/gfs/fs"
 	"github.com/gfs/gfs/tools/internal/transfer"
@@ -17,12 +16,14 @@ import (
 // there is to do, and never meets its own output.
 type copier struct {
 	*crew
-	client   *fs.Client
-	total    atomic.Int64 // Bytes.
-	progress func(int64)
+	client  *fs.Client
+	archive bool
+	total   atomic.Int64 // Bytes.
+	files   *transfer.Copier
 
-	mu   sync.Mutex // Guards made.
-	made []madeDir  // Each after the one that holds it.
+	mu     sync.Mutex             // Guards dirs and linked.
+	dirs   []*transfer.Dir        // Each after the one that holds it.
+	linked map[transfer.ID][]leaf // The files with several names, which are copied last.
 }
 
 // node is a file or a tree that is to be copied.
@@ -31,9 +32,10 @@ type node struct {
 	children []node
 }
 
-type madeDir struct {
-	target
-	like os.FileInfo
+// leaf is one name of a file or a symbolic link that is to be copied.
+type leaf struct {
+	from, to    transfer.Place
+	info, there os.FileInfo // there is nil if to is vacant.
 }
 
 func (c *copier) run(sources []target, dst target) error {
@@ -55,14 +57,22 @@ func (c *copier) run(sources []target, dst target) error {
 		c.scan(from, &tops[i])
 	}
 	_ = c.wait() // After a failure, the crew does no more.
-	var end func()
-	c.progress, end = showProgress(c.cmd, c.total.Load())
+	progress, end := showProgress(c.cmd, c.total.Load())
+	defer end()
+	var err error
+	if c.files, err = transfer.New(transfer.Options{Archive: c.archive, Progress: progress, Lost: c.note}); err != nil {
+		return err
+	}
+	c.linked = map[transfer.ID][]leaf{}
 	for i, from := range sources {
 		c.do(func() error { return c.copy(from, &tops[i], places[i], false) })
 	}
 	_ = c.wait()
+	for _, names := range c.linked {
+		c.do(func() error { return c.copyLeaf(names...) })
+	}
+	_ = c.wait()
 	c.finishDirs()
-	end()
 	return c.finish()
 }
 
@@ -84,11 +94,10 @@ func (c *copier) scan(t target, n *node) {
 
 // copy copies a node. vacant says that nothing can be at to, as its directory is new.
 func (c *copier) copy(from target, n *node, to target, vacant bool) (err error) {
-	src, dst := c.store(from), c.store(to)
 	var there os.FileInfo
 	if !vacant {
-		if there, err = dst.Lstat(c.ctx, to.path); errors.Is(err, os.ErrNotExist) {
-			vacant = true
+		if there, err = c.store(to).Lstat(c.ctx, to.path); errors.Is(err, os.ErrNotExist) {
+			there, vacant = nil, true
 		} else if err != nil {
 			return err
 		}
@@ -96,18 +105,24 @@ func (c *copier) copy(from target, n *node, to target, vacant bool) (err error) 
 	switch {
 	case !vacant && (n.IsDir() != there.IsDir() || there.Mode().Type()&^(os.ModeDir|os.ModeSymlink) != 0):
 		return fmt.Errorf("cannot replace the %s %s with the %s %s", typeName(there.Mode()), to.arg, typeName(n.Mode()), from.arg)
-	case n.Mode().IsRegular():
-		return transfer.File(c.ctx, src, from.path, dst, to.path, !vacant, c.progress)
-	case n.Mode().Type() == os.ModeSymlink:
-		return transfer.Symlink(c.ctx, src, from.path, dst, to.path, !vacant)
-	case !n.IsDir():
-		return fmt.Errorf("%s is a %s, and is not copied", from.arg, typeName(n.Mode()))
-	case vacant:
-		if err := dst.Mkdir(c.ctx, to.path, n.Mode().Perm()|0o700); err != nil {
-			return err
+	case n.Mode().IsRegular(), n.Mode().Type() == os.ModeSymlink:
+		name := leaf{c.place(from), c.place(to), n.FileInfo, there}
+		id, names := transfer.Identify(n.FileInfo)
+		if !c.archive || names == 1 {
+			return c.copyLeaf(name)
 		}
 		c.mu.Lock()
-		c.made = append(c.made, madeDir{to, n.FileInfo})
+		defer c.mu.Unlock()
+		c.linked[id] = append(c.linked[id], name)
+		return nil
+	case !n.IsDir():
+		return fmt.Errorf("%s is a %s, and is not copied", from.arg, typeName(n.Mode()))
+	}
+	if dir, err := c.files.Dir(c.ctx, c.place(from), c.place(to), there); err != nil {
+		return err
+	} else if dir != nil {
+		c.mu.Lock()
+		c.dirs = append(c.dirs, dir)
 		c.mu.Unlock()
 	}
 	for i, child := range n.children {
@@ -116,22 +131,48 @@ func (c *copier) copy(from target, n *node, to target, vacant bool) (err error) 
 	return nil
 }
 
-// finishDirs gives the new directories their times and modes, now that they are full.
-func (c *copier) finishDirs() {
-	for _, dir := range c.made {
-		c.do(func() error { return c.store(dir.target).Chtimes(c.ctx, dir.path, time.Time{}, dir.like.ModTime()) })
-	}
-	for _, dir := range slices.Backward(c.made) {
-		if dir.like.Mode()&0o100 == 0 {
-			_ = c.wait() // Nothing below it can be reached afterwards.
+// copyLeaf copies a file under one of its names, unless one has its copy already,
+// and links the others to that.
+func (c *copier) copyLeaf(names ...leaf) error {
+	first := slices.IndexFunc(names, func(l leaf) bool { return c.archive && c.files.Keep(c.ctx, l.from, l.info, l.to, l.there) })
+	if first >= 0 {
+		c.passOver(names[first])
+	} else {
+		l, copyOne := names[0], c.files.File
+		if !l.info.Mode().IsRegular() {
+			copyOne = c.files.Symlink
 		}
-		c.do(func() error {
-			store := c.store(dir.target)
-			if now, err := store.Stat(c.ctx, dir.path); err != nil || now.Mode() == dir.like.Mode() {
-				return err
+		if err := copyOne(c.ctx, l.from, l.to, l.there); err != nil {
+			for _, other := range names[1:] {
+				c.note(fmt.Errorf("%s is not copied, as it is another name of %s", other.from.Path, l.from.Path))
 			}
-			return store.Chmod(c.ctx, dir.path, dir.like.Mode())
-		})
+			return err
+		}
+		first = 0
+	}
+	for i, l := range names {
+		if i != first {
+			c.note(transfer.Link(c.ctx, names[first].to, l.to, l.there))
+			c.passOver(l)
+		}
+	}
+	return nil
+}
+
+// passOver counts as done the bytes of a file that needed no copying.
+func (c *copier) passOver(l leaf) {
+	if l.info.Mode().IsRegular() {
+		c.files.Progress(l.info.Size())
+	}
+}
+
+// finishDirs gives the directories their attributes, now that they are full.
+func (c *copier) finishDirs() {
+	for _, dir := range slices.Backward(c.dirs) {
+		if dir.ShutsOutOwner() {
+			_ = c.wait() // For those below it.
+		}
+		c.do(func() error { return dir.Finish(c.ctx) })
 	}
 	_ = c.wait()
 }

@@ -9,6 +9,7 @@ import (
 	"time"
 
 	gfs "github.com/gfs/gfs/fs"
+	"github.com/gfs/gfs/tools/internal/inode"
 )
 
 // Cluster is a cluster's files.
@@ -67,13 +68,13 @@ func (c Cluster) dataOf(ctx context.Context, name string, ino uint64) (data []sp
 	return data, nil
 }
 
-func (c Cluster) put(ctx context.Context, from *source, name string, replace bool) error {
+func (c Cluster) put(ctx context.Context, from *source, name string, mode fs.FileMode, replace bool, finish func(inode.Inode) error) error {
 	shared, inCluster := from.file.(*gfs.File)
 	if !inCluster && !replace && from.info.Size() <= bufferSize {
-		return c.putSmall(ctx, from, name)
+		return c.putSmall(ctx, from, name, mode, finish)
 	}
 	dir, _ := path.Split(name)
-	file, err := c.CreateUnnamed(ctx, dir, from.info.Mode().Perm())
+	file, err := c.CreateUnnamed(ctx, dir, mode)
 	if err != nil {
 		return err
 	}
@@ -85,7 +86,7 @@ func (c Cluster) put(ctx context.Context, from *source, name string, replace boo
 		err = from.pour(ctx, file)
 	}
 	if err == nil {
-		err = file.Chtimes(time.Time{}, from.info.ModTime())
+		err = finish(file)
 	}
 	if err == nil && replace {
 		err = swapIn(ctx, c, name, file.Link)
@@ -100,17 +101,39 @@ func (c Cluster) put(ctx context.Context, from *source, name string, replace boo
 }
 
 // putSmall makes a new file under its own name, which takes one commit and not four.
-func (c Cluster) putSmall(ctx context.Context, from *source, name string) error {
+func (c Cluster) putSmall(ctx context.Context, from *source, name string, mode fs.FileMode, finish func(inode.Inode) error) error {
 	ctx = context.WithoutCancel(ctx) // It is quicker to finish than to undo.
-	file, err := c.OpenFile(ctx, name, os.O_WRONLY|os.O_CREATE|os.O_EXCL, from.info.Mode().Perm())
+	file, err := c.OpenFile(ctx, name, os.O_WRONLY|os.O_CREATE|os.O_EXCL, mode)
 	if err != nil {
 		return err
 	}
 	if err = from.pour(ctx, file); err == nil {
-		err = file.Chtimes(time.Time{}, from.info.ModTime())
+		err = finish(file)
 	}
 	if err = cmp.Or(err, file.Close()); err != nil {
 		_ = c.Remove(ctx, name)
 	}
 	return err
+}
+
+func (c Cluster) with(ctx context.Context, name string, kind fs.FileMode, use func(inode.Inode) error) error {
+	if kind == fs.ModeSymlink {
+		return useIf(name, kind, symlink{inode.At(ctx, c.Client, name), ctx, c.Client, name}, use)
+	}
+	return useIf(name, kind, inode.At(ctx, c.Client, name), use)
+}
+
+// symlink is a symbolic link itself, for the calls that copying one takes.
+type symlink struct {
+	inode.Path
+	ctx    context.Context
+	client *gfs.Client
+	name   string
+}
+
+func (l symlink) Stat() (fs.FileInfo, error) { return l.client.Lstat(l.ctx, l.name) }
+func (l symlink) Chown(uid, gid int) error   { return l.client.Lchown(l.ctx, l.name, uid, gid) }
+
+func (l symlink) Chtimes(atime, mtime time.Time) error {
+	return l.client.Lchtimes(l.ctx, l.name, atime, mtime)
 }

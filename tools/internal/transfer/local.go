@@ -8,9 +8,10 @@ import (
 	"io/fs"
 	"os"
 	"syscall"
-	"time"
 
 	"golang.org/x/sys/unix"
+
+	"github.com/gfs/gfs/tools/internal/inode"
 )
 
 // Local is this machine's files. Its methods are package os's functions.
@@ -20,18 +21,12 @@ func (Local) Stat(_ context.Context, name string) (fs.FileInfo, error)  { return
 func (Local) Lstat(_ context.Context, name string) (fs.FileInfo, error) { return os.Lstat(name) }
 func (Local) Readlink(_ context.Context, name string) (string, error)   { return os.Readlink(name) }
 func (Local) Symlink(_ context.Context, target, name string) error      { return os.Symlink(target, name) }
+func (Local) Link(_ context.Context, from, to string) error             { return os.Link(from, to) }
 func (Local) Rename(_ context.Context, from, to string) error           { return os.Rename(from, to) }
 func (Local) Remove(_ context.Context, name string) error               { return os.Remove(name) }
 
 func (Local) Mkdir(_ context.Context, name string, perm fs.FileMode) error {
 	return os.Mkdir(name, perm)
-}
-func (Local) Chmod(_ context.Context, name string, mode fs.FileMode) error {
-	return os.Chmod(name, mode)
-}
-
-func (Local) Chtimes(_ context.Context, name string, atime, mtime time.Time) error {
-	return os.Chtimes(name, atime, mtime)
 }
 
 func (Local) ReadDir(_ context.Context, name string) ([]fs.FileInfo, error) {
@@ -53,7 +48,7 @@ func (Local) open(_ context.Context, name string) (*source, error) {
 		_ = file.Close()
 		return nil, err
 	}
-	s := &source{file: file, info: info, data: whole}
+	s := &source{file: inode.Local{File: file, As: name}, info: info, data: whole}
 	if info.Sys().(*syscall.Stat_t).Blocks*512 < info.Size() {
 		s.data = dataOf(file)
 	}
@@ -76,15 +71,27 @@ func dataOf(file *os.File) (data []span) {
 	}
 }
 
-func (l Local) put(ctx context.Context, from *source, name string, replace bool) error {
+func (l Local) put(ctx context.Context, from *source, name string, mode fs.FileMode, replace bool, finish func(inode.Inode) error) error {
 	return swapIn(ctx, l, name, func(temporary string) error {
-		file, err := os.OpenFile(temporary, os.O_WRONLY|os.O_CREATE|os.O_EXCL, 0o600)
+		file, err := os.OpenFile(temporary, os.O_WRONLY|os.O_CREATE|os.O_EXCL, mode)
 		if err != nil {
 			return fmt.Errorf("create %s: %w", name, errors.Unwrap(err))
 		}
-		if err = from.pour(ctx, file); err == nil && replace {
+		if err = from.pour(ctx, file); err == nil {
+			err = finish(inode.Local{File: file, As: name})
+		}
+		if err == nil && replace {
 			err = file.Sync() // Or a loss of power could take both the old and the new.
 		}
-		return cmp.Or(err, file.Chmod(from.info.Mode().Perm()), file.Close(), os.Chtimes(temporary, time.Time{}, from.info.ModTime()))
+		return cmp.Or(err, file.Close())
 	})
+}
+
+func (Local) with(_ context.Context, name string, kind fs.FileMode, use func(inode.Inode) error) error {
+	file, err := os.OpenFile(name, unix.O_PATH|unix.O_NOFOLLOW, 0)
+	if err != nil {
+		return err
+	}
+	defer file.Close()
+	return useIf(name, kind, inode.Local{File: file, As: name}, use)
 }

@@ -14,11 +14,13 @@ func TestAnInterruptedCopyLeavesTheDestination(t *testing.T) {
 	}
 	ctx, interrupt := context.WithCancel(t.Context())
 	defer interrupt()
-	err := File(ctx, Local{}, dir+"/from", Local{}, dir+"/to", true, func(n int64) {
+	there, _ := os.Lstat(dir + "/to")
+	copier := Copier{Options: Options{Progress: func(n int64) {
 		if n > 0 {
 			interrupt()
 		}
-	})
+	}}}
+	err := copier.File(ctx, Place{Local{}, dir + "/from"}, Place{Local{}, dir + "/to"}, there)
 	got, _ := os.ReadFile(dir + "/to")
 	if names, _ := os.ReadDir(dir); !errors.Is(err, context.Canceled) || string(got) != "good" || len(names) != 2 {
 		t.Errorf("got %v, with %.10q in the destination and %v in its directory", err, got, names)

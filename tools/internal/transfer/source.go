@@ -7,6 +7,8 @@ import (
 	"io/fs"
 	"math"
 	"sync"
+
+	"github.com/gfs/gfs/tools/internal/inode"
 )
 
 // bufferSize is the most that one read or write moves.
@@ -25,6 +27,7 @@ type source struct {
 	file interface {
 		io.ReaderAt
 		io.Closer
+		inode.Inode
 	}
 	info     fs.FileInfo
 	data     []span // What is not holes.

@@ -1,18 +1,15 @@
-// Package transfer copies single files into, out of and within a cluster.
-//
-// A destination changes in one step, once its copy is whole. So a copy that fails
-// or is interrupted leaves what was there, and no part of a file.
 package transfer
 
 import (
 	"context"
 	"crypto/rand"
+	"fmt"
 	"io/fs"
 	"path"
 	"syscall"
-	"time"
 
 	gfs "github.com/gfs/gfs/fs"
+	"github.com/gfs/gfs/tools/internal/inode"
 )
 
 // Store is this machine's files, or a cluster's.
@@ -23,51 +20,22 @@ type Store interface {
 	Readlink(ctx context.Context, name string) (string, error)
 	Mkdir(ctx context.Context, name string, perm fs.FileMode) error
 	Symlink(ctx context.Context, target, name string) error
-	Chmod(ctx context.Context, name string, mode fs.FileMode) error
-	Chtimes(ctx context.Context, name string, atime, mtime time.Time) error
+	Link(ctx context.Context, oldName, newName string) error
 	Rename(ctx context.Context, oldName, newName string) error
 	Remove(ctx context.Context, name string) error
 
 	open(ctx context.Context, name string) (*source, error)
-	// put makes a copy of from, with its time. Only if replace is set may name exist.
-	put(ctx context.Context, from *source, name string, replace bool) error
+	// put makes a file with from's data and a mode, and calls finish before the file
+	// counts as whole. Only if replace is set may name exist.
+	put(ctx context.Context, from *source, name string, mode fs.FileMode, replace bool, finish func(inode.Inode) error) error
+	// with calls use with the inode at name, which must be of the given type.
+	with(ctx context.Context, name string, kind fs.FileMode, use func(inode.Inode) error) error
 }
 
-// File copies a regular file with its mode, time and holes. replace says that to
-// exists. progress is told of bytes as they are done.
-func File(ctx context.Context, src Store, from string, dst Store, to string, replace bool, progress func(int64)) error {
-	s, err := src.open(ctx, from)
-	if err != nil {
-		return err
-	}
-	defer s.file.Close()
-	s.progress = progress
-	if err := dst.put(ctx, s, to, replace); err != nil {
-		return err
-	}
-	if s.info.Mode()&(fs.ModeSetuid|fs.ModeSetgid|fs.ModeSticky) == 0 {
-		return nil
-	}
-	made, err := dst.Stat(ctx, to)
-	if err != nil {
-		return err
-	}
-	mode := s.info.Mode()
-	if owner(made) != owner(s.info) { // They would lend the copier's rights, not the owner's.
-		mode &^= fs.ModeSetuid | fs.ModeSetgid
-	}
-	return dst.Chmod(ctx, to, mode)
-}
-
-// Symlink copies a symbolic link. replace says that to exists.
-func Symlink(ctx context.Context, src Store, from string, dst Store, to string, replace bool) error {
-	target, err := src.Readlink(ctx, from)
-	if err != nil {
-		return err
-	} else if !replace {
-		return dst.Symlink(ctx, target, to)
-	}
-	return swapIn(ctx, dst, to, func(temporary string) error { return dst.Symlink(ctx, target, temporary) })
+// A Place is a path in a Store.
+type Place struct {
+	Store Store
+	Path  string
 }
 
 // swapIn has a file made under a name of its own, and then renames it.
@@ -84,10 +52,36 @@ func swapIn(ctx context.Context, dst Store, name string, create func(temporary s
 	return err
 }
 
-func owner(info fs.FileInfo) [2]int {
+// useIf refuses a file that has taken the name of one of another type, as a link to elsewhere may.
+func useIf(name string, kind fs.FileMode, file inode.Inode, use func(inode.Inode) error) error {
+	if info, err := file.Stat(); err != nil {
+		return err
+	} else if info.Mode().Type() != kind {
+		return fmt.Errorf("%s was replaced during the copy", name)
+	}
+	return use(file)
+}
+
+// An ID is what the names of one file have in common.
+type ID struct {
+	inCluster   bool
+	device, ino uint64
+}
+
+// Identify returns a file's ID, and how many names it has.
+func Identify(info fs.FileInfo) (id ID, names int) {
 	if st, ok := info.Sys().(*syscall.Stat_t); ok {
-		return [2]int{int(st.Uid), int(st.Gid)}
+		return ID{device: st.Dev, ino: st.Ino}, int(st.Nlink)
+	}
+	return ID{inCluster: true, ino: info.(gfs.Info).Ino()}, info.(gfs.Info).Links()
+}
+
+type owner struct{ uid, gid int }
+
+func ownerOf(info fs.FileInfo) owner {
+	if st, ok := info.Sys().(*syscall.Stat_t); ok {
+		return owner{int(st.Uid), int(st.Gid)}
 	}
 	uid, gid := info.(gfs.Info).Owner()
-	return [2]int{uid, gid}
+	return owner{uid, gid}
 }
