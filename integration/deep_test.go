@@ -52,12 +52,12 @@ func TestTrashWithVeryLongPaths(t *testing.T) {
 	printsExactly(t, c.Ctl("trash", "empty"), fmt.Sprint("deleted for good: ", names-1))
 }
 
-// peakMemory runs gfsctl, and returns its output and the most KiB that it held. A
-// child starts with its parent's figure, so the parent must be a small process.
-func peakMemory(t *testing.T, c *cluster.Cluster, args ...string) (output string, kib int) {
+// allocated runs gfsctl without garbage collection, and returns its output and its
+// peak memory. A child starts with its parent's peak, so the parent is a small process.
+func allocated(t *testing.T, c *cluster.Cluster, args ...string) (output string, kib int) {
 	t.Helper()
 	const measure = `import resource, subprocess, sys
-subprocess.run(["gfsctl", *sys.argv[1:]], check=True)
+subprocess.run(["env", "GOGC=off", "gfsctl", *sys.argv[1:]], check=True)
 print("peak", resource.getrusage(resource.RUSAGE_CHILDREN).ru_maxrss, end="")`
 	output, peak, _ := strings.Cut(cluster.Succeed(t, c.Command("python3", append([]string{"-c", measure}, args...)...)), "peak ")
 	kib, err := strconv.Atoi(strings.TrimSpace(peak))
@@ -65,8 +65,8 @@ print("peak", resource.getrusage(resource.RUSAGE_CHILDREN).ru_maxrss, end="")`
 	return output, kib
 }
 
-// A walk that spells out each path is quadratic in time and in memory, and only
-// memory can be measured on a busy machine.
+// A walk that looks up each path from the root is quadratic in time and in what it
+// allocates, and only the second can be measured on a busy machine.
 func TestWalksOfADeepTreeAreLinear(t *testing.T) {
 	cluster.NeedProgram(t, "python3", "python3")
 	t.Parallel()
@@ -77,14 +77,14 @@ func TestWalksOfADeepTreeAreLinear(t *testing.T) {
 	lowest := descend(t, descend(t, client, "deep", 1), longestName, levels)
 	cluster.Must(t, lowest.WriteFile(t.Context(), "f", []byte("data"), 0o644))
 	file := strings.Repeat(longestName+"/", levels) + "f"
-	_, usual := peakMemory(t, c, "fsck", "gfs:/small")
+	_, usual := allocated(t, c, "fsck", "gfs:/small")
 	for _, walk := range []struct{ args, want string }{
 		{"fsck gfs:/deep", "files: 1, chunks: 1, damaged ranges: 0"},
 		{"replication 1 gfs:/deep", fmt.Sprint("changed: ", levels+2)},
 	} {
-		output, kib := peakMemory(t, c, strings.Fields(walk.args)...)
+		output, kib := allocated(t, c, strings.Fields(walk.args)...)
 		t.Logf("%s takes %d KiB", walk.args, kib)
-		if !strings.Contains(output, walk.want) || kib > 3*usual {
+		if !strings.Contains(output, walk.want) || kib > 5*usual {
 			t.Errorf("%s takes %d KiB, against %d for one directory, and says %.200q", walk.args, kib, usual, strings.ReplaceAll(output, file, "FILE"))
 		}
 	}
