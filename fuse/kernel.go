@@ -52,6 +52,7 @@ type inode struct {
 	attrUntil  time.Time
 	namesUntil time.Time // Of the names in a directory.
 	ctime      time.Time
+	aclRead    time.Time // Zero if the kernel has none of its ACLs.
 	pages
 }
 
@@ -111,7 +112,9 @@ func (k *kernel) giveEntry(r *request, dir uint64, name string, e vfs.Entry, out
 	in.lookups++
 	out.NodeId = e.Attr.Ino
 	convert(e.Attr, &out.Attr)
-	out.SetAttrTimeout(k.grantAttr(r, e, in))
+	if hold := k.grantAttr(r, e, in); !k.aclInDoubt(in) {
+		out.SetAttrTimeout(hold)
+	}
 }
 
 func (k *kernel) forget(ino, lookups uint64) {
@@ -193,6 +196,9 @@ func (k *kernel) Changed(changes []*wire.Change) (kept []uint64) {
 		if now.Before(in.attrUntil) {
 			work.Go(func() { k.dropAttr(change.Ino) })
 		}
+		if !in.aclRead.IsZero() {
+			work.Go(func() { k.dropACLs(change.Ino) })
+		}
 		k.dropPages(&work, change.Ino, in)
 		if until := in.namesUntil; now.Before(until) {
 			kept = append(kept, change.Ino)
@@ -233,10 +239,19 @@ func (k *kernel) DropAll() {
 	k.mu.Lock()
 	k.dropped = time.Now()
 	latest := k.latest
+	var withACLs []uint64
 	for ino, in := range k.inodes {
-		k.dropPages(&work, ino, in)
+		if k.dropPages(&work, ino, in); !in.aclRead.IsZero() {
+			withACLs = append(withACLs, ino)
+		}
 	}
 	k.mu.Unlock()
+	// There may be millions. Those that are left over let nobody in: see aclInDoubt.
+	within(time.Now().Add(maxHold), func() {
+		for _, ino := range withACLs {
+			k.dropACLs(ino)
+		}
+	})
 	time.Sleep(time.Until(latest))
 	work.Wait()
 }

@@ -34,6 +34,9 @@ func (d *driver) GetXAttr(cancel <-chan struct{}, in *gofuse.InHeader, name stri
 		value, err := d.locations(r, in.NodeId, from)
 		return fit(value, dest, err)
 	}
+	if name == posix.AccessACL || name == posix.DefaultACL {
+		d.kernel.readingACL(in.NodeId)
+	}
 	value, err := d.client.Xattr(r, nil, in.NodeId, name)
 	return fit(value, dest, err)
 }

@@ -2,8 +2,10 @@ package posix
 
 import (
 	"errors"
+	"fmt"
 	"os"
 	"testing"
+	"time"
 
 	"golang.org/x/sys/unix"
 
@@ -152,5 +154,42 @@ func TestTrustedAttributesAreRoots(t *testing.T) {
 		}))
 		p.is("a user's view", names, []string{"user.x"})
 		p.gives("a reader's change", eve.does(func() error { return unix.Removexattr(p.b+"/f", "user.x") }), unix.EACCES)
+	})
+}
+
+// The kernel keeps an ACL for longer than the attributes, and so these changes come
+// when it has no attributes to be told of.
+func TestANarrowedAccessListHoldsUnderEveryName(t *testing.T) {
+	cluster.NeedRoot(t)
+	cluster.NeedProgram(t, "setfacl", "acl")
+	twoMounts(t, func(p pair) {
+		names := []string{"/renamed", "/linked", "/listed", "/denied"}
+		p.sh(p.b, "mkdir new; touch renamed linked listed denied; chmod 600 renamed linked listed; setfacl -m u:61003:r,u:1:r renamed linked listed")
+		for _, name := range names {
+			p.must(eve.reads(p.a + name))
+		}
+		time.Sleep(1100 * time.Millisecond) // The attributes expire.
+		p.sh(p.b, "setfacl -x u:61003 renamed linked listed; setfacl -m u:61003:- denied; mv renamed listed denied new; ln linked new")
+		time.Sleep(2100 * time.Millisecond) // The mount lets the kernel keep attributes again.
+		for _, name := range names {
+			if name == "/listed" {
+				p.list(p.a + "/new")
+			}
+			p.gives("reading "+name, eve.reads(p.a+"/new"+name), unix.EACCES)
+		}
+	})
+}
+
+func TestAnOpenDirectoryShowsItsPresentAccessLists(t *testing.T) {
+	const defaultACL = "system.posix_acl_default"
+	cluster.NeedProgram(t, "setfacl", "acl")
+	twoMounts(t, func(p pair) {
+		dir, value := p.open(p.a, os.O_RDONLY), make([]byte, 99)
+		for user := range 3 {
+			p.sh(p.b, fmt.Sprintf("setfacl -dm u:%d:r .", user))
+			n, err := unix.Fgetxattr(fd(dir), defaultACL, value)
+			p.must(err)
+			p.is("the list", string(value[:n]), p.xattr(p.b, defaultACL))
+		}
 	})
 }
