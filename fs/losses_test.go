@@ -88,3 +88,13 @@ func TestSyncThroughAReaderReportsTheLossThatItWaitedFor(t *testing.T) {
 		return errors.Is(err, errLost)
 	})
 }
+
+func TestFileThatLostAWriteCannotBeRead(t *testing.T) {
+	t.Parallel()
+	c := dial(t, fs.Config{Logger: unlogged})
+	writer := doomedWrite(t, c, "f")
+	reader := must(c.Open(ctx, "f"))
+	wantError(t, writer.Sync(), errLost)
+	wantError(t, failure(writer.ReadAt(make([]byte, 1), 0)), errLost)
+	must(reader.ReadAt(make([]byte, 1), 0))
+}

@@ -33,10 +33,14 @@ func (d *driver) GetAttr(cancel <-chan struct{}, in *gofuse.GetAttrIn, out *gofu
 	r := d.begin(cancel, &in.InHeader)
 	defer r.end()
 	e, err := d.client.Stat(r, in.NodeId)
+	reading := in.Flags()&gofuse.FUSE_GETATTR_FH != 0 // Not for fstat, which names no descriptor.
+	if reading && err == nil {
+		err = d.files.get(in.Fh()).ReadErr()
+	}
 	if err != nil {
 		return status(err)
 	}
-	if d.kernel.giveAttr(r, e, out); in.Flags()&gofuse.FUSE_GETATTR_FH != 0 {
+	if d.kernel.giveAttr(r, e, out); reading {
 		d.kernel.beforeRead(e.Attr, out)
 	}
 	return gofuse.OK

@@ -76,8 +76,8 @@ func (k *kernel) grant(r *request, e vfs.Entry, ino uint64, most time.Duration, 
 }
 
 func (k *kernel) grantAttr(r *request, e vfs.Entry, in *inode) time.Duration {
-	if in == nil || in.stale(e.Attr) && in.open > 0 {
-		return 0 // So that the next read asks for attributes, which drops the pages.
+	if in == nil || in.lost || in.stale(e.Attr) && in.open > 0 {
+		return 0 // So that the next read asks for attributes, which drops the pages or fails.
 	}
 	in.ctime = time.Unix(0, e.Attr.Ctime)
 	return k.grant(r, e, e.Attr.Ino, maxHold, &in.attrUntil)

@@ -20,6 +20,7 @@ type pages struct {
 	of       contents      // They are no older than this.
 	dropped  chan struct{} // Closed when the last notification about them has returned.
 	appended time.Time     // By this mount.
+	lost     bool          // A descriptor may be open that has lost a write, and must not read them.
 }
 
 // contents changes whenever a file's bytes do, whatever is done to its times.
@@ -50,7 +51,20 @@ func (k *kernel) opened(attr *wire.Attr) (keep bool) {
 	return keep
 }
 
-func (k *kernel) released(ino uint64) { k.update(ino, func(in *inode) { in.open-- }) }
+func (k *kernel) released(ino uint64) {
+	k.update(ino, func(in *inode) {
+		if in.open--; in.open == 0 {
+			in.lost = false
+		}
+	})
+}
+
+// Lost implements vfs.Observer. All of a file's descriptors share its pages. So from
+// now on the kernel keeps no attributes, and GetAttr can refuse each read by its descriptor.
+func (k *kernel) Lost(ino uint64) {
+	k.update(ino, func(in *inode) { in.of.generation, in.lost = math.MaxUint64, in.open > 0 })
+	k.server.InodeNotify(ino, -1, 0)
+}
 
 func (k *kernel) distrust(ino uint64) {
 	k.update(ino, func(in *inode) { in.of.generation = math.MaxUint64 })

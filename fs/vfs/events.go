@@ -17,6 +17,9 @@ type Observer interface {
 	// Changed returns those of the inodes that it needs to hear of again.
 	Changed([]*wire.Change) (kept []uint64)
 	DropAll()
+	// Lost tells of a change by this client that was accepted and will not be made.
+	// It is called with the Client locked, and must not block.
+	Lost(ino uint64)
 }
 
 // Observe has o told of other clients' changes.

@@ -3,6 +3,7 @@ package vfs
 import (
 	"cmp"
 	"context"
+	"fmt"
 	"slices"
 	"time"
 
@@ -24,6 +25,9 @@ type File struct {
 	// lost is final: what was written through this File is not all there, and
 	// nothing written after the gap should look as if it were.
 	lost error
+	// unreadable is final too: a write that had been accepted is gone, and a read
+	// would give the bytes from before it. A File that lost only a lock can read.
+	unreadable error
 }
 
 var (
@@ -32,6 +36,20 @@ var (
 )
 
 func (f *File) lose(err error) { f.lost = cmp.Or(f.lost, err) }
+
+// loseWrite is lose for a File whose user takes the lost change for made.
+func (f *File) loseWrite(err error) {
+	if f.lose(err); f.unreadable == nil {
+		f.unreadable = fmt.Errorf("%w: a write to this open file was lost: %w", wire.Kind_IO, err)
+	}
+}
+
+// ReadErr returns why the File can no longer be read, or nil.
+func (f *File) ReadErr() error {
+	f.c.mu.Lock()
+	defer f.c.mu.Unlock()
+	return f.unreadable
+}
 
 // Ino returns the file's inode number.
 func (f *File) Ino() uint64 { return f.n.ino }
@@ -179,7 +197,7 @@ func (f *File) Release() {
 	c, n := f.c, f.n
 	c.mu.Lock()
 	defer c.mu.Unlock()
-	f.lost = errFileClosed
+	f.lost, f.unreadable = errFileClosed, errFileClosed
 	n.files = slices.DeleteFunc(n.files, func(open *File) bool { return open == f })
 	if len(n.files) > 0 {
 		return
@@ -198,7 +216,7 @@ func (f *File) WaitPast(ctx context.Context, size uint64) (uint64, error) {
 		c.mu.Lock()
 		news := c.nextAnnouncement()
 		c.mu.Unlock()
-		e, err := c.Stat(ctx, f.n.ino)
+		e, err := f.stat(ctx)
 		if err != nil || e.Attr.Size > size {
 			return e.Attr.GetSize(), err
 		}
@@ -253,9 +271,15 @@ func (f *File) Punch(ctx context.Context, offset, length uint64) error {
 // which is zero only at the end of source.
 func (f *File) Clone(ctx context.Context, offset uint64, source *File, sourceOffset, length uint64) (uint64, error) {
 	op := &wire.Clone{Source: source.n.ino, SourceOffset: sourceOffset, Ino: f.n.ino, Offset: offset, Length: length}
-	if e, err := f.c.Stat(ctx, op.Source); err != nil || sourceOffset >= e.Attr.Size {
+	if e, err := source.stat(ctx); err != nil || sourceOffset >= e.Attr.Size {
 		return 0, err // Every cp ends with such a call, which needs no commit.
 	}
 	result, err := f.change(ctx, &wire.Op{Op: &wire.Op_Clone{Clone: op}}, op.Source)
-	return result.GetValue(), err
+	return result.GetValue(), cmp.Or(err, source.ReadErr()) // The source's writes were committed first, or lost.
+}
+
+// stat is Stat for a call that goes on to read through the File.
+func (f *File) stat(ctx context.Context) (Entry, error) {
+	e, err := f.c.Stat(ctx, f.n.ino)
+	return e, cmp.Or(f.ReadErr(), err)
 }

@@ -112,7 +112,7 @@ func (c *Client) pieces(ctx context.Context, cred *wire.Cred, ino, offset uint64
 // Find returns the first offset, from the given one on, that is in a hole or in
 // data. The end of the file counts as a hole.
 func (f *File) Find(ctx context.Context, offset uint64, hole bool) (uint64, error) {
-	e, err := f.c.Stat(ctx, f.n.ino)
+	e, err := f.stat(ctx)
 	if err != nil {
 		return 0, err
 	} else if offset >= e.Attr.Size {

@@ -284,15 +284,23 @@ func (c *Client) finish(ch *change, settled chan struct{}) {
 	close(ch.done)
 }
 
-func (c *Client) reportLoss(n *node, err error) {
-	told := false
+// tellWriters fails the Files that count on a lost change of n. It reports whether
+// the user of any is still there to hear of it.
+func (c *Client) tellWriters(n *node, err error) (told bool) {
 	for _, f := range n.files {
 		if f.writable || f.created {
-			f.lose(err)
+			f.loseWrite(err)
 			told = told || !f.flushed
 		}
 	}
-	if !told && c.config.Writeback {
+	if c.observer != nil {
+		c.observer.Lost(n.ino)
+	}
+	return told
+}
+
+func (c *Client) reportLoss(n *node, err error) {
+	if !c.tellWriters(n, err) && c.config.Writeback {
 		c.unreported = cmp.Or(c.unreported, err)
 	}
 	c.config.Logger.Error("a change was lost", "inode", n.ino, "error", err)

@@ -1,6 +1,7 @@
 package vfs
 
 import (
+	"cmp"
 	"context"
 	"errors"
 	"slices"
@@ -29,9 +30,7 @@ func (f *File) ReadAt(ctx context.Context, p []byte, offset uint64) (int, error)
 	}
 	c.mu.Lock()
 	err := c.placeAppends(ctx, f.n)
-	if f.lost == errFileClosed {
-		err = errFileClosed
-	}
+	err = cmp.Or(f.unreadable, err)
 	// Taken first, so that what is committed meanwhile is in one or both.
 	patches, written := f.n.patches(offset, offset+uint64(len(p)))
 	c.mu.Unlock()

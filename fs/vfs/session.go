@@ -57,8 +57,11 @@ func (c *Client) expire(s *session) {
 	// A lock may stand for any file, so no open file may be written on its strength.
 	s.fenced = len(s.locked) > 0
 	for _, n := range c.nodes {
+		if len(n.writes) > 0 {
+			c.tellWriters(n, wire.Kind_EXPIRED)
+		}
 		for _, f := range n.files {
-			if f.writable && (s.fenced || len(n.writes) > 0) || s.locked[n] {
+			if f.writable && s.fenced || s.locked[n] {
 				f.lose(wire.Kind_EXPIRED)
 			}
 		}

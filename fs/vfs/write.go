@@ -262,11 +262,7 @@ func (c *Client) failFrom(ch *change, err error) {
 	for _, later := range n.writes[slices.Index(n.writes, ch):] {
 		c.fail(later, err)
 	}
-	for _, f := range n.files {
-		if f.writable {
-			f.lose(err)
-		}
-	}
+	c.tellWriters(n, err)
 }
 
 // addExtents completes a write's operation, now that its data has a place.

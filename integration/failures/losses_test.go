@@ -7,9 +7,12 @@ import (
 	"os"
 	"path/filepath"
 	"runtime"
+	"strings"
 	"syscall"
 	"testing"
 	"time"
+
+	"golang.org/x/sys/unix"
 
 	"github.com/gfs/gfs/fs"
 	"github.com/gfs/gfs/integration/internal/cluster"
@@ -157,4 +160,36 @@ func TestUnlockThroughAShadowTakesEffectWhenTheMajorityIsBack(t *testing.T) {
 	rival := openWith(t.Context(), t, c.Client(), "f0", os.O_RDWR)
 	eventually(t, "the lock to be free", func() bool { return rival.TryLock(fs.Lock{}) == nil })
 	must(t, f.Close()) // It would fail if the lock had gone by an expiry.
+}
+
+func TestDescriptorThatLostAWriteNeverReadsTheOldBytes(t *testing.T) {
+	c := start(t, smallest)
+	written, m := store(t, c, "f", os.Getpagesize()), c.Mount("--timeout", "2s")
+	writer, err := os.OpenFile(m.Join("f0"), os.O_RDWR, 0)
+	must(t, err)
+	defer writer.Close()
+	reader, err := os.Open(m.Join("f0"))
+	must(t, err)
+	defer reader.Close()
+	c.Chunkservers[0].Kill()
+	got := make([]byte, os.Getpagesize())
+	write(t, writer, got)
+	eventually(t, "the write to be lost", func() bool { return strings.Contains(m.Log(), "a change was lost") })
+	c.Chunkservers[0].Start()
+	awaitState(c, c.Chunkservers[0], "up")
+
+	// The reader is not shown the lost bytes, and puts the old ones in the page cache.
+	for range 2 {
+		_, err = reader.ReadAt(got, 0)
+		must(t, err)
+		same(t, "another descriptor's read", got, written["f0"])
+		_, err = writer.ReadAt(got, 0)
+		failsWith(t, "reading", err, syscall.EIO)
+	}
+	_, err = writer.Seek(0, unix.SEEK_DATA)
+	failsWith(t, "seeking data", err, syscall.EIO)
+	_, err = unix.CopyFileRange(int(writer.Fd()), new(int64), int(create(t, m.Join("copy"), 0).Fd()), nil, 1, 0)
+	failsWith(t, "copying", err, syscall.EIO)
+	_, err = writer.Stat()
+	must(t, err)
 }
