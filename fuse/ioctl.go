@@ -6,6 +6,7 @@ import (
 	"syscall"
 
 	gofuse "github.com/hanwen/go-fuse/v2/fuse"
+	"golang.org/x/sys/unix"
 
 	"github.com/gfs/gfs/fs/vfs"
 	"github.com/gfs/gfs/fs/wire"
@@ -125,11 +126,8 @@ func (d *driver) recordAppend(r *request, fh uint64, a abi.Append, out []byte) g
 // dropWriterSetID does what the kernel asks for with a write. The kernel passes
 // on an ioctl of any descriptor, and a reader must not change the mode.
 func (d *driver) dropWriterSetID(r *request, f *vfs.File) error {
-	if r.caller.Uid == 0 {
-		return nil
-	}
 	mode, err := d.client.Mode(r, f.Ino())
-	if err != nil || mode&(syscall.S_ISUID|syscall.S_ISGID) == 0 {
+	if err != nil || mode&(syscall.S_ISUID|syscall.S_ISGID) == 0 || r.capable(unix.CAP_FSETID) {
 		return err
 	}
 	if err := f.Resize(r, 0, true); err != nil { // Growing by nothing takes a writer.

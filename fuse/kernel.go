@@ -35,9 +35,10 @@ const (
 // A notification also makes the kernel discard the attributes in any reply that is
 // on its way, and go on with the size that it had. So none is sent needlessly.
 type kernel struct {
-	server   *gofuse.Server
-	requests *requests
-	moves    *moves
+	server       *gofuse.Server
+	capabilities uint64
+	requests     *requests
+	moves        *moves
 
 	mu      sync.Mutex // Guards the fields below, and the inodes.
 	inodes  map[uint64]*inode
@@ -59,6 +60,9 @@ type inode struct {
 func newKernel(active *requests) *kernel {
 	return &kernel{requests: active, moves: newMoves(), inodes: map[uint64]*inode{wire.RootIno: {lookups: 1}}, changed: map[uint64]time.Time{}}
 }
+
+// has reports whether the kernel offers a capability of the protocol.
+func (k *kernel) has(capability uint64) bool { return k.capabilities&capability != 0 }
 
 // grant returns how long the kernel may keep something of ino, and raises until.
 func (k *kernel) grant(r *request, e vfs.Entry, ino uint64, most time.Duration, until *time.Time) time.Duration {

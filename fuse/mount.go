@@ -79,7 +79,7 @@ func Mount(ctx context.Context, dir string, options Options) (*Server, error) {
 		return nil, fmt.Errorf("cannot mount at %s (%s); a user needs fusermount3, from the package fuse3, and a directory of their own",
 			dir, strings.Join(strings.Fields(err.Error()), " "))
 	}
-	d.kernel.server = server
+	d.kernel.server, d.kernel.capabilities = server, server.KernelSettings().Flags64()
 	client.Observe(d.kernel)
 	s := &Server{fuse: server, done: make(chan struct{}), close: sync.OnceValue(client.Close), metrics: d.requests.metrics}
 	go d.requests.watch(s.done, client)
@@ -127,7 +127,7 @@ func (o Options) forKernel(client *vfs.Client) *gofuse.MountOptions {
 		DirectMount: true, MaxWrite: wire.FrameSize, MaxBackground: 64, DisableSplice: true,
 		EnableLocks: true, EnableAcl: true, EnableSymlinkCaching: true,
 		ExtraCapabilities: gofuse.CAP_HANDLE_KILLPRIV_V2 | gofuse.CAP_DONT_MASK | gofuse.CAP_EXPORT_SUPPORT |
-			gofuse.CAP_DIRECT_IO_ALLOW_MMAP | gofuse.CAP_IOCTL_DIR,
+			gofuse.CAP_DIRECT_IO_ALLOW_MMAP | gofuse.CAP_IOCTL_DIR | gofuse.CAP_SETXATTR_EXT,
 	}
 }
 

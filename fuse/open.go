@@ -7,6 +7,7 @@ import (
 	"time"
 
 	gofuse "github.com/hanwen/go-fuse/v2/fuse"
+	"golang.org/x/sys/unix"
 
 	"github.com/gfs/gfs/fs/vfs"
 	"github.com/gfs/gfs/fs/wire"
@@ -79,11 +80,13 @@ func (d *driver) openRival(r *request, in *gofuse.CreateIn, name string) (*vfs.F
 	if truncate {
 		want |= posix.Write
 	}
-	if err := d.client.Access(r, r.unchecked(), e.Attr, want); err != nil {
+	if err := d.client.Access(r, r.unchecked(), e.Attr, want); errors.Is(err, wire.Kind_ACCESS) {
+		return nil, e, wire.Kind_STALE // The kernel then judges by itself, and knows the caller's capabilities.
+	} else if err != nil {
 		return nil, e, err
 	}
 	if truncate {
-		if _, err := d.client.SetAttr(r, r.checked(), &wire.SetAttr{Ino: e.Attr.Ino, Size: new(uint64), DropSetid: r.caller.Uid != 0}); err != nil {
+		if _, err := d.client.SetAttr(r, r.checked(), &wire.SetAttr{Ino: e.Attr.Ino, Size: new(uint64), DropSetid: !r.capable(unix.CAP_FSETID)}); err != nil {
 			return nil, e, err
 		}
 	}

@@ -2,10 +2,6 @@ package fuse
 
 import (
 	"context"
-	"fmt"
-	"os"
-	"strconv"
-	"strings"
 	"sync"
 	"syscall"
 	"time"
@@ -13,7 +9,6 @@ import (
 	gofuse "github.com/hanwen/go-fuse/v2/fuse"
 
 	"github.com/gfs/gfs/fs/vfs"
-	"github.com/gfs/gfs/fs/wire"
 )
 
 // request is one call from the kernel, while it is being served.
@@ -99,42 +94,9 @@ func (rs *requests) watch(done <-chan struct{}, client *vfs.Client) {
 	}
 }
 
-// process returns the words of one line of the caller's status.
-func (r *request) process(field string) []string {
-	text, _ := os.ReadFile(fmt.Sprintf("/proc/%d/status", r.caller.Pid)) // It may be gone.
-	for line := range strings.Lines(string(text)) {
-		if value, ok := strings.CutPrefix(line, field+":"); ok {
-			return strings.Fields(value)
-		}
-	}
-	return nil
-}
-
 func bit(signal syscall.Signal) uint64 { return 1 << (signal - 1) }
 
 // chatter is the signals that never ask a program to stop waiting.
 var chatter = bit(syscall.SIGURG) | bit(syscall.SIGCHLD) | bit(syscall.SIGWINCH) | bit(syscall.SIGPROF)
 
-func (r *request) pendingSignals() (all uint64) {
-	for _, field := range [...]string{"SigPnd", "ShdPnd"} {
-		some, _ := strconv.ParseUint(strings.Join(r.process(field), ""), 16, 64)
-		all |= some
-	}
-	return all
-}
-
-// checked is the caller, whose permissions the kernel has checked.
-func (r *request) checked() *wire.Cred {
-	return &wire.Cred{Uid: r.caller.Uid, Gid: r.caller.Gid, Checked: true}
-}
-
-// unchecked is the caller with all its groups, for what the kernel knows nothing of.
-func (r *request) unchecked() *wire.Cred {
-	cred := &wire.Cred{Uid: r.caller.Uid, Gid: r.caller.Gid}
-	for _, word := range r.process("Groups") {
-		if gid, err := strconv.ParseUint(word, 10, 32); err == nil {
-			cred.Groups = append(cred.Groups, uint32(gid))
-		}
-	}
-	return cred
-}
+func (r *request) pendingSignals() uint64 { return r.processMask("SigPnd") | r.processMask("ShdPnd") }

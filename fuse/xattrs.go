@@ -2,8 +2,10 @@ package fuse
 
 import (
 	"fmt"
+	"math"
 	"strconv"
 	"strings"
+	"sync"
 
 	gofuse "github.com/hanwen/go-fuse/v2/fuse"
 	"golang.org/x/sys/unix"
@@ -67,36 +69,60 @@ func (d *driver) ListXAttr(cancel <-chan struct{}, in *gofuse.InHeader, dest []b
 	r := d.begin(cancel, in)
 	defer r.end()
 	xattrs, err := d.client.Xattrs(r, nil, in.NodeId)
+	admin := sync.OnceValue(func() bool { return r.capable(unix.CAP_SYS_ADMIN) })
 	var names []byte
 	for _, x := range xattrs {
-		if in.Uid == 0 || !strings.HasPrefix(string(x.Name), "trusted.") {
+		if !strings.HasPrefix(string(x.Name), "trusted.") || admin() {
 			names = append(append(names, x.Name...), 0)
 		}
 	}
 	return fit(names, dest, err)
 }
 
-func (d *driver) setXattr(cancel <-chan struct{}, in *gofuse.InHeader, name string, op *wire.SetXattr) gofuse.Status {
+func (d *driver) setXattr(r *request, cred *wire.Cred, name string, op *wire.SetXattr) gofuse.Status {
 	if strings.HasPrefix(name, locations) {
 		return gofuse.EPERM
 	}
-	r := d.begin(cancel, in)
-	defer r.end()
-	cred := r.checked()
-	if name == posix.AccessACL { // Whether setgid survives depends on the groups.
-		cred.Groups = r.unchecked().Groups
-	}
-	op.Ino, op.Name = in.NodeId, []byte(name)
+	op.Ino, op.Name = r.ino, []byte(name)
 	return status(d.client.SetXattr(r, cred, op))
 }
 
 func (d *driver) SetXAttr(cancel <-chan struct{}, in *gofuse.SetXAttrIn, name string, value []byte) gofuse.Status {
+	r := d.begin(cancel, &in.InHeader)
+	defer r.end()
+	cred := r.checked()
+	if name == posix.AccessACL {
+		cred = d.aclSetter(r, in)
+	}
 	// The value is copied because the operation may outlive the request.
-	return d.setXattr(cancel, &in.InHeader, name, &wire.SetXattr{
+	return d.setXattr(r, cred, name, &wire.SetXattr{
 		Value: append([]byte{}, value...), MustCreate: in.Flags&unix.XATTR_CREATE != 0, MustExist: in.Flags&unix.XATTR_REPLACE != 0,
 	})
 }
 
+// aclSetter returns whom to set an ACL as. The master keeps the setgid bit for root
+// and for the file's group, and knows nothing of CAP_FSETID. So it is given a caller
+// for whom it decides as the kernel has.
+func (d *driver) aclSetter(r *request, in *gofuse.SetXAttrIn) *wire.Cred {
+	const nobody = math.MaxUint32 // Linux has no such user or group.
+	root := &wire.Cred{Checked: true}
+	if d.kernel.has(gofuse.CAP_SETXATTR_EXT) {
+		if in.SetXAttrFlags&gofuse.SETXATTR_ACL_KILL_SGID != 0 {
+			return &wire.Cred{Uid: nobody, Gid: nobody, Checked: true}
+		}
+		return root
+	}
+	// Before Linux 5.13 the kernel does not say.
+	if r.capable(unix.CAP_FSETID) {
+		return root
+	}
+	cred := r.unchecked()
+	cred.Checked = true
+	return cred
+}
+
 func (d *driver) RemoveXAttr(cancel <-chan struct{}, in *gofuse.InHeader, name string) gofuse.Status {
-	return d.setXattr(cancel, in, name, &wire.SetXattr{Remove: true})
+	r := d.begin(cancel, in)
+	defer r.end()
+	return d.setXattr(r, r.checked(), name, &wire.SetXattr{Remove: true})
 }

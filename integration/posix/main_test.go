@@ -213,9 +213,15 @@ func onThread(job func() error) error {
 type user struct{ uid, group uint32 }
 
 // does runs job with the user's rights. The raw calls change only one thread.
-func (u user) does(job func() error) error {
+func (u user) does(job func() error) error { return u.doesWith(0, job) }
+
+// doesWith is does with some capabilities, each as a bit.
+func (u user) doesWith(capabilities uint32, job func() error) error {
 	return onThread(func() error {
 		id := uintptr(u.uid)
+		if err := unix.Prctl(unix.PR_SET_KEEPCAPS, 1, 0, 0, 0); err != nil {
+			return err
+		}
 		if err := unix.Setgroups([]int{int(max(u.group, u.uid))}); err != nil {
 			return err
 		}
@@ -223,6 +229,10 @@ func (u user) does(job func() error) error {
 			if _, _, errno := syscall.RawSyscall(call, id, id, id); errno != 0 {
 				return errno
 			}
+		}
+		sets := [2]unix.CapUserData{{Effective: capabilities, Permitted: capabilities}}
+		if err := unix.Capset(&unix.CapUserHeader{Version: unix.LINUX_CAPABILITY_VERSION_3}, &sets[0]); err != nil {
+			return err
 		}
 		return job()
 	})
