@@ -98,6 +98,7 @@ func (d *driver) Flush(cancel <-chan struct{}, in *gofuse.FlushIn) gofuse.Status
 	r := d.begin(cancel, &in.InHeader)
 	defer r.end()
 	f := d.files.get(in.Fh)
+	defer f.DescriptorClosed()
 	return d.synced(f, final(cmp.Or(f.Flush(r), f.UnlockAll(r, vfs.Owner{ID: in.LockOwner}))))
 }
 

@@ -21,6 +21,7 @@ type File struct {
 	created  bool
 	flushed  bool // Its user may have gone, and would not hear of a loss.
 	ahead    readAhead
+	closing
 
 	// lost is final: what was written through this File is not all there, and
 	// nothing written after the gap should look as if it were.

@@ -4,16 +4,11 @@ import (
 	"cmp"
 	"context"
 	"errors"
-	"maps"
 	"math"
 	"time"
 
 	"github.com/gfs/gfs/fs/wire"
 )
-
-// lateRelease is how long a flock that must not wait does wait: the kernel tells
-// of a descriptor's end only after close has returned.
-const lateRelease = 50 * time.Millisecond
 
 // Owner is who holds a lock, among this client's users.
 type Owner struct {
@@ -29,6 +24,14 @@ type holder struct {
 
 // TestLock returns a lock that stands in the way of the given one, or nil.
 func (f *File) TestLock(ctx context.Context, lock *wire.Lock) (*wire.Lock, error) {
+	closing := f.closingHolders()
+	held, err := f.testLock(ctx, lock, false)
+	if held == nil {
+		return nil, err
+	}
+	if unlocked, err := f.c.awaitUnlocked(ctx, closing); !unlocked {
+		return held, err
+	}
 	return f.testLock(ctx, lock, false)
 }
 
@@ -46,22 +49,45 @@ func (f *File) testLock(ctx context.Context, lock *wire.Lock, wait bool) (*wire.
 
 // TryLock takes, changes or gives up a lock, or fails with Kind_LOCKED.
 func (f *File) TryLock(ctx context.Context, lock *wire.Lock) error {
-	err := f.setLock(ctx, lock)
-	if lock.Flock && errors.Is(err, wire.Kind_LOCKED) {
+	closing := f.closingHolders()
+	err := f.setOwnLock(ctx, lock)
+	if !errors.Is(err, wire.Kind_LOCKED) {
+		return err
+	}
+	unlocked, late := f.c.awaitUnlocked(ctx, closing)
+	if lock.Flock && len(closing) == 0 { // The holder may have been closed on another mount.
 		brief, cancel := context.WithTimeout(ctx, lateRelease)
 		defer cancel()
-		if held, late := f.testLock(brief, lock, true); held == nil && late == nil {
-			return f.setLock(ctx, lock)
+		held, err := f.testLock(brief, lock, true)
+		unlocked = held == nil && err == nil
+	}
+	if !unlocked {
+		return cmp.Or(late, err)
+	}
+	return f.setOwnLock(ctx, lock)
+}
+
+// setOwnLock is setLock for a request of the File's user. The kernel names an open
+// file by its address, which a closed one may have had. That one's locks must go
+// first, or they would pass to this File, or take its new lock with them.
+func (f *File) setOwnLock(ctx context.Context, lock *wire.Lock) error {
+	owner := Owner{lock.Owner, lock.Flock}
+	if namesake := f.closingHolders()[owner]; namesake != nil {
+		if _, err := f.c.awaitUnlocked(ctx, map[Owner]*File{owner: namesake}); err != nil {
+			return err
 		}
 	}
-	return err
+	f.c.mu.Lock()
+	f.closedAt = time.Time{} // It has a descriptor.
+	f.c.mu.Unlock()
+	return f.setLock(ctx, lock)
 }
 
 // Lock is TryLock, but waits its turn until patient ends. Nothing is taken after
 // that, while ctx alone can leave the outcome unknown.
 func (f *File) Lock(ctx, patient context.Context, lock *wire.Lock) error {
 	for {
-		err := f.setLock(ctx, lock)
+		err := f.setOwnLock(ctx, lock)
 		if !errors.Is(err, wire.Kind_LOCKED) {
 			return err
 		}
@@ -83,12 +109,23 @@ func (f *File) Lock(ctx, patient context.Context, lock *wire.Lock) error {
 // Those of flock and F_OFD_SETLK last as long as the open file does.
 func (f *File) UnlockOwn(ctx context.Context) (err error) {
 	f.c.mu.Lock()
-	locks := maps.Clone(f.n.locks)
-	f.c.mu.Unlock()
-	for owner, h := range locks {
+	var owners []Owner
+	for owner, h := range f.n.locks {
 		if h.through == f {
-			err = cmp.Or(err, f.UnlockAll(ctx, owner))
+			owners = append(owners, owner)
 		}
+	}
+	if f.unlocking = true; f.hadLocks {
+		f.c.announce()
+	}
+	f.c.mu.Unlock()
+	for _, owner := range owners {
+		err = cmp.Or(err, f.UnlockAll(ctx, owner))
+	}
+	f.c.mu.Lock()
+	defer f.c.mu.Unlock()
+	if f.unlocked = true; f.hadLocks {
+		f.c.announce()
 	}
 	return err
 }
@@ -144,6 +181,7 @@ func (c *Client) beginLocking(f *File, owner Owner) {
 	if f.n.locks == nil {
 		f.n.locks = map[Owner]holder{}
 	}
+	f.hadLocks = true
 	f.n.locks[owner], c.session.locked[f.n] = holder{f, f.n.locks[owner].changing + 1}, true
 }
 

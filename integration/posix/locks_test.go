@@ -7,6 +7,7 @@ import (
 	"fmt"
 	"os"
 	"strconv"
+	"syscall"
 	"testing"
 	"time"
 
@@ -150,4 +151,47 @@ func TestTheLibrarySharesLocksWithMounts(t *testing.T) {
 	p.must(second(f.WriteAt([]byte("under the lock"), 0)), f.Close())
 	finish()
 	p.is("what the holder wrote", p.pread(mounted, 0, 99), "under the lock")
+}
+
+// The kernel tells of an open file's end only after close has returned. It often
+// gives the next one the same address, by which it names a lock's owner.
+func TestALockEndsWithItsLastDescriptor(t *testing.T) {
+	twoMounts(t, func(p pair) {
+		watcher, remote := p.lockFiles()
+		lockAndClose := func(lock func(*os.File) error) {
+			syscall.ForkLock.RLock() // A child of another test would have a descriptor until its exec.
+			defer syscall.ForkLock.RUnlock()
+			f := p.open(p.a+"/lock", os.O_RDWR)
+			p.must(lock(f), f.Close())
+		}
+		firstByte := func(f *os.File) error { return lockRange(f, unix.F_OFD_SETLK, unix.F_WRLCK, 0, 1) }
+		inTheWay := func(f *os.File, at int64) int16 {
+			asked := unix.Flock_t{Type: unix.F_WRLCK, Start: at, Len: 1}
+			p.must(unix.FcntlFlock(f.Fd(), unix.F_OFD_GETLK, &asked))
+			return asked.Type
+		}
+		for range 15 {
+			lockAndClose(firstByte)
+			p.is("the lock of a closed file", inTheWay(watcher, 0), unix.F_UNLCK)
+			lockAndClose(firstByte)
+			p.must(lockRange(watcher, unix.F_SETLK, unix.F_WRLCK, 0, 1), lockRange(watcher, unix.F_SETLK, unix.F_UNLCK, 0, 1))
+			lockAndClose(func(f *os.File) error { return tryFlock(f, unix.LOCK_EX) })
+			p.must(tryFlock(watcher, unix.LOCK_EX), tryFlock(watcher, unix.LOCK_UN))
+
+			lockAndClose(firstByte)
+			lockAndClose(func(next *os.File) error {
+				p.must(lockRange(next, unix.F_OFD_SETLK, unix.F_WRLCK, 1, 1))
+				p.is("the lock of the file before", inTheWay(watcher, 0), unix.F_UNLCK)
+				p.is("the lock of the next file", inTheWay(remote, 1), unix.F_WRLCK)
+				return nil
+			})
+		}
+		lockAndClose(func(f *os.File) error {
+			p.must(firstByte(f))
+			twin, err := unix.FcntlInt(f.Fd(), unix.F_DUPFD_CLOEXEC, 0)
+			p.must(err, unix.Close(twin))
+			p.is("the lock of a file with a descriptor left", inTheWay(watcher, 0), unix.F_WRLCK)
+			return nil
+		})
+	})
 }
