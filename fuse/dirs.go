@@ -6,23 +6,15 @@ import (
 	"syscall"
 
 	gofuse "github.com/hanwen/go-fuse/v2/fuse"
-
-	"github.com/gfs/gfs/fs/vfs"
-	"github.com/gfs/gfs/fs/wire"
 )
 
-// dirHandle is an open directory. Offsets count entries, but each page is asked
+// dirHandle is an open directory, with one page of its entries. Each page is asked
 // for by the last name of the one before, so changes never shift a listing.
 type dirHandle struct {
 	mu    sync.Mutex // Guards the fields below.
-	marks []mark     // Where each page began, the present one last.
-	page  []vfs.Name
+	start uint64     // The position before the page.
+	page  []gofuse.DirEntry
 	more  bool
-}
-
-type mark struct {
-	offset uint64
-	after  string
 }
 
 func (d *driver) OpenDir(_ <-chan struct{}, _ *gofuse.OpenIn, out *gofuse.OpenOut) gofuse.Status {
@@ -38,40 +30,77 @@ func (d *driver) FsyncDir(cancel <-chan struct{}, in *gofuse.FsyncIn) gofuse.Sta
 	return status(d.client.SyncNames(r))
 }
 
-func (d *driver) load(r *request, h *dirHandle, dir uint64, at mark) error {
-	page, more, err := d.client.List(r, nil, dir, at.after)
+// load fetches the page that follows a position, and so the name after.
+func (d *driver) load(r *request, h *dirHandle, dir, start uint64, after string) error {
+	names, more, err := d.client.List(r, nil, dir, after)
 	if err != nil {
 		return err
 	}
-	if at.offset == 0 {
+	page := make([]gofuse.DirEntry, 0, len(names)+2)
+	if start < afterDotDot {
 		self, err := d.client.Stat(r, dir)
 		if err != nil {
 			return err
 		}
-		page = slices.Insert(page, 0, vfs.Name{Name: ".", Attr: self.Attr}, vfs.Name{Name: "..", Attr: &wire.Attr{Ino: self.Attr.Parent, Mode: syscall.S_IFDIR}})
+		dots := []gofuse.DirEntry{
+			{Name: ".", Ino: dir, Mode: syscall.S_IFDIR, Off: afterDot}, {Name: "..", Ino: self.Attr.Parent, Mode: syscall.S_IFDIR, Off: afterDotDot},
+		}
+		page = append(page, dots[start:]...)
 	}
-	h.marks = append(slices.DeleteFunc(h.marks, func(m mark) bool { return m.offset >= at.offset }), at)
-	h.page, h.more = page, more
+	// Only in a directory of one page is it certain which narrow positions are taken.
+	small, taken := !more && start <= lastNarrow, map[uint64]bool{start: true}
+	for _, name := range names {
+		narrow, position := positionsOf(name.Name)
+		if small && !taken[narrow] {
+			position, taken[narrow] = narrow, true
+		}
+		page = append(page, gofuse.DirEntry{Name: name.Name, Ino: name.Attr.Ino, Mode: name.Attr.Mode, Off: position})
+	}
+	h.start, h.page, h.more = start, page, more
 	return nil
 }
 
-// seek returns the entries from offset to the end of their page. A reply never
-// spans pages, as the kernel may ask again for what its caller had no room for.
-func (d *driver) seek(r *request, h *dirHandle, dir, offset uint64) (_ []vfs.Name, err error) {
-	if offset == 0 || len(h.marks) == 0 {
-		err = d.load(r, h, dir, mark{})
-	} else if i := slices.IndexFunc(h.marks, func(m mark) bool { return m.offset > offset }); i > 0 {
-		err = d.load(r, h, dir, h.marks[i-1])
+// nameAt returns the name that a position follows. If that is both removed and
+// forgotten it returns none, since to repeat names is better than to skip any.
+func (d *driver) nameAt(r *request, dir, position uint64) (string, error) {
+	if position < firstNarrow {
+		return "", nil
+	} else if name, ok := d.positions.name(dirPosition{dir, position}); ok {
+		return name, nil
 	}
-	for err == nil {
-		first := h.marks[len(h.marks)-1].offset
-		end := first + uint64(len(h.page))
-		if offset < end || !h.more {
-			return h.page[min(offset, end)-first:], nil
+	for after := ""; ; {
+		names, more, err := d.client.List(r, nil, dir, after)
+		for _, name := range names {
+			after = name.Name
+			if narrow, wide := positionsOf(after); position == narrow || position == wide {
+				return after, nil
+			}
 		}
-		err = d.load(r, h, dir, mark{end, h.page[len(h.page)-1].Name})
+		if !more {
+			return "", err
+		}
 	}
-	return nil, err
+}
+
+// seek returns the entries from a position to the end of their page. A reply never
+// spans pages, as the kernel may ask again for what its caller had no room for.
+func (d *driver) seek(r *request, h *dirHandle, dir, position uint64) (_ []gofuse.DirEntry, err error) {
+	var after string
+	switch i := slices.IndexFunc(h.page, func(e gofuse.DirEntry) bool { return e.Off == position }); {
+	case position == 0: // A rewind shows what is new.
+	case position == h.start:
+		return h.page, nil
+	case i < 0:
+		after, err = d.nameAt(r, dir, position)
+	case i < len(h.page)-1 || !h.more:
+		return h.page[i+1:], nil
+	default:
+		after = h.page[i].Name
+	}
+	if err == nil {
+		err = d.load(r, h, dir, position, after)
+	}
+	return h.page, err
 }
 
 func (d *driver) readDir(cancel <-chan struct{}, in *gofuse.ReadIn, add func(*request, gofuse.DirEntry) bool) gofuse.Status {
@@ -80,13 +109,18 @@ func (d *driver) readDir(cancel <-chan struct{}, in *gofuse.ReadIn, add func(*re
 	h := d.dirs.get(in.Fh)
 	h.mu.Lock()
 	defer h.mu.Unlock()
-	names, err := d.seek(r, h, in.NodeId, in.Offset)
-	for _, name := range names {
-		if !add(r, gofuse.DirEntry{Name: name.Name, Ino: name.Attr.Ino, Mode: name.Attr.Mode}) {
+	entries, err := d.seek(r, h, in.NodeId, in.Offset)
+	if err != nil {
+		return status(err)
+	}
+	for _, entry := range entries {
+		if !add(r, entry) {
 			break
+		} else if entry.Off >= firstNarrow {
+			d.positions.keep(dirPosition{in.NodeId, entry.Off}, entry.Name)
 		}
 	}
-	return status(err)
+	return gofuse.OK
 }
 
 func (d *driver) ReadDir(cancel <-chan struct{}, in *gofuse.ReadIn, out *gofuse.DirEntryList) gofuse.Status {

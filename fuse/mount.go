@@ -57,6 +57,7 @@ type driver struct {
 	requests             requests
 	files                handles[*vfs.File]
 	dirs                 handles[*dirHandle]
+	positions            positions
 	stage                stage
 }
 

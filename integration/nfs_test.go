@@ -29,15 +29,41 @@ func startGanesha(t *testing.T, c *cluster.Cluster, path string) *service {
 	return s
 }
 
+func buildNFSClient(t *testing.T, c *cluster.Cluster, name string) string {
+	program := t.TempDir() + "/" + name
+	if out, err := c.Command("cc", "-o", program, "testdata/"+name+".c", "-lnfs").CombinedOutput(); err != nil {
+		cluster.Unable(t, "install gcc and libnfs-dev: %v\n%s", err, out)
+	}
+	return program
+}
+
+// listWhileRemoving has names go from the start of a directory between the batches
+// of a listing, as rm -r does. Ganesha opens the directory again for each batch.
+func listWhileRemoving(t *testing.T, c *cluster.Cluster, export string, m *cluster.Mount) {
+	const staying, going = 500, 30
+	lister := buildNFSClient(t, c, "nfs_listing")
+	cluster.Must(t, os.Mkdir(m.Join("long"), 0o755))
+	for i := range staying {
+		cluster.Must(t, os.WriteFile(m.Join(fmt.Sprint("long/stay", i)), nil, 0o644))
+	}
+	for _, version := range []string{"3", "4"} {
+		args := []string{export + "?version=" + version, "/long"}
+		for i := range going {
+			args = append(args, m.Join(fmt.Sprint("long/go", i)))
+			cluster.Must(t, os.WriteFile(args[len(args)-1], nil, 0o644))
+		}
+		if got := strings.Count(cluster.Succeed(t, c.Command(lister, args...)), "stay"); got != staying {
+			t.Errorf("version %s listed %d of %d lasting names", version, got, staying)
+		}
+	}
+}
+
 func TestNFSReexport(t *testing.T) {
 	cluster.NeedRoot(t)
 	cluster.NeedProgram(t, "ganesha.nfsd", "nfs-ganesha and nfs-ganesha-vfs")
 	cluster.NeedProgram(t, "nfs-cp", "libnfs-utils")
 	c := cluster.Start(t, cluster.Options{Masters: 1, Chunkservers: 1})
-	holder := t.TempDir() + "/nfs_handles"
-	if out, err := c.Command("cc", "-o", holder, "testdata/nfs_handles.c", "-lnfs").CombinedOutput(); err != nil {
-		cluster.Unable(t, "install gcc and libnfs-dev: %v\n%s", err, out)
-	}
+	holder := buildNFSClient(t, c, "nfs_handles")
 	exported, other := c.Mount("--allow-other"), c.Mount()
 	cluster.Must(t, os.Mkdir(other.Join("d"), 0o777))
 	cluster.Must(t, os.Chmod(other.Join("d"), 0o777))
@@ -69,6 +95,7 @@ func TestNFSReexport(t *testing.T) {
 			t.Errorf("version %s listed:\n%s", version, got)
 		}
 	}
+	listWhileRemoving(t, c, export, other)
 	cluster.Succeed(t, c.Command("nfs-cp", local, export+"/d/by-root"))
 	if info, err := os.Stat(other.Join("d/by-root")); err != nil || info.Sys().(*syscall.Stat_t).Uid == 0 {
 		t.Errorf("root is not squashed: %v", err)
