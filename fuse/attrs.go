@@ -1,6 +1,7 @@
 package fuse
 
 import (
+	"context"
 	"math"
 	"time"
 
@@ -32,7 +33,7 @@ func nanoseconds(t time.Time) *int64 {
 func (d *driver) GetAttr(cancel <-chan struct{}, in *gofuse.GetAttrIn, out *gofuse.AttrOut) gofuse.Status {
 	r := d.begin(cancel, &in.InHeader)
 	defer r.end()
-	e, err := d.client.Stat(r, in.NodeId)
+	e, err := d.stat(r)
 	reading := in.Flags()&gofuse.FUSE_GETATTR_FH != 0 // Not for fstat, which names no descriptor.
 	if reading && err == nil {
 		err = d.files.get(in.Fh()).ReadErr()
@@ -94,7 +95,7 @@ func (d *driver) Readlink(cancel <-chan struct{}, in *gofuse.InHeader) ([]byte, 
 func (d *driver) StatFs(cancel <-chan struct{}, in *gofuse.InHeader, out *gofuse.StatfsOut) gofuse.Status {
 	r := d.begin(cancel, in)
 	defer r.end()
-	space, err := d.client.Space(r, in.NodeId)
+	space, _, err := askUnlessUnmounting(r, func(ctx context.Context) (*wire.Space, error) { return d.client.Space(ctx, in.NodeId) })
 	*out = gofuse.StatfsOut{
 		Blocks: space.GetTotal() / wire.BlockSize, Bfree: space.GetFree() / wire.BlockSize, Bavail: space.GetFree() / wire.BlockSize,
 		Files: space.GetInodes() + space.GetFreeInodes(), Ffree: space.GetFreeInodes(), Bsize: wire.BlockSize, Frsize: wire.BlockSize, NameLen: wire.MaxName,

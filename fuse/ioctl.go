@@ -22,6 +22,8 @@ func (d *driver) Ioctl(cancel <-chan struct{}, in *gofuse.IoctlIn, argument []by
 		s, errno := abi.DecodeSnapshot(argument)
 		if errno != 0 {
 			return gofuse.Status(errno)
+		} else if d.readOnlyFor(r) {
+			return gofuse.EROFS
 		}
 		return status(d.snapshot(r, in, s))
 	case abi.RecordAppend:

@@ -1,7 +1,6 @@
 package fuse
 
 import (
-	"context"
 	"syscall"
 
 	gofuse "github.com/hanwen/go-fuse/v2/fuse"
@@ -39,16 +38,7 @@ func (d *driver) SetLk(cancel <-chan struct{}, in *gofuse.LkIn) gofuse.Status {
 func (d *driver) SetLkw(cancel <-chan struct{}, in *gofuse.LkIn) gofuse.Status {
 	r := d.begin(cancel, &in.InHeader)
 	defer r.end()
-	patient, giveUp := context.WithCancel(r)
-	defer giveUp()
-	go func() {
-		select {
-		case <-cancel:
-			giveUp()
-		case <-patient.Done():
-		}
-	}()
-	return d.locked(in, d.files.get(in.Fh).Lock(r, patient, lockOf(in)))
+	return d.locked(in, d.files.get(in.Fh).Lock(r, r.untilInterrupted(), lockOf(in)))
 }
 
 // locked has the next read check its pages. A holder that died may have made

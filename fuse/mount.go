@@ -13,13 +13,14 @@ import (
 	"os"
 	"strings"
 	"sync"
+	"sync/atomic"
+	"time"
 
 	gofuse "github.com/hanwen/go-fuse/v2/fuse"
 	"golang.org/x/sys/unix"
 
 	"github.com/gfs/gfs/fs"
 	"github.com/gfs/gfs/fs/vfs"
-	"github.com/gfs/gfs/fs/wire"
 )
 
 // Type is a mount's type in the mount table. Its source there is the masters'
@@ -38,6 +39,8 @@ type Options struct {
 	// Suid honours setuid bits and device nodes. That trusts every client of the
 	// cluster with this machine.
 	Suid bool
+	// Wait is how long Mount waits for the cluster. Zero is as long as fs.Dial does.
+	Wait time.Duration
 }
 
 // Server serves one mount.
@@ -59,6 +62,9 @@ type driver struct {
 	dirs                 handles[*dirHandle]
 	positions            positions
 	stage                stage
+	lastRoot             lastRoot
+	device               atomic.Uint64 // The mount's number, once it is mounted.
+	beganReadOnly        bool
 }
 
 // Mount returns once the cluster can be used at dir. ctx covers only that.
@@ -66,12 +72,12 @@ func Mount(ctx context.Context, dir string, options Options) (*Server, error) {
 	if err := check(dir); err != nil {
 		return nil, err
 	}
-	client, err := vfs.Dial(ctx, vfs.Config(options.Config))
+	client, err := vfs.DialWithin(ctx, vfs.Config(options.Config), options.Wait)
 	if err != nil {
 		return nil, err
 	}
 	options.ReadOnly = client.ReadOnly()
-	d := &driver{RawFileSystem: gofuse.NewDefaultRawFileSystem(), client: client}
+	d := &driver{RawFileSystem: gofuse.NewDefaultRawFileSystem(), client: client, beganReadOnly: options.ReadOnly}
 	d.requests.metrics = newMetrics(client)
 	d.kernel = newKernel(&d.requests)
 	server, err := gofuse.NewServer(d, dir, options.forKernel(client))
@@ -93,7 +99,12 @@ func Mount(ctx context.Context, dir string, options Options) (*Server, error) {
 		_ = s.close()
 		return nil, err
 	}
-	widenReadAhead(dir)
+	var st unix.Statx_t
+	if unix.Statx(unix.AT_FDCWD, dir, unix.AT_STATX_DONT_SYNC, 0, &st) == nil { // It asks the cluster nothing.
+		d.device.Store(unix.Mkdev(st.Dev_major, st.Dev_minor))
+		client.FollowRemounts(d.readOnly)
+		widenReadAhead(st.Dev_major, st.Dev_minor)
+	}
 	return s, nil
 }
 
@@ -125,11 +136,20 @@ func (o Options) forKernel(client *vfs.Client) *gofuse.MountOptions {
 	}
 	return &gofuse.MountOptions{
 		Name: strings.TrimPrefix(Type, "fuse."), FsName: source, Options: flags, AllowOther: o.AllowOther,
-		DirectMount: true, MaxWrite: wire.FrameSize, MaxBackground: 64, DisableSplice: true,
+		DirectMount: true, MaxWrite: maxWrite(os.Getpagesize()), MaxBackground: 64, DisableSplice: true,
 		EnableLocks: true, EnableAcl: true, EnableSymlinkCaching: true,
 		ExtraCapabilities: gofuse.CAP_HANDLE_KILLPRIV_V2 | gofuse.CAP_DONT_MASK | gofuse.CAP_EXPORT_SUPPORT |
 			gofuse.CAP_DIRECT_IO_ALLOW_MMAP | gofuse.CAP_IOCTL_DIR | gofuse.CAP_SETXATTR_EXT,
 	}
+}
+
+// maxWholeAppend is the largest write with O_APPEND that is promised to be one record.
+const maxWholeAppend = 1<<20 - 4<<10
+
+// maxWrite returns the largest request to ask the kernel for. That counts the pages
+// which a write's buffer touches, and a buffer may begin at the last byte of one.
+func maxWrite(pageSize int) int {
+	return ((maxWholeAppend-1+pageSize-1)/pageSize + 1) * pageSize
 }
 
 // cluster returns the value of ClusterXattr. It asks no master.
@@ -142,11 +162,8 @@ func (d *driver) cluster() []byte {
 }
 
 // widenReadAhead turns reads of 128 KiB into reads of 1 MiB. Only root may.
-func widenReadAhead(dir string) {
-	var st unix.Stat_t
-	if unix.Stat(dir, &st) == nil {
-		_ = os.WriteFile(fmt.Sprintf("/sys/class/bdi/%d:%d/read_ahead_kb", unix.Major(st.Dev), unix.Minor(st.Dev)), []byte("1024"), 0)
-	}
+func widenReadAhead(major, minor uint32) {
+	_ = os.WriteFile(fmt.Sprintf("/sys/class/bdi/%d:%d/read_ahead_kb", major, minor), []byte("1024"), 0)
 }
 
 // Unmount fails if the mount is in use.

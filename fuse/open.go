@@ -27,7 +27,9 @@ func (d *driver) giveFile(f *vfs.File, attr *wire.Attr, flags uint32, out *gofus
 	}
 	// Through the page cache, a record would be written in pieces. It would also be
 	// read up to the size that the kernel works out from this mount's appends alone.
-	if appends || !writes(flags) && time.Since(d.kernel.inode(attr.Ino).appended) < appendedLately {
+	// But before Linux 6.6, a descriptor that avoids the cache cannot be mapped shared.
+	besideAppender := !writes(flags) && time.Since(d.kernel.inode(attr.Ino).appended) < appendedLately
+	if appends || besideAppender && d.kernel.has(gofuse.CAP_DIRECT_IO_ALLOW_MMAP) {
 		out.OpenFlags |= gofuse.FOPEN_DIRECT_IO
 	}
 }
@@ -118,8 +120,8 @@ func (d *driver) synced(f *vfs.File, err error) gofuse.Status {
 	return status(err)
 }
 
-func (d *driver) Release(_ <-chan struct{}, in *gofuse.ReleaseIn) {
-	r := d.begin(nil, &in.InHeader)
+func (d *driver) Release(cancel <-chan struct{}, in *gofuse.ReleaseIn) {
+	r := d.begin(cancel, &in.InHeader)
 	defer r.end()
 	f := d.files.get(in.Fh)
 	d.synced(f, cmp.Or(f.UnlockOwn(r), f.Err())) // The kernel takes no answer, but this logs a failure.

@@ -11,6 +11,8 @@ import (
 	"github.com/gfs/gfs/fs/vfs"
 )
 
+const opRelease = 18 // FUSE_RELEASE, for which go-fuse has no exported name.
+
 // request is one call from the kernel, while it is being served.
 type request struct {
 	context.Context
@@ -52,6 +54,19 @@ func (r *request) end() {
 	delete(r.of.active, r)
 }
 
+// untilInterrupted returns a context that also ends with any interrupt.
+func (r *request) untilInterrupted() context.Context {
+	ctx, cancel := context.WithCancel(r)
+	go func() {
+		defer cancel()
+		select {
+		case <-r.interrupted:
+		case <-ctx.Done():
+		}
+	}()
+	return ctx
+}
+
 // about reports whether a request for the inode is being served.
 func (rs *requests) about(ino uint64) bool {
 	rs.mu.Lock()
@@ -64,7 +79,13 @@ func (rs *requests) about(ino uint64) bool {
 	return false
 }
 
-// watch cancels a slow request if its process is dying, or has been signalled
+// abandoned reports whether nobody waits for an interrupted request, as after an
+// unmount, which interrupts them all. The kernel never waits for a release.
+func (r *request) abandoned() bool {
+	return r.opcode == opRelease || r.caller.Pid != 0 && syscall.Kill(int(r.caller.Pid), 0) == syscall.ESRCH
+}
+
+// watch cancels a slow request if its process is dying or gone, or has been signalled
 // while the cluster is down.
 func (rs *requests) watch(done <-chan struct{}, client *vfs.Client) {
 	for {
@@ -87,7 +108,7 @@ func (rs *requests) watch(done <-chan struct{}, client *vfs.Client) {
 		rs.mu.Unlock()
 		for _, r := range slow {
 			// Linux turns every fatal signal into a pending SIGKILL.
-			if pending := r.pendingSignals(); pending&bit(syscall.SIGKILL) != 0 || pending&^chatter != 0 && client.Down() {
+			if pending := r.pendingSignals(); r.abandoned() || pending&bit(syscall.SIGKILL) != 0 || pending&^chatter != 0 && client.Down() {
 				r.cancel()
 			}
 		}

@@ -39,6 +39,10 @@ func (d *driver) GetXAttr(cancel <-chan struct{}, in *gofuse.InHeader, name stri
 	if name == posix.AccessACL || name == posix.DefaultACL {
 		d.kernel.readingACL(in.NodeId)
 	}
+	if name == posix.AccessACL && in.NodeId == wire.RootIno {
+		value, err := d.rootACL(r)
+		return fit(value, dest, err)
+	}
 	value, err := d.client.Xattr(r, nil, in.NodeId, name)
 	return fit(value, dest, err)
 }

@@ -51,7 +51,20 @@ func (c *Client) readConfinement() {
 func (c *Client) as(cred *wire.Cred) *wire.Cred { return cmp.Or(c.confined.user.Load(), cred) }
 
 // ReadOnly reports whether the configuration or the keys rule out changes.
-func (c *Client) ReadOnly() bool { return c.config.ReadOnly || c.confined.readOnly.Load() }
+func (c *Client) ReadOnly() bool {
+	return c.config.ReadOnly && c.mountReadOnly.Load() == nil || c.confined.readOnly.Load()
+}
+
+// FollowRemounts leaves Config.ReadOnly to a kernel, which refuses changes by itself
+// until it is remounted. readOnly says whether it does now, and may be slow.
+func (c *Client) FollowRemounts(readOnly func() bool) { c.mountReadOnly.Store(&readOnly) }
+
+// mayUseShadows reports whether a client that began read-only still is, and so may
+// be given answers that are out of date.
+func (c *Client) mayUseShadows() bool {
+	readOnly := c.mountReadOnly.Load()
+	return readOnly == nil || (*readOnly)()
+}
 
 // mayOpen repeats the caller's check for keys that name a user, of whom a kernel
 // knows nothing.

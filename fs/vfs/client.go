@@ -25,6 +25,7 @@ import (
 	"os"
 	"slices"
 	"sync"
+	"sync/atomic"
 	"time"
 
 	"golang.org/x/sync/semaphore"
@@ -71,6 +72,8 @@ type Client struct {
 	tasks      sync.WaitGroup
 	wake       chan struct{} // Of the queue's sender.
 
+	mountReadOnly atomic.Pointer[func() bool] // Set by FollowRemounts.
+
 	mu       sync.Mutex
 	changed  chan struct{} // Closed by announce; nil if nobody waits.
 	observer Observer
@@ -84,8 +87,11 @@ type Client struct {
 
 var errClosed = wire.Errorf(wire.Kind_BAD_HANDLE, "the client is closed")
 
-// Dial returns once a master has answered.
-func Dial(ctx context.Context, config Config) (*Client, error) {
+// Dial returns once a master has answered, for which it waits ten seconds at most.
+func Dial(ctx context.Context, config Config) (*Client, error) { return DialWithin(ctx, config, 0) }
+
+// DialWithin is Dial with another limit on its wait, unless that is zero.
+func DialWithin(ctx context.Context, config Config, wait time.Duration) (*Client, error) {
 	config.Timeout, config.Buffers = cmp.Or(config.Timeout, DefaultTimeout), cmp.Or(config.Buffers, DefaultBuffers)
 	config.Logger = cmp.Or(config.Logger, slog.Default())
 	if config.Timeout < 0 || config.Buffers < minBuffers {
@@ -110,9 +116,9 @@ func Dial(ctx context.Context, config Config) (*Client, error) {
 	c.tasks.Go(c.sendQueue)
 	c.tasks.Go(c.upkeep)
 
-	ctx, cancel := context.WithTimeoutCause(ctx, min(config.Timeout, dialTimeout), errTimedOut)
+	ctx, cancel := context.WithTimeoutCause(ctx, cmp.Or(wait, min(config.Timeout, dialTimeout)), errTimedOut)
 	defer cancel()
-	if _, err := c.awaitLink(ctx); err != nil {
+	if err := c.awaitFirstLink(ctx); err != nil {
 		c.stop()
 		return nil, err
 	}
@@ -145,9 +151,7 @@ func (c *Client) Close() error {
 	c.mu.Lock()
 	c.draining = true // Nothing is taken that the sync below would miss.
 	c.enqueueAllData()
-	// The end of the session seals its chunks and frees its leases anyway.
-	needless := func(ch *change) bool { return ch.op.GetSeal() != nil || ch.op.GetLease() != nil }
-	err := c.sync(c.ctx, slices.DeleteFunc(slices.Concat(c.flying, c.queued), needless)...)
+	err := c.sync(c.ctx, slices.DeleteFunc(slices.Concat(c.flying, c.queued), (*change).transient)...)
 	s, l := c.session, c.link
 	c.closing = true
 	// A new leader holds up all changes for a session that is left behind, so an

@@ -19,27 +19,27 @@ const (
 
 // closing is how far a File is on the way to giving up its locks.
 type closing struct {
-	hadLocks  bool      // Only then does anybody wait for it.
-	closedAt  time.Time // Of its latest descriptor, or zero if it has locked since.
-	unlocking bool      // UnlockOwn has begun.
-	unlocked  bool      // It has returned.
+	hadLocks     bool      // Only then does anybody wait for it.
+	closedAt     time.Time // Of its latest descriptor, or zero if it has locked since.
+	openedByThen uint64    // The id of the client's newest File at that time.
+	unlocking    bool      // UnlockOwn has begun.
+	unlocked     bool      // It has returned.
 }
 
 // DescriptorClosed notes that the kernel has closed one of the File's descriptors.
 func (f *File) DescriptorClosed() {
 	f.c.mu.Lock()
 	defer f.c.mu.Unlock()
-	f.closedAt = time.Now()
+	f.closedAt, f.openedByThen = time.Now(), f.c.opened
 }
 
 // closingHolders returns the other Files that may be about to give up their locks.
-func (f *File) closingHolders() map[Owner]*File {
+func (f *File) closingHolders() (files []*File) {
 	f.c.mu.Lock()
 	defer f.c.mu.Unlock()
-	files := map[Owner]*File{}
-	for owner, h := range f.n.locks {
+	for _, h := range f.n.locks {
 		if other := h.through; other != f && (other.unlocking || !other.closedAt.IsZero()) {
-			files[owner] = other
+			files = append(files, other)
 		}
 	}
 	return files
@@ -47,7 +47,7 @@ func (f *File) closingHolders() map[Owner]*File {
 
 // awaitUnlocked waits for those of the Files that turn out to be closed to give up
 // their locks, and reports whether any has.
-func (c *Client) awaitUnlocked(ctx context.Context, files map[Owner]*File) (some bool, _ error) {
+func (c *Client) awaitUnlocked(ctx context.Context, files []*File) (some bool, _ error) {
 	c.mu.Lock()
 	defer c.mu.Unlock()
 	began := time.Now()

@@ -73,6 +73,20 @@ func (c *Client) awaitLink(ctx context.Context) (*link, error) {
 	return nil, err
 }
 
+// awaitFirstLink is awaitLink for as long as ctx lasts, which may be past the
+// client's timeout. A master's refusal ends it sooner.
+func (c *Client) awaitFirstLink(ctx context.Context) error {
+	notice := time.AfterFunc(dialTimeout+time.Second, func() {
+		c.config.Logger.Warn("waiting for the masters", "masters", strings.Join(c.config.Masters, ","))
+	})
+	defer notice.Stop()
+	for {
+		if _, err := c.awaitLink(ctx); wire.KindOf(err) != wire.Kind_UNAVAILABLE || ctx.Err() != nil {
+			return err
+		}
+	}
+}
+
 func (c *Client) stayConnected() {
 	for c.ctx.Err() == nil {
 		// Shadows serve a read-only client while the search goes on.
@@ -106,12 +120,19 @@ func (c *Client) findLeader() *link {
 
 func (c *Client) useShadows(ctx context.Context) {
 	for pause := patience; sleep(ctx, pause) == nil; pause = 0 {
+		if !c.mayUseShadows() {
+			_ = sleep(ctx, patience)
+			continue
+		}
 		c.mu.Lock()
 		attach := &wire.Attach{Cluster: c.cluster, Shadow: true}
 		c.mu.Unlock()
 		if l, _ := c.race(ctx, attach); l != nil {
 			c.config.Logger.Warn("no leader; reading from a shadow, which may be out of date")
 			c.use(l, func(l *link) error {
+				if !c.mayUseShadows() {
+					return errBroken
+				}
 				_, err := l.call(c.ctx, &wire.Call{Call: &wire.Call_StatFs{StatFs: &wire.StatFS{}}})
 				return err
 			})

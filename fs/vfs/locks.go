@@ -55,7 +55,7 @@ func (f *File) TryLock(ctx context.Context, lock *wire.Lock) error {
 		return err
 	}
 	unlocked, late := f.c.awaitUnlocked(ctx, closing)
-	if lock.Flock && len(closing) == 0 { // The holder may have been closed on another mount.
+	if lock.Flock && !unlocked && late == nil { // The holder may have been closed on another mount.
 		brief, cancel := context.WithTimeout(ctx, lateRelease)
 		defer cancel()
 		held, err := f.testLock(brief, lock, true)
@@ -72,14 +72,16 @@ func (f *File) TryLock(ctx context.Context, lock *wire.Lock) error {
 // first, or they would pass to this File, or take its new lock with them.
 func (f *File) setOwnLock(ctx context.Context, lock *wire.Lock) error {
 	owner := Owner{lock.Owner, lock.Flock}
-	if namesake := f.closingHolders()[owner]; namesake != nil {
-		if _, err := f.c.awaitUnlocked(ctx, map[Owner]*File{owner: namesake}); err != nil {
+	f.c.mu.Lock()
+	f.closedAt = time.Time{} // It has a descriptor.
+	other := f.n.locks[owner].through
+	predecessor := other != nil && other != f && !other.closedAt.IsZero() && f.id > other.openedByThen
+	f.c.mu.Unlock()
+	if predecessor {
+		if _, err := f.c.awaitUnlocked(ctx, []*File{other}); err != nil {
 			return err
 		}
 	}
-	f.c.mu.Lock()
-	f.closedAt = time.Time{} // It has a descriptor.
-	f.c.mu.Unlock()
 	return f.setLock(ctx, lock)
 }
 

@@ -56,6 +56,12 @@ func newChange(cred *wire.Cred, n *node, op *wire.Op) *change {
 	return ch
 }
 
+// transient reports whether the change is to what ends with the session anyway: its
+// open chunks, leases and locks. Nothing is lost if it is never sent.
+func (ch *change) transient() bool {
+	return ch.op.GetSeal() != nil || ch.op.GetLease() != nil || ch.op.GetSetLock() != nil
+}
+
 func (c *Client) enqueue(ch *change, ordered bool) {
 	if ch.ordered = ordered; ordered {
 		c.lastOrdered = ch
@@ -319,7 +325,11 @@ func (c *Client) Sync(ctx context.Context) error {
 func (c *Client) SyncNames(ctx context.Context) error {
 	c.mu.Lock()
 	defer c.mu.Unlock()
-	return c.sync(ctx, c.barrier())
+	last := c.barrier()
+	if last == nil || !last.transient() {
+		return c.sync(ctx, last)
+	}
+	return c.sync(ctx, slices.DeleteFunc(slices.Concat(c.flying, c.queued), func(ch *change) bool { return !ch.ordered || ch.transient() })...)
 }
 
 func (c *Client) sync(ctx context.Context, changes ...*change) (err error) {

@@ -3,8 +3,11 @@ package failures
 import (
 	"errors"
 	"os"
+	"os/exec"
+	"strings"
 	"syscall"
 	"testing"
+	"time"
 
 	"github.com/gfs/gfs/fs"
 	"github.com/gfs/gfs/integration/internal/cluster"
@@ -105,4 +108,82 @@ func TestMountOfAFrozenClusterCanBeUnmounted(t *testing.T) {
 	if m.Mounted() {
 		t.Error("it is still mounted")
 	}
+}
+
+// The mount's timeout is longer than the test's patience, so any wait for the cluster fails it.
+func TestUnmountingWithNothingUnsentDoesNotWaitForTheCluster(t *testing.T) {
+	cluster.NeedRoot(t)
+	c := start(t, smallest)
+	m := c.Mount("--timeout", "1h", "--writeback")
+	must(t, os.Chown(m.Path, 1234, 1234)) // The kernel now asks for an ACL to let root in.
+	f := create(t, m.Join("f"), 0)
+	must(t, f.Close())
+	f, err := os.Open(m.Join("f"))
+	must(t, err)
+	must(t, syscall.Flock(int(f.Fd()), syscall.LOCK_SH))
+	killAll(c.Daemons()...)
+	must(t, f.Close()) // Its unlock stays in the queue.
+
+	// Any other program waits for fresh attributes, once the kernel's have expired.
+	var stat *exec.Cmd
+	eventually(t, "stat to wait", func() bool {
+		stat = c.Command("stat", m.Path)
+		must(t, stat.Start())
+		defer time.AfterFunc(time.Second, func() { _ = stat.Process.Kill() }).Stop()
+		return stat.Wait() != nil
+	})
+	if stat.ProcessState.Exited() {
+		t.Errorf("stat ended by itself: %v", stat.ProcessState)
+	}
+
+	// The package's helper runs sync first.
+	for _, command := range [][]string{{"sync", "-f"}, {"sync"}, {"umount", "-i"}} {
+		cmd := c.Command(command[0], append(command[1:], m.Path)...)
+		done := make(chan error, 1)
+		go func() { done <- cmd.Run() }()
+		eventually(t, command[0]+" to return", func() bool { return len(done) > 0 })
+		if err := <-done; err != nil && command[0] == "sync" {
+			t.Error(command, err)
+		}
+	}
+	if m.Mounted() { // A child that another test was starting had a descriptor.
+		m.Unmount()
+	}
+	if code := m.Wait(); code != 0 {
+		t.Errorf("the mount ended with status %d", code)
+	}
+}
+
+func TestMountWaitsForAClusterThatStartsLater(t *testing.T) {
+	c := start(t, smallest)
+	written, m := store(t, c, "f", 100), c.Mount("--timeout", "2s", "--wait", "1h")
+	m.Unmount()
+	killAll(c.Daemons()...)
+	r := c.TryCtl("mount", m.Path, "--foreground", "--wait", "100ms")
+	if contains(t, r.Stderr, "no leader"); r.Code != 1 {
+		t.Errorf("a mount that waits in vain: %+v", r)
+	}
+	if r := c.TryCtl("mount", m.Path, "--wait", "0s"); r.Code != 2 {
+		t.Errorf("a mount with no time to wait: %+v", r)
+	}
+
+	m.Process.Start()
+	eventually(t, "the mount to outwait its timeout", func() bool { return !m.Running() || strings.Contains(m.Log(), "waiting for the masters") })
+	startAll(c.Daemons()...)
+	eventually(t, "the mount", func() bool { return !m.Running() || m.Mounted() })
+	awaitState(c, c.Chunkservers[0], "up")
+	written.checkOn(t, m)
+}
+
+func TestMountThatIsMadeWritableStopsReadingFromShadows(t *testing.T) {
+	cluster.NeedRoot(t)
+	c := start(t, cluster.Options{Chunkservers: 1})
+	m := c.Mount("--read-only", "--timeout", "1s")
+	followers := c.Followers()
+	awaitCaughtUp(t, c, followers[0])
+	killAll(c.Leader(), followers[1])
+	answers := func() bool { return syscall.Statfs(m.Path, new(syscall.Statfs_t)) == nil }
+	eventually(t, "a shadow to answer", func() bool { return strings.Contains(m.Log(), "reading from a shadow") && answers() })
+	must(t, syscall.Mount("", m.Path, "", syscall.MS_REMOUNT|syscall.MS_NOSUID|syscall.MS_NODEV, ""))
+	eventually(t, "the mount to leave the shadow", func() bool { return !answers() })
 }

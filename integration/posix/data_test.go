@@ -235,3 +235,14 @@ func TestSpaceIsCounted(t *testing.T) {
 		}
 	}
 }
+
+// Only a kernel before 6.6 can fail this.
+func TestAReaderMapsAFileThatWasJustAppendedTo(t *testing.T) {
+	twoMounts(t, func(p pair) {
+		p.must(put(p.a+"/log", os.O_CREATE|os.O_APPEND, "record"))
+		mapping, err := unix.Mmap(fd(p.open(p.a+"/log", os.O_RDONLY)), 0, len("record"), unix.PROT_READ, unix.MAP_SHARED)
+		p.must(err)
+		p.is("the mapping", string(mapping), "record")
+		p.must(unix.Munmap(mapping))
+	})
+}

@@ -47,13 +47,18 @@ the mount can be used, and logs to ~/.local/state/gfs/mounts.
 To end it, unmount it (umount, or fusermount3 -u), or send it SIGINT or SIGTERM.
 Either way, it commits all that was written.`,
 		Example: `  gfsctl mount /mnt/gfs --masters 127.0.0.1:7301,127.0.0.1:7302,127.0.0.1:7303
-  gfsctl mount ~/build --writeback`,
+  gfsctl mount ~/build --writeback
+  gfsctl mount /mnt/gfs --wait 10m`,
 		Args: cobra.ExactArgs(1),
 		RunE: func(cmd *cobra.Command, args []string) error {
 			if options.Buffers = int64(buffers); buffers < minBuffers {
 				return cli.Usagef("--buffers must be at least 16MiB")
 			} else if options.Timeout <= 0 {
 				return cli.Usagef("--timeout must be above zero")
+			} else if !cmd.Flags().Changed("wait") && options.Wait == 0 {
+				options.Wait = options.Timeout
+			} else if options.Wait <= 0 {
+				return cli.Usagef("--wait must be above zero")
 			}
 			dir, err := mounts.Resolve(args[0], true)
 			if err != nil {
@@ -83,6 +88,7 @@ Either way, it commits all that was written.`,
 	f.BoolVar(&options.ReadOnly, "read-only", false, "refuse changes, and keep reading when the masters have no majority")
 	f.BoolVar(&options.Suid, "suid", false, "honour setuid bits and devices, which trusts every client with this machine")
 	f.DurationVar(&options.Timeout, "timeout", vfs.DefaultTimeout, "how long a call waits for the cluster before it fails")
+	f.DurationVar(&options.Wait, "wait", 0, "how long to wait for the cluster before mounting (default: --timeout)")
 	f.Var(&buffers, "buffers", "the most memory for file data, from 16MiB up")
 	f.StringVar(&metrics, "metrics", "", "serve /metrics and /healthz at `HOST:PORT`, to anybody")
 	f.StringVar(&profile, "cpu-profile", "", "write a CPU profile to `FILE`")
