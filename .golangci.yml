@@ -6,7 +6,7 @@ linters:
     presets: [std-error-handling]
   settings:
     # Imports run one way: tools → fuse → fs → wire, tools → masterd → raftlog,
-    # masterd → wire, chunkd → wire.
+    # masterd → wire, chunkd → wire, raftlog → leaseclock.
     depguard:
       rules:
         wire:
@@ -33,7 +33,7 @@ linters:
         raftlog:
           list-mode: lax
           files: ["${base-path}/raftlog/**"]
-          allow: [github.com/gfs/gfs/raftlog]
+          allow: [github.com/gfs/gfs/raftlog, github.com/gfs/gfs/fs/wire/leaseclock]
           deny: [{pkg: github.com/gfs/gfs}]
         masterd:
           list-mode: lax

@@ -2,6 +2,7 @@
 # make up, make down   starts and mounts a cluster on this machine, and stops it
 # make test            all that CI runs: lint, test-unit and test-integration
 # make chaos           injects faults for DURATION, from SEED (0 picks one)
+# make test-upgrade    mixes these programs with those of commit RELEASED; needs root
 # make test-spark      tests with Spark and Hadoop, which it installs into .cache/
 # make test-workloads  runs real programs on a mount
 # make fuzz            runs each fuzz target for FUZZTIME
@@ -11,6 +12,7 @@
 ARCHES ?= amd64 arm64
 DURATION ?= 30m
 SEED ?= 0
+RELEASED ?= b3c6732
 FUZZTIME ?= 30s
 GFS_SPARK_ENV ?= $(CURDIR)/.cache/spark
 
@@ -22,7 +24,7 @@ export GOLANGCI_LINT_CACHE := $(CURDIR)/.cache/lint
 # Python files, and scripts that start with a line that names it.
 PYTHON_FILES = $(sort $(shell git ls-files '*.py'; git grep -n '^.!.*python' | sed -n 's/:1:.*//p'))
 
-.PHONY: all up down test lint test-unit test-integration chaos test-spark test-workloads fuzz dist test-deploy clean
+.PHONY: all up down test lint test-unit test-integration chaos test-upgrade test-spark test-workloads fuzz dist test-deploy clean
 .NOTPARALLEL:
 
 all:
@@ -42,8 +44,8 @@ lacks = { echo "$(1): install the package $(2)" >&2; test -z "$$CI"; }
 lint: $(GOLANGCI_LINT)
 	@files=$$("$$(go env GOROOT)/bin/gofmt" -l $$(go list -f '{{.Dir}}' ./...) | sort -u); \
 		test -z "$$files" || { echo "run gofmt -w on:" $$files >&2; exit 1; }
-	go vet -tags spark,workloads,deploy ./...
-	$(GOLANGCI_LINT) run --build-tags spark,workloads,deploy ./...
+	go vet -tags spark,workloads,deploy,upgrade ./... ./integration/upgrade/testdata/load
+	$(GOLANGCI_LINT) run --build-tags spark,workloads,deploy,upgrade ./... ./integration/upgrade/testdata/load
 	@if command -v mypy >/dev/null; then \
 		for file in $(PYTHON_FILES); do \
 			echo mypy $$file; \
@@ -62,10 +64,23 @@ test-unit:
 		echo go test $$race; go test -timeout 30m $$race $$(go list ./... | grep -v '/gfs/integration')
 
 test-integration:
-	go test -count 1 -timeout 30m ./integration/...
+	@seed=$$(shuf -i 1-999999999 -n 1); echo "TestChaos has seed $$seed, which make chaos SEED=$$seed repeats"; \
+		set -x; GFS_CHAOS_SEED=$$seed go test -count 1 -timeout 30m ./integration/...
 
 chaos:
 	go test ./integration -run '^TestChaos$$' -timeout 0 -v -args -chaos.for=$(DURATION) -chaos.seed=$(SEED)
+
+test-upgrade: all
+	rm -rf .cache/upgrade
+	git clone -q --no-checkout . .cache/upgrade/released
+	git -C .cache/upgrade/released checkout -q $(RELEASED)
+	$(MAKE) -C .cache/upgrade/released
+	cp -r integration/upgrade/testdata/load .cache/upgrade/released/
+	CGO_ENABLED=0 go build -C .cache/upgrade/released -o bin/ ./load
+	cp -r bin .cache/upgrade/bin
+	CGO_ENABLED=0 go build -o .cache/upgrade/bin/ ./integration/upgrade/testdata/load
+	GFS_BIN="$(CURDIR)/.cache/upgrade/bin" GFS_RELEASED_BIN="$(CURDIR)/.cache/upgrade/released/bin" \
+		go test -tags upgrade -count 1 -timeout 30m -v ./integration/upgrade
 
 test-spark:
 	tools/hadoop/install-spark "$(GFS_SPARK_ENV)"

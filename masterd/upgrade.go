@@ -25,6 +25,8 @@ func (l *leader) finishUpgrade(ctx context.Context) error {
 	status, err := health.Status(ctx, l.network, l.log.Peers())
 	if err != nil {
 		return err
+	} else if status.Leader != l.config.Listen {
+		return wire.Kind_NOT_LEADER
 	} else if err := status.Upgrade.Ready(); err != nil {
 		return err
 	} else if err := l.term.RequireLevel(ctx, wire.NewestLevel); err != nil {

@@ -32,7 +32,7 @@ type ClusterStatus struct {
 	Inodes       uint64              `json:"inodes"`
 	Trash        uint64              `json:"trash"`
 	Clients      uint64              `json:"clients"`
-	Level        uint32              `json:"level"` // Zero if no master answers.
+	Level        uint32              `json:"level"` // Zero, like Upgrade, while there is no leader.
 	Upgrade      Upgrade             `json:"upgrade"`
 }
 
@@ -91,8 +91,10 @@ func Judge(views map[string]*wire.MasterStatus) ClusterStatus {
 		return s
 	}
 	s.fill(best)
-	s.Upgrade = judgeUpgrade(views, best)
-	s.Level = s.Upgrade.Level
+	if s.Leader != "" { // Any other may have yet to replay the log.
+		s.Upgrade = judgeUpgrade(views, best)
+		s.Level = s.Upgrade.Level
+	}
 	if s.Leader == "" && s.Cluster == "" {
 		s.blame(HealthDown, "the masters have not formed a cluster yet; that takes all %d of them", len(views))
 	} else if s.Leader == "" {

@@ -38,9 +38,9 @@ func (u Upgrade) Ready() error {
 	return nil
 }
 
-// judgeUpgrade goes by best for the level and the chunkservers.
-func judgeUpgrade(views map[string]*wire.MasterStatus, best *wire.MasterStatus) Upgrade {
-	u := Upgrade{Level: max(best.Level, wire.FirstLevel), Newest: wire.NewestLevel, WaitingFor: []string{}}
+// judgeUpgrade goes by the leader's view for the level and the chunkservers.
+func judgeUpgrade(views map[string]*wire.MasterStatus, leader *wire.MasterStatus) Upgrade {
+	u := Upgrade{Level: max(leader.Level, wire.FirstLevel), Newest: wire.NewestLevel, WaitingFor: []string{}}
 	for _, view := range views {
 		u.Newest = max(u.Newest, view.GetNewestLevel())
 	}
@@ -52,9 +52,9 @@ func judgeUpgrade(views map[string]*wire.MasterStatus, best *wire.MasterStatus) 
 			u.WaitingFor = append(u.WaitingFor, address)
 		}
 	}
-	for _, c := range best.GetReplicas().GetServers() {
+	for _, c := range leader.GetReplicas().GetServers() {
 		level := c.NewestLevel
-		if best.NewestLevel == 0 && c.Release == wire.Release() { // A master of level 1 passes on only the release.
+		if leader.NewestLevel == 0 && c.Release == wire.Release() { // A master of level 1 passes on only the release.
 			level = wire.NewestLevel
 		}
 		if level < u.Newest && !c.Dead && c.State != "dead" {

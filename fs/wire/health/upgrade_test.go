@@ -41,6 +41,9 @@ func TestAnUpgradeWaitsForOldAndSilentDaemons(t *testing.T) {
 	if s := Judge(map[string]*wire.MasterStatus{"m1": view(1, newest, ready)}); s.Health != HealthOK {
 		t.Errorf("an unfinished upgrade makes the cluster %s: %q", s.Health, s.Reasons)
 	}
+	if s := Judge(map[string]*wire.MasterStatus{"restarted": view(1, newest)}); s.Level != 0 || s.Upgrade.Unfinished() {
+		t.Errorf("a master that has yet to replay its log gives %+v", s.Upgrade)
+	}
 	old := &server{Address: "old", State: "up"}
 	if u := Judge(map[string]*wire.MasterStatus{"m1": view(newest, newest, old)}).Upgrade; u.Unfinished() || len(u.WaitingFor) > 0 {
 		t.Errorf("an old chunkserver that came back after the upgrade gives %+v", u)

@@ -26,6 +26,9 @@ const (
 	hangAfter = 90 * time.Second
 	// faultEvery is the longest that a run may take for each fault, on average.
 	faultEvery = 6 * time.Second
+	// overtime is how much longer a run goes on if it has done too little. A few
+	// long pauses can use up a short one.
+	overtime = time.Minute
 )
 
 type harness struct {
@@ -62,12 +65,13 @@ type worker struct {
 func Run(t *testing.T, length time.Duration, seed uint64) {
 	cluster.NeedRoot(t)
 	cluster.NeedProgram(t, "nft", "nftables")
+	cluster.NeedProgram(t, "strace", "strace")
 	t.Logf("seed %d", seed)
 	h := &harness{t: t, seed: seed, counts: map[string]int{}, busy: map[*cluster.Process]bool{}}
 	h.damage.chunks = map[uint64]bool{}
 	h.start()
 	h.began = time.Now()
-	h.ctx, h.stop = context.WithTimeout(context.Background(), length)
+	h.ctx, h.stop = context.WithTimeout(context.Background(), length+overtime)
 	defer h.stop()
 
 	h.addNameWorkers()
@@ -85,6 +89,11 @@ func Run(t *testing.T, length time.Duration, seed uint64) {
 	}
 	random := h.newRandom()
 	tasks.Go(func() { h.resetConnections(random) })
+	tasks.Go(func() {
+		defer h.stop()
+		for going := h.sleep(length); going && len(h.shortfalls(length)) > 0; going = h.sleep(time.Second) {
+		}
+	})
 	h.watch(&tasks)
 	for _, e := range h.editors {
 		e.close()

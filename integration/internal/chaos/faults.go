@@ -55,6 +55,7 @@ func (h *harness) lanes() []lane {
 		on("isolate a chunkserver", h.takeChunkserver, h.isolate),
 		on("cut a chunkserver's links one way", h.takeChunkserver, h.cutOneWay),
 		on("fill a chunkserver's disk", h.takeChunkserver, fill),
+		on("slow a chunkserver's disk", h.takeChunkserver, h.slow),
 		on("corrupt replicas", h.takeChunkserver, h.spoil(cluster.Replica.Corrupt)),
 		on("shorten replicas", h.takeChunkserver, h.spoil(cluster.Replica.Shorten)),
 		on("remove replicas", h.takeChunkserver, h.spoil(func(r cluster.Replica, _ int64) error { return os.Remove(string(r)) })),
@@ -68,6 +69,8 @@ func (h *harness) lanes() []lane {
 		on("cut a master's links one way", master, h.cutOneWay),
 		on("lose the leader's replies", leader, h.loseReplies),
 		on("fill the leader's disk", leader, fill),
+		on("slow a master's disk", master, h.slow),
+		on("slow the masters' disks, and kill the leader", leader, h.electSlowly),
 		on("wipe a master", master, h.wipe),
 	}}
 	// A client that falls silent holds up the others for its lease, so this is rare.
@@ -134,6 +137,30 @@ func fill(_ *rand.Rand, p *cluster.Process) func() {
 		return nil
 	}
 	return p.FillDisks()
+}
+
+func (h *harness) slow(random *rand.Rand, p *cluster.Process) func() {
+	delay := pick(random, 50*time.Millisecond, 150*time.Millisecond, 400*time.Millisecond, time.Second)
+	h.logf("each sync of %s takes %v", p.Name, delay)
+	return p.SlowDisks(delay)
+}
+
+// electSlowly keeps the disks slow until the others have elected a leader.
+func (h *harness) electSlowly(random *rand.Rand, leader *cluster.Process) func() {
+	var restores []func()
+	for _, p := range h.cluster.Masters {
+		if p != leader {
+			restores = append(restores, h.slow(random, p))
+		}
+	}
+	leader.Kill()
+	return func() {
+		h.cluster.Leader()
+		for _, restore := range restores {
+			restore()
+		}
+		leader.Start()
+	}
 }
 
 func (h *harness) isolate(_ *rand.Rand, p *cluster.Process) func() {

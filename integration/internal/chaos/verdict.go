@@ -3,6 +3,7 @@ package chaos
 import (
 	"context"
 	"errors"
+	"fmt"
 	"maps"
 	"os"
 	"regexp"
@@ -88,12 +89,28 @@ func (h *harness) report(length time.Duration) {
 	if h.t.Failed() {
 		return
 	}
-	if want := int(length / faultEvery); h.counts["faults"] < want {
-		h.t.Errorf("there were fewer than %d faults", want)
+	for _, shortfall := range h.shortfalls(length) {
+		h.t.Error(shortfall)
 	}
-	for _, what := range []string{"name operations checked", "records checked", "file versions checked", "sequences checked", "snapshots", "old files read again", "chunks compared"} {
-		if want := 1 + int(length/(2*time.Minute)); h.counts[what] < want {
-			h.t.Errorf("there were fewer than %d %s", want, what)
+	if want := leastChecks(length); h.counts["chunks compared"] < want {
+		h.t.Errorf("there were fewer than %d chunks compared", want)
+	}
+}
+
+func leastChecks(length time.Duration) int { return 1 + int(length/(2*time.Minute)) }
+
+// shortfalls lists the faults and checks of which a run has had too few so far.
+func (h *harness) shortfalls(length time.Duration) (found []string) {
+	h.mu.Lock()
+	defer h.mu.Unlock()
+	need := func(what string, want int) {
+		if h.counts[what] < want {
+			found = append(found, fmt.Sprintf("there were fewer than %d %s", want, what))
 		}
 	}
+	need("faults", int(length/faultEvery))
+	for _, what := range []string{"name operations checked", "records checked", "file versions checked", "sequences checked", "snapshots", "old files read again"} {
+		need(what, leastChecks(length))
+	}
+	return found
 }
