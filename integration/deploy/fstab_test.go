@@ -51,7 +51,7 @@ func testMountOptions(t *testing.T, h host, masters string) {
 		h.run(t, "umount "+dir)
 	}
 	for options, says := range map[string]string{
-		"writebak": "unknown option writebak", "timeout=soon": "--timeout", "wait=long": "--wait", "keys=/nowhere": "cannot use the keys",
+		"writebak": "unknown option writebak", "timeout=soon": "--timeout", "wait=0s": "--wait must be above zero", "keys=/nowhere": "cannot use the keys",
 	} {
 		h.refuses(t, mount+options, says)
 		h.run(t, "if findmnt "+dir+"; then exit 1; fi")
@@ -120,5 +120,20 @@ func testRemount(t *testing.T, h host, masters string) {
 		h.hasOptions(t, dir, "rw "+c.keeps)
 		contains(t, h.run(t, "echo two >>/mnt/gfs/notes; cat /mnt/gfs/notes; umount /mnt/gfs"), "one\ntwo\n")
 	}
+	h.setFstab(t, masters+" /mnt/gfs gfs keys=/root/keys,ro 0 0")
+	h.run(t, "mount /mnt/gfs; mount -o remount,rw /mnt/gfs; rm /mnt/gfs/notes; umount /mnt/gfs")
 	h.refuses(t, "mount -t gfs -o remount,ro "+masters+" /mnt", "gfs is not mounted at /mnt")
+}
+
+// testClusterDown has a timeout that is longer than the host's patience, so any wait for the cluster fails it.
+func testClusterDown(t *testing.T, h host, c *cluster.Cluster) {
+	h.setFstab(t, c.MasterList()+" /mnt/gfs gfs keys=/root/keys,timeout=1h 0 0")
+	h.run(t, "mount /mnt/gfs")
+	c.Masters[0].Kill()
+	if said := h.run(t, "mount -o remount,ro /mnt/gfs 2>&1; umount /mnt/gfs 2>&1"); said != "" {
+		t.Errorf("with nothing to commit, the helpers say: %s", said)
+	}
+	h.refuses(t, "mount -o wait=100ms /mnt/gfs", "no leader")
+	c.Masters[0].Start()
+	h.run(t, "mount -o wait=1h /mnt/gfs; grep hello /mnt/gfs/greeting; umount /mnt/gfs")
 }
