@@ -49,26 +49,26 @@ func (a admin) asLeader(ctx context.Context, work func(context.Context, *leader)
 	return wire.Fail(err)
 }
 
-// onMaster answers a call that is about one master.
-func (a admin) onMaster(ctx context.Context, call *wire.AdminRequest, work func(*leader, context.Context, string) error) (*wire.AdminReply, error) {
+// onAddress answers a call that is about one daemon.
+func (a admin) onAddress(ctx context.Context, call *wire.AdminRequest, work func(*leader, context.Context, string) error) (*wire.AdminReply, error) {
 	return &wire.AdminReply{Failure: a.asLeader(ctx, func(ctx context.Context, l *leader) error {
 		if len(call.Addresses) != 1 {
-			return wire.Errorf(wire.Kind_INVALID, "name one master")
+			return wire.Errorf(wire.Kind_INVALID, "give one address")
 		}
 		return work(l, ctx, call.Addresses[0])
 	})}, nil
 }
 
 func (a admin) AddMaster(ctx context.Context, call *wire.AdminRequest) (*wire.AdminReply, error) {
-	return a.onMaster(ctx, call, (*leader).addMaster)
+	return a.onAddress(ctx, call, (*leader).addMaster)
 }
 
 func (a admin) RemoveMaster(ctx context.Context, call *wire.AdminRequest) (*wire.AdminReply, error) {
-	return a.onMaster(ctx, call, (*leader).removeMaster)
+	return a.onAddress(ctx, call, (*leader).removeMaster)
 }
 
 func (a admin) TransferLead(ctx context.Context, call *wire.AdminRequest) (*wire.AdminReply, error) {
-	return a.onMaster(ctx, call, (*leader).handOver)
+	return a.onAddress(ctx, call, (*leader).handOver)
 }
 
 func (a admin) Heard(context.Context, *wire.AdminRequest) (*wire.AdminReply, error) {

@@ -23,7 +23,10 @@ func (m *master) Heartbeat(_ context.Context, beat *wire.HeartbeatRequest) (*wir
 		reply.Failure = wire.Fail(wire.Errorf(wire.Kind_UNAVAILABLE, "this master is from before the cluster's last restore"))
 	default:
 		reply.LowestTerm = m.log.Origin().FirstTerm()
-		reply.Restart = m.replicas.Heartbeat(beat)
+		if reply.Restart, err = m.replicas.Heartbeat(beat); err != nil {
+			reply.Failure = wire.Fail(err)
+			break
+		}
 		m.observeHeartbeat(beat)
 		reply.Revoked, reply.Secrets = m.revokedSince(beat.Revoked), m.secrets()
 		if l := m.leader.Load(); l != nil {

@@ -23,6 +23,7 @@ type leader struct {
 	caches    *caches
 
 	copying   chan struct{} // Wakes the copier of snapshots.
+	rostering chan struct{} // Holds a token while a change to the roster is made.
 	inUse     []uint64      // The orphans that were open at the last purge. Only that uses it.
 	starved   atomic.Bool   // A writer has found no room.
 	reclaimed atomic.Int64  // When space was last freed, in Unix nanoseconds.
@@ -48,7 +49,7 @@ func (m *master) lead(ctx context.Context, term *raftlog.Term) {
 	defer cancel()
 	defer context.AfterFunc(term.Context(), cancel)()
 	l := &leader{
-		master: m, term: term, ctx: ctx, copying: make(chan struct{}, 1),
+		master: m, term: term, ctx: ctx, copying: make(chan struct{}, 1), rostering: make(chan struct{}, 1),
 		authority: &wire.Authority{Cluster: m.dir.Cluster(), Term: term.Number},
 	}
 	m.machine.mu.Lock()
@@ -56,6 +57,7 @@ func (m *master) lead(ctx context.Context, term *raftlog.Term) {
 	m.machine.caches = l.caches
 	m.machine.mu.Unlock()
 	l.report(l.raiseNewCluster())
+	m.replicas.Review() // No chunk is placed on a server that the roster keeps out.
 	m.leader.Store(l)
 
 	var tasks sync.WaitGroup
@@ -67,6 +69,7 @@ func (m *master) lead(ctx context.Context, term *raftlog.Term) {
 	tasks.Go(func() { l.every(upkeepTick, l.purgeOrphans) })
 	tasks.Go(func() { l.every(upkeepTick, l.collectChunks) })
 	tasks.Go(func() { l.every(upkeepTick, l.endHolds) })
+	tasks.Go(func() { l.every(upkeepTick, l.keepRoster) })
 	tasks.Go(l.compact)
 	tasks.Go(func() { l.every(m.config.AuditEvery, l.audit) })
 	<-ctx.Done()

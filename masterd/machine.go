@@ -20,6 +20,7 @@ type machine struct {
 	logger       *slog.Logger
 	keys         *keys.Keys // Told of revocations; may be nil.
 	chunkChanged func(handle uint64)
+	replaced     func()                // Told when a checkpoint has replaced the state; may be nil.
 	audit        atomic.Pointer[audit] // The last one that finished here.
 
 	mu      sync.RWMutex // Guards the fields below.
@@ -31,13 +32,18 @@ type machine struct {
 
 type audit struct{ applied, hash uint64 }
 
+// notify has the table told of each change to the chunks from now on.
+func (m *machine) notify(table *replicas.Table) {
+	m.chunkChanged, m.replaced = table.Changed, table.Recheck
+}
+
 // Apply implements raftlog.Machine. Caches are told under the same lock as the
 // change, so no read can slip between the two.
 func (m *machine) Apply(encoded []byte) any {
 	var cmd wire.Command
 	if err := proto.Unmarshal(encoded, &cmd); err != nil {
 		// Going on would make this master differ from the others.
-		panic("the operation log is damaged; empty this master's directory and restart it: " + err.Error())
+		panic("the operation log is damaged; if a majority of the masters is intact, move this one's directory aside and they refill it; if not, see gfsctl restore --help: " + err.Error())
 	}
 	m.mu.Lock()
 	defer m.mu.Unlock()
@@ -96,6 +102,9 @@ func (m *machine) Restore(r io.Reader) error {
 	defer m.mu.Unlock()
 	m.state = state
 	m.keys.Revoke(state.Revoked())
+	if m.replaced != nil {
+		m.replaced()
+	}
 	return nil
 }
 

@@ -136,7 +136,7 @@ func Run(ctx context.Context, config Config) error {
 		MinCopies: config.MinCopies, ScrubEvery: config.ScrubEvery, Network: network, Logger: config.Logger,
 	})
 	defer m.replicas.Close()
-	m.machine.chunkChanged = m.replicas.Changed
+	m.machine.notify(m.replicas)
 	m.log, err = raftlog.Open(raftlog.Config{
 		Dir: config.Dir, Self: config.Listen, Peers: config.Peers, Join: config.Join, Listener: port.Raft(), Dial: network.DialRaft,
 		Identity: dir, Machine: m.machine, Logger: config.Logger,

@@ -16,7 +16,7 @@ func (m *master) Status(ctx context.Context, _ *wire.StatusRequest) (*wire.Maste
 		Cluster: m.dir.Cluster(), Leader: m.log.Leader(), Peers: m.log.Peers(), Alarms: m.log.Alarms(), Release: wire.Release(),
 		Applied: counts.Applied, Inodes: counts.Inodes, Trash: counts.Trash, Sessions: counts.Sessions,
 		Replicas: m.replicas.Status(), Copies: uint32(query(m.machine, (*namespace.State).RootCopies)),
-		Level: m.machine.level(), NewestLevel: wire.NewestLevel,
+		Level: m.machine.level(), NewestLevel: wire.NewestLevel, Address: m.config.Listen,
 	}
 	if m.network.Keys != nil {
 		status.Serial = m.network.Keys.Holder().Serial
@@ -26,6 +26,7 @@ func (m *master) Status(ctx context.Context, _ *wire.StatusRequest) (*wire.Maste
 	}
 	if l := m.leader.Load(); l != nil {
 		status.Leading = l.term.Confirm(ctx) == nil
+		status.Alarms = append(status.Alarms, m.replicas.Refusals()...)
 		if alarm := l.diverged.Load(); alarm != nil {
 			status.Alarms = append(status.Alarms, *alarm)
 		}

@@ -322,7 +322,7 @@ const file_admin_proto_rawDesc = "" +
 	"\x04keep\x18\x01 \x01(\x03R\x04keep\"I\n" +
 	"\vBackupPiece\x12&\n" +
 	"\afailure\x18\x01 \x01(\v2\f.gfs.FailureR\afailure\x12\x12\n" +
-	"\x04data\x18\x02 \x01(\fR\x04data2\x83\x04\n" +
+	"\x04data\x18\x02 \x01(\fR\x04data2\xb1\x04\n" +
 	"\x05Admin\x121\n" +
 	"\vListMasters\x12\x11.gfs.AdminRequest\x1a\x0f.gfs.AdminReply\x12/\n" +
 	"\tAddMaster\x12\x11.gfs.AdminRequest\x1a\x0f.gfs.AdminReply\x122\n" +
@@ -333,7 +333,8 @@ const file_admin_proto_rawDesc = "" +
 	"\x06Backup\x12\x12.gfs.BackupRequest\x1a\x10.gfs.BackupPiece0\x01\x124\n" +
 	"\x0eReleaseBackups\x12\x11.gfs.AdminRequest\x1a\x0f.gfs.AdminReply\x123\n" +
 	"\rDeleteUnknown\x12\x11.gfs.AdminRequest\x1a\x0f.gfs.AdminReply\x123\n" +
-	"\rFinishUpgrade\x12\x11.gfs.AdminRequest\x1a\x0f.gfs.AdminReplyB&Z$github.com/gfs/gfs/fs/wireb\x06proto3"
+	"\rFinishUpgrade\x12\x11.gfs.AdminRequest\x1a\x0f.gfs.AdminReply\x12,\n" +
+	"\x06Forget\x12\x11.gfs.AdminRequest\x1a\x0f.gfs.AdminReplyB&Z$github.com/gfs/gfs/fs/wireb\x06proto3"
 
 var (
 	file_admin_proto_rawDescOnce sync.Once
@@ -370,18 +371,20 @@ var file_admin_proto_depIdxs = []int32{
 	0,  // 10: gfs.Admin.ReleaseBackups:input_type -> gfs.AdminRequest
 	0,  // 11: gfs.Admin.DeleteUnknown:input_type -> gfs.AdminRequest
 	0,  // 12: gfs.Admin.FinishUpgrade:input_type -> gfs.AdminRequest
-	1,  // 13: gfs.Admin.ListMasters:output_type -> gfs.AdminReply
-	1,  // 14: gfs.Admin.AddMaster:output_type -> gfs.AdminReply
-	1,  // 15: gfs.Admin.RemoveMaster:output_type -> gfs.AdminReply
-	1,  // 16: gfs.Admin.TransferLead:output_type -> gfs.AdminReply
-	1,  // 17: gfs.Admin.CheckStop:output_type -> gfs.AdminReply
-	1,  // 18: gfs.Admin.Heard:output_type -> gfs.AdminReply
-	3,  // 19: gfs.Admin.Backup:output_type -> gfs.BackupPiece
-	1,  // 20: gfs.Admin.ReleaseBackups:output_type -> gfs.AdminReply
-	1,  // 21: gfs.Admin.DeleteUnknown:output_type -> gfs.AdminReply
-	1,  // 22: gfs.Admin.FinishUpgrade:output_type -> gfs.AdminReply
-	13, // [13:23] is the sub-list for method output_type
-	3,  // [3:13] is the sub-list for method input_type
+	0,  // 13: gfs.Admin.Forget:input_type -> gfs.AdminRequest
+	1,  // 14: gfs.Admin.ListMasters:output_type -> gfs.AdminReply
+	1,  // 15: gfs.Admin.AddMaster:output_type -> gfs.AdminReply
+	1,  // 16: gfs.Admin.RemoveMaster:output_type -> gfs.AdminReply
+	1,  // 17: gfs.Admin.TransferLead:output_type -> gfs.AdminReply
+	1,  // 18: gfs.Admin.CheckStop:output_type -> gfs.AdminReply
+	1,  // 19: gfs.Admin.Heard:output_type -> gfs.AdminReply
+	3,  // 20: gfs.Admin.Backup:output_type -> gfs.BackupPiece
+	1,  // 21: gfs.Admin.ReleaseBackups:output_type -> gfs.AdminReply
+	1,  // 22: gfs.Admin.DeleteUnknown:output_type -> gfs.AdminReply
+	1,  // 23: gfs.Admin.FinishUpgrade:output_type -> gfs.AdminReply
+	1,  // 24: gfs.Admin.Forget:output_type -> gfs.AdminReply
+	14, // [14:25] is the sub-list for method output_type
+	3,  // [3:14] is the sub-list for method input_type
 	3,  // [3:3] is the sub-list for extension type_name
 	3,  // [3:3] is the sub-list for extension extendee
 	0,  // [0:3] is the sub-list for field type_name

@@ -32,6 +32,7 @@ const (
 	Admin_ReleaseBackups_FullMethodName = "/gfs.Admin/ReleaseBackups"
 	Admin_DeleteUnknown_FullMethodName  = "/gfs.Admin/DeleteUnknown"
 	Admin_FinishUpgrade_FullMethodName  = "/gfs.Admin/FinishUpgrade"
+	Admin_Forget_FullMethodName         = "/gfs.Admin/Forget"
 )
 
 // AdminClient is the client API for Admin service.
@@ -57,6 +58,8 @@ type AdminClient interface {
 	DeleteUnknown(ctx context.Context, in *AdminRequest, opts ...grpc.CallOption) (*AdminReply, error)
 	// FinishUpgrade raises the cluster to the leader's newest level.
 	FinishUpgrade(ctx context.Context, in *AdminRequest, opts ...grpc.CallOption) (*AdminReply, error)
+	// Forget takes a chunkserver that has stopped out of the roster, if it is there.
+	Forget(ctx context.Context, in *AdminRequest, opts ...grpc.CallOption) (*AdminReply, error)
 }
 
 type adminClient struct {
@@ -176,6 +179,16 @@ func (c *adminClient) FinishUpgrade(ctx context.Context, in *AdminRequest, opts 
 	return out, nil
 }
 
+func (c *adminClient) Forget(ctx context.Context, in *AdminRequest, opts ...grpc.CallOption) (*AdminReply, error) {
+	cOpts := append([]grpc.CallOption{grpc.StaticMethod()}, opts...)
+	out := new(AdminReply)
+	err := c.cc.Invoke(ctx, Admin_Forget_FullMethodName, in, out, cOpts...)
+	if err != nil {
+		return nil, err
+	}
+	return out, nil
+}
+
 // AdminServer is the server API for Admin service.
 // All implementations must embed UnimplementedAdminServer
 // for forward compatibility.
@@ -199,6 +212,8 @@ type AdminServer interface {
 	DeleteUnknown(context.Context, *AdminRequest) (*AdminReply, error)
 	// FinishUpgrade raises the cluster to the leader's newest level.
 	FinishUpgrade(context.Context, *AdminRequest) (*AdminReply, error)
+	// Forget takes a chunkserver that has stopped out of the roster, if it is there.
+	Forget(context.Context, *AdminRequest) (*AdminReply, error)
 	mustEmbedUnimplementedAdminServer()
 }
 
@@ -238,6 +253,9 @@ func (UnimplementedAdminServer) DeleteUnknown(context.Context, *AdminRequest) (*
 }
 func (UnimplementedAdminServer) FinishUpgrade(context.Context, *AdminRequest) (*AdminReply, error) {
 	return nil, status.Error(codes.Unimplemented, "method FinishUpgrade not implemented")
+}
+func (UnimplementedAdminServer) Forget(context.Context, *AdminRequest) (*AdminReply, error) {
+	return nil, status.Error(codes.Unimplemented, "method Forget not implemented")
 }
 func (UnimplementedAdminServer) mustEmbedUnimplementedAdminServer() {}
 func (UnimplementedAdminServer) testEmbeddedByValue()               {}
@@ -433,6 +451,24 @@ func _Admin_FinishUpgrade_Handler(srv interface{}, ctx context.Context, dec func
 	return interceptor(ctx, in, info, handler)
 }
 
+func _Admin_Forget_Handler(srv interface{}, ctx context.Context, dec func(interface{}) error, interceptor grpc.UnaryServerInterceptor) (interface{}, error) {
+	in := new(AdminRequest)
+	if err := dec(in); err != nil {
+		return nil, err
+	}
+	if interceptor == nil {
+		return srv.(AdminServer).Forget(ctx, in)
+	}
+	info := &grpc.UnaryServerInfo{
+		Server:     srv,
+		FullMethod: Admin_Forget_FullMethodName,
+	}
+	handler := func(ctx context.Context, req interface{}) (interface{}, error) {
+		return srv.(AdminServer).Forget(ctx, req.(*AdminRequest))
+	}
+	return interceptor(ctx, in, info, handler)
+}
+
 // Admin_ServiceDesc is the grpc.ServiceDesc for Admin service.
 // It's only intended for direct use with grpc.RegisterService,
 // and not to be introspected or modified (even as a copy)
@@ -475,6 +511,10 @@ var Admin_ServiceDesc = grpc.ServiceDesc{
 		{
 			MethodName: "FinishUpgrade",
 			Handler:    _Admin_FinishUpgrade_Handler,
+		},
+		{
+			MethodName: "Forget",
+			Handler:    _Admin_Forget_Handler,
 		},
 	},
 	Streams: []grpc.StreamDesc{

@@ -391,6 +391,7 @@ type HeartbeatRequest struct {
 	BytesRead      uint64     `protobuf:"varint,19,opt,name=bytes_read,json=bytesRead,proto3" json:"bytes_read,omitempty"` // Since the chunkserver started.
 	BytesWritten   uint64     `protobuf:"varint,20,opt,name=bytes_written,json=bytesWritten,proto3" json:"bytes_written,omitempty"`
 	NewestLevel    uint32     `protobuf:"varint,21,opt,name=newest_level,json=newestLevel,proto3" json:"newest_level,omitempty"` // That its program knows; zero stands for 1.
+	Disks          []*Disk    `protobuf:"bytes,22,rep,name=disks,proto3" json:"disks,omitempty"`                                 // A program of level 1 sends none.
 	Term           uint64     `protobuf:"varint,30,opt,name=term,proto3" json:"term,omitempty"`                                  // The highest that it has obeyed.
 	unknownFields  protoimpl.UnknownFields
 	sizeCache      protoimpl.SizeCache
@@ -571,6 +572,13 @@ func (x *HeartbeatRequest) GetNewestLevel() uint32 {
 		return x.NewestLevel
 	}
 	return 0
+}
+
+func (x *HeartbeatRequest) GetDisks() []*Disk {
+	if x != nil {
+		return x.Disks
+	}
+	return nil
 }
 
 func (x *HeartbeatRequest) GetTerm() uint64 {
@@ -836,7 +844,7 @@ const file_chunk_proto_rawDesc = "" +
 	"\n" +
 	"OrderReply\x12&\n" +
 	"\afailure\x18\x01 \x01(\v2\f.gfs.FailureR\afailure\x12\x16\n" +
-	"\x06digest\x18\x02 \x01(\x04R\x06digest\"\xe9\x04\n" +
+	"\x06digest\x18\x02 \x01(\x04R\x06digest\"\x8a\x05\n" +
 	"\x10HeartbeatRequest\x12\x1a\n" +
 	"\bprotocol\x18\x01 \x01(\rR\bprotocol\x12\x18\n" +
 	"\acluster\x18\x02 \x01(\tR\acluster\x12\x16\n" +
@@ -860,7 +868,8 @@ const file_chunk_proto_rawDesc = "" +
 	"\n" +
 	"bytes_read\x18\x13 \x01(\x04R\tbytesRead\x12#\n" +
 	"\rbytes_written\x18\x14 \x01(\x04R\fbytesWritten\x12!\n" +
-	"\fnewest_level\x18\x15 \x01(\rR\vnewestLevel\x12\x12\n" +
+	"\fnewest_level\x18\x15 \x01(\rR\vnewestLevel\x12\x1f\n" +
+	"\x05disks\x18\x16 \x03(\v2\t.gfs.DiskR\x05disks\x12\x12\n" +
 	"\x04term\x18\x1e \x01(\x04R\x04term\"\x9c\x01\n" +
 	"\aReplica\x12\x16\n" +
 	"\x06handle\x18\x01 \x01(\x04R\x06handle\x12\x16\n" +
@@ -913,6 +922,7 @@ var file_chunk_proto_goTypes = []any{
 	(*HeartbeatReply)(nil),      // 8: gfs.HeartbeatReply
 	(*BuildRequest_Source)(nil), // 9: gfs.BuildRequest.Source
 	(*Failure)(nil),             // 10: gfs.Failure
+	(*Disk)(nil),                // 11: gfs.Disk
 }
 var file_chunk_proto_depIdxs = []int32{
 	1,  // 0: gfs.BuildRequest.authority:type_name -> gfs.Authority
@@ -921,19 +931,20 @@ var file_chunk_proto_depIdxs = []int32{
 	1,  // 3: gfs.DeleteRequest.authority:type_name -> gfs.Authority
 	10, // 4: gfs.OrderReply.failure:type_name -> gfs.Failure
 	7,  // 5: gfs.HeartbeatRequest.replicas:type_name -> gfs.Replica
-	0,  // 6: gfs.Replica.state:type_name -> gfs.Replica.State
-	10, // 7: gfs.HeartbeatReply.failure:type_name -> gfs.Failure
-	2,  // 8: gfs.ChunkServer.Build:input_type -> gfs.BuildRequest
-	3,  // 9: gfs.ChunkServer.Verify:input_type -> gfs.VerifyRequest
-	4,  // 10: gfs.ChunkServer.Delete:input_type -> gfs.DeleteRequest
-	5,  // 11: gfs.ChunkServer.Build:output_type -> gfs.OrderReply
-	5,  // 12: gfs.ChunkServer.Verify:output_type -> gfs.OrderReply
-	5,  // 13: gfs.ChunkServer.Delete:output_type -> gfs.OrderReply
-	11, // [11:14] is the sub-list for method output_type
-	8,  // [8:11] is the sub-list for method input_type
-	8,  // [8:8] is the sub-list for extension type_name
-	8,  // [8:8] is the sub-list for extension extendee
-	0,  // [0:8] is the sub-list for field type_name
+	11, // 6: gfs.HeartbeatRequest.disks:type_name -> gfs.Disk
+	0,  // 7: gfs.Replica.state:type_name -> gfs.Replica.State
+	10, // 8: gfs.HeartbeatReply.failure:type_name -> gfs.Failure
+	2,  // 9: gfs.ChunkServer.Build:input_type -> gfs.BuildRequest
+	3,  // 10: gfs.ChunkServer.Verify:input_type -> gfs.VerifyRequest
+	4,  // 11: gfs.ChunkServer.Delete:input_type -> gfs.DeleteRequest
+	5,  // 12: gfs.ChunkServer.Build:output_type -> gfs.OrderReply
+	5,  // 13: gfs.ChunkServer.Verify:output_type -> gfs.OrderReply
+	5,  // 14: gfs.ChunkServer.Delete:output_type -> gfs.OrderReply
+	12, // [12:15] is the sub-list for method output_type
+	9,  // [9:12] is the sub-list for method input_type
+	9,  // [9:9] is the sub-list for extension type_name
+	9,  // [9:9] is the sub-list for extension extendee
+	0,  // [0:9] is the sub-list for field type_name
 }
 
 func init() { file_chunk_proto_init() }

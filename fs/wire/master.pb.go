@@ -2277,6 +2277,7 @@ type MasterStatus struct {
 	Serial        uint64                 `protobuf:"varint,15,opt,name=serial,proto3" json:"serial,omitempty"`                              // Of its certificate.
 	Level         uint32                 `protobuf:"varint,16,opt,name=level,proto3" json:"level,omitempty"`                                // Of its state. A master of level 1 sends zero here,
 	NewestLevel   uint32                 `protobuf:"varint,17,opt,name=newest_level,json=newestLevel,proto3" json:"newest_level,omitempty"` // and for the newest level that its program knows.
+	Address       string                 `protobuf:"bytes,25,opt,name=address,proto3" json:"address,omitempty"`                             // As its --listen spells it. A master of level 1 sends none.
 	unknownFields protoimpl.UnknownFields
 	sizeCache     protoimpl.SizeCache
 }
@@ -2428,6 +2429,13 @@ func (x *MasterStatus) GetNewestLevel() uint32 {
 		return x.NewestLevel
 	}
 	return 0
+}
+
+func (x *MasterStatus) GetAddress() string {
+	if x != nil {
+		return x.Address
+	}
+	return ""
 }
 
 type ReplicaStatus struct {
@@ -2836,7 +2844,7 @@ const file_master_proto_rawDesc = "" +
 	"\vRevokeReply\x12&\n" +
 	"\afailure\x18\x01 \x01(\v2\f.gfs.FailureR\afailure\x12\x18\n" +
 	"\aserials\x18\x02 \x03(\x04R\aserials\"\x0f\n" +
-	"\rStatusRequest\"\xcd\x03\n" +
+	"\rStatusRequest\"\xe7\x03\n" +
 	"\fMasterStatus\x12\x18\n" +
 	"\acluster\x18\x01 \x01(\tR\acluster\x12\x16\n" +
 	"\x06leader\x18\x02 \x01(\tR\x06leader\x12\x18\n" +
@@ -2855,7 +2863,8 @@ const file_master_proto_rawDesc = "" +
 	"\arelease\x18\x0e \x01(\tR\arelease\x12\x16\n" +
 	"\x06serial\x18\x0f \x01(\x04R\x06serial\x12\x14\n" +
 	"\x05level\x18\x10 \x01(\rR\x05level\x12!\n" +
-	"\fnewest_level\x18\x11 \x01(\rR\vnewestLevel\"\xc9\x04\n" +
+	"\fnewest_level\x18\x11 \x01(\rR\vnewestLevel\x12\x18\n" +
+	"\aaddress\x18\x19 \x01(\tR\aaddress\"\xc9\x04\n" +
 	"\rReplicaStatus\x123\n" +
 	"\aservers\x18\x01 \x03(\v2\x19.gfs.ReplicaStatus.ServerR\aservers\x12\x14\n" +
 	"\x05total\x18\x02 \x01(\x04R\x05total\x12)\n" +

@@ -930,6 +930,8 @@ type Op struct {
 	//	*Op_Revoke
 	//	*Op_RunSchedule
 	//	*Op_RaiseLevel
+	//	*Op_UpdateRoster
+	//	*Op_ForgetChunkserver
 	Op            isOp_Op `protobuf_oneof:"op"`
 	unknownFields protoimpl.UnknownFields
 	sizeCache     protoimpl.SizeCache
@@ -1274,6 +1276,24 @@ func (x *Op) GetRaiseLevel() *RaiseLevel {
 	return nil
 }
 
+func (x *Op) GetUpdateRoster() *UpdateRoster {
+	if x != nil {
+		if x, ok := x.Op.(*Op_UpdateRoster); ok {
+			return x.UpdateRoster
+		}
+	}
+	return nil
+}
+
+func (x *Op) GetForgetChunkserver() *ForgetChunkserver {
+	if x != nil {
+		if x, ok := x.Op.(*Op_ForgetChunkserver); ok {
+			return x.ForgetChunkserver
+		}
+	}
+	return nil
+}
+
 type isOp_Op interface {
 	isOp_Op()
 }
@@ -1407,6 +1427,14 @@ type Op_RaiseLevel struct {
 	RaiseLevel *RaiseLevel `protobuf:"bytes,100,opt,name=raise_level,json=raiseLevel,proto3,oneof"`
 }
 
+type Op_UpdateRoster struct {
+	UpdateRoster *UpdateRoster `protobuf:"bytes,101,opt,name=update_roster,json=updateRoster,proto3,oneof"`
+}
+
+type Op_ForgetChunkserver struct {
+	ForgetChunkserver *ForgetChunkserver `protobuf:"bytes,102,opt,name=forget_chunkserver,json=forgetChunkserver,proto3,oneof"`
+}
+
 func (*Op_Create) isOp_Op() {}
 
 func (*Op_Link) isOp_Op() {}
@@ -1470,6 +1498,10 @@ func (*Op_Revoke) isOp_Op() {}
 func (*Op_RunSchedule) isOp_Op() {}
 
 func (*Op_RaiseLevel) isOp_Op() {}
+
+func (*Op_UpdateRoster) isOp_Op() {}
+
+func (*Op_ForgetChunkserver) isOp_Op() {}
 
 type Create struct {
 	state         protoimpl.MessageState `protogen:"open.v1"`
@@ -2908,6 +2940,243 @@ func (x *Discard) GetIds() []uint64 {
 	return nil
 }
 
+// RosterEntry is a chunkserver in the roster, the logged list of them.
+type RosterEntry struct {
+	state         protoimpl.MessageState `protogen:"open.v1"`
+	Id            string                 `protobuf:"bytes,1,opt,name=id,proto3" json:"id,omitempty"`
+	Address       string                 `protobuf:"bytes,2,opt,name=address,proto3" json:"address,omitempty"`
+	Disks         []*Disk                `protobuf:"bytes,3,rep,name=disks,proto3" json:"disks,omitempty"`
+	Dead          bool                   `protobuf:"varint,4,opt,name=dead,proto3" json:"dead,omitempty"` // A leader has stopped waiting for it.
+	Drained       bool                   `protobuf:"varint,5,opt,name=drained,proto3" json:"drained,omitempty"`
+	unknownFields protoimpl.UnknownFields
+	sizeCache     protoimpl.SizeCache
+}
+
+func (x *RosterEntry) Reset() {
+	*x = RosterEntry{}
+	mi := &file_namespace_proto_msgTypes[29]
+	ms := protoimpl.X.MessageStateOf(protoimpl.Pointer(x))
+	ms.StoreMessageInfo(mi)
+}
+
+func (x *RosterEntry) String() string {
+	return protoimpl.X.MessageStringOf(x)
+}
+
+func (*RosterEntry) ProtoMessage() {}
+
+func (x *RosterEntry) ProtoReflect() protoreflect.Message {
+	mi := &file_namespace_proto_msgTypes[29]
+	if x != nil {
+		ms := protoimpl.X.MessageStateOf(protoimpl.Pointer(x))
+		if ms.LoadMessageInfo() == nil {
+			ms.StoreMessageInfo(mi)
+		}
+		return ms
+	}
+	return mi.MessageOf(x)
+}
+
+// Deprecated: Use RosterEntry.ProtoReflect.Descriptor instead.
+func (*RosterEntry) Descriptor() ([]byte, []int) {
+	return file_namespace_proto_rawDescGZIP(), []int{29}
+}
+
+func (x *RosterEntry) GetId() string {
+	if x != nil {
+		return x.Id
+	}
+	return ""
+}
+
+func (x *RosterEntry) GetAddress() string {
+	if x != nil {
+		return x.Address
+	}
+	return ""
+}
+
+func (x *RosterEntry) GetDisks() []*Disk {
+	if x != nil {
+		return x.Disks
+	}
+	return nil
+}
+
+func (x *RosterEntry) GetDead() bool {
+	if x != nil {
+		return x.Dead
+	}
+	return false
+}
+
+func (x *RosterEntry) GetDrained() bool {
+	if x != nil {
+		return x.Drained
+	}
+	return false
+}
+
+// Disk says which filesystem one of a chunkserver's directories belongs on.
+type Disk struct {
+	state         protoimpl.MessageState `protogen:"open.v1"`
+	Path          string                 `protobuf:"bytes,1,opt,name=path,proto3" json:"path,omitempty"`                               // Absolute.
+	MountPoint    string                 `protobuf:"bytes,2,opt,name=mount_point,json=mountPoint,proto3" json:"mount_point,omitempty"` // Empty if it is not known.
+	Confirmed     bool                   `protobuf:"varint,3,opt,name=confirmed,proto3" json:"confirmed,omitempty"`                    // It belongs there, wherever it was before.
+	unknownFields protoimpl.UnknownFields
+	sizeCache     protoimpl.SizeCache
+}
+
+func (x *Disk) Reset() {
+	*x = Disk{}
+	mi := &file_namespace_proto_msgTypes[30]
+	ms := protoimpl.X.MessageStateOf(protoimpl.Pointer(x))
+	ms.StoreMessageInfo(mi)
+}
+
+func (x *Disk) String() string {
+	return protoimpl.X.MessageStringOf(x)
+}
+
+func (*Disk) ProtoMessage() {}
+
+func (x *Disk) ProtoReflect() protoreflect.Message {
+	mi := &file_namespace_proto_msgTypes[30]
+	if x != nil {
+		ms := protoimpl.X.MessageStateOf(protoimpl.Pointer(x))
+		if ms.LoadMessageInfo() == nil {
+			ms.StoreMessageInfo(mi)
+		}
+		return ms
+	}
+	return mi.MessageOf(x)
+}
+
+// Deprecated: Use Disk.ProtoReflect.Descriptor instead.
+func (*Disk) Descriptor() ([]byte, []int) {
+	return file_namespace_proto_rawDescGZIP(), []int{30}
+}
+
+func (x *Disk) GetPath() string {
+	if x != nil {
+		return x.Path
+	}
+	return ""
+}
+
+func (x *Disk) GetMountPoint() string {
+	if x != nil {
+		return x.MountPoint
+	}
+	return ""
+}
+
+func (x *Disk) GetConfirmed() bool {
+	if x != nil {
+		return x.Confirmed
+	}
+	return false
+}
+
+// UpdateRoster adds each entry, in place of any with the same id or address.
+type UpdateRoster struct {
+	state         protoimpl.MessageState `protogen:"open.v1"`
+	Entries       []*RosterEntry         `protobuf:"bytes,1,rep,name=entries,proto3" json:"entries,omitempty"`
+	unknownFields protoimpl.UnknownFields
+	sizeCache     protoimpl.SizeCache
+}
+
+func (x *UpdateRoster) Reset() {
+	*x = UpdateRoster{}
+	mi := &file_namespace_proto_msgTypes[31]
+	ms := protoimpl.X.MessageStateOf(protoimpl.Pointer(x))
+	ms.StoreMessageInfo(mi)
+}
+
+func (x *UpdateRoster) String() string {
+	return protoimpl.X.MessageStringOf(x)
+}
+
+func (*UpdateRoster) ProtoMessage() {}
+
+func (x *UpdateRoster) ProtoReflect() protoreflect.Message {
+	mi := &file_namespace_proto_msgTypes[31]
+	if x != nil {
+		ms := protoimpl.X.MessageStateOf(protoimpl.Pointer(x))
+		if ms.LoadMessageInfo() == nil {
+			ms.StoreMessageInfo(mi)
+		}
+		return ms
+	}
+	return mi.MessageOf(x)
+}
+
+// Deprecated: Use UpdateRoster.ProtoReflect.Descriptor instead.
+func (*UpdateRoster) Descriptor() ([]byte, []int) {
+	return file_namespace_proto_rawDescGZIP(), []int{31}
+}
+
+func (x *UpdateRoster) GetEntries() []*RosterEntry {
+	if x != nil {
+		return x.Entries
+	}
+	return nil
+}
+
+// ForgetChunkserver removes the entries with the id or the address, and ends the
+// draining of that address.
+type ForgetChunkserver struct {
+	state         protoimpl.MessageState `protogen:"open.v1"`
+	Id            string                 `protobuf:"bytes,1,opt,name=id,proto3" json:"id,omitempty"`
+	Address       string                 `protobuf:"bytes,2,opt,name=address,proto3" json:"address,omitempty"`
+	unknownFields protoimpl.UnknownFields
+	sizeCache     protoimpl.SizeCache
+}
+
+func (x *ForgetChunkserver) Reset() {
+	*x = ForgetChunkserver{}
+	mi := &file_namespace_proto_msgTypes[32]
+	ms := protoimpl.X.MessageStateOf(protoimpl.Pointer(x))
+	ms.StoreMessageInfo(mi)
+}
+
+func (x *ForgetChunkserver) String() string {
+	return protoimpl.X.MessageStringOf(x)
+}
+
+func (*ForgetChunkserver) ProtoMessage() {}
+
+func (x *ForgetChunkserver) ProtoReflect() protoreflect.Message {
+	mi := &file_namespace_proto_msgTypes[32]
+	if x != nil {
+		ms := protoimpl.X.MessageStateOf(protoimpl.Pointer(x))
+		if ms.LoadMessageInfo() == nil {
+			ms.StoreMessageInfo(mi)
+		}
+		return ms
+	}
+	return mi.MessageOf(x)
+}
+
+// Deprecated: Use ForgetChunkserver.ProtoReflect.Descriptor instead.
+func (*ForgetChunkserver) Descriptor() ([]byte, []int) {
+	return file_namespace_proto_rawDescGZIP(), []int{32}
+}
+
+func (x *ForgetChunkserver) GetId() string {
+	if x != nil {
+		return x.Id
+	}
+	return ""
+}
+
+func (x *ForgetChunkserver) GetAddress() string {
+	if x != nil {
+		return x.Address
+	}
+	return ""
+}
+
 type Drain struct {
 	state         protoimpl.MessageState `protogen:"open.v1"`
 	Address       string                 `protobuf:"bytes,1,opt,name=address,proto3" json:"address,omitempty"`
@@ -2918,7 +3187,7 @@ type Drain struct {
 
 func (x *Drain) Reset() {
 	*x = Drain{}
-	mi := &file_namespace_proto_msgTypes[29]
+	mi := &file_namespace_proto_msgTypes[33]
 	ms := protoimpl.X.MessageStateOf(protoimpl.Pointer(x))
 	ms.StoreMessageInfo(mi)
 }
@@ -2930,7 +3199,7 @@ func (x *Drain) String() string {
 func (*Drain) ProtoMessage() {}
 
 func (x *Drain) ProtoReflect() protoreflect.Message {
-	mi := &file_namespace_proto_msgTypes[29]
+	mi := &file_namespace_proto_msgTypes[33]
 	if x != nil {
 		ms := protoimpl.X.MessageStateOf(protoimpl.Pointer(x))
 		if ms.LoadMessageInfo() == nil {
@@ -2943,7 +3212,7 @@ func (x *Drain) ProtoReflect() protoreflect.Message {
 
 // Deprecated: Use Drain.ProtoReflect.Descriptor instead.
 func (*Drain) Descriptor() ([]byte, []int) {
-	return file_namespace_proto_rawDescGZIP(), []int{29}
+	return file_namespace_proto_rawDescGZIP(), []int{33}
 }
 
 func (x *Drain) GetAddress() string {
@@ -2971,7 +3240,7 @@ type StartSession struct {
 
 func (x *StartSession) Reset() {
 	*x = StartSession{}
-	mi := &file_namespace_proto_msgTypes[30]
+	mi := &file_namespace_proto_msgTypes[34]
 	ms := protoimpl.X.MessageStateOf(protoimpl.Pointer(x))
 	ms.StoreMessageInfo(mi)
 }
@@ -2983,7 +3252,7 @@ func (x *StartSession) String() string {
 func (*StartSession) ProtoMessage() {}
 
 func (x *StartSession) ProtoReflect() protoreflect.Message {
-	mi := &file_namespace_proto_msgTypes[30]
+	mi := &file_namespace_proto_msgTypes[34]
 	if x != nil {
 		ms := protoimpl.X.MessageStateOf(protoimpl.Pointer(x))
 		if ms.LoadMessageInfo() == nil {
@@ -2996,7 +3265,7 @@ func (x *StartSession) ProtoReflect() protoreflect.Message {
 
 // Deprecated: Use StartSession.ProtoReflect.Descriptor instead.
 func (*StartSession) Descriptor() ([]byte, []int) {
-	return file_namespace_proto_rawDescGZIP(), []int{30}
+	return file_namespace_proto_rawDescGZIP(), []int{34}
 }
 
 func (x *StartSession) GetSession() uint64 {
@@ -3029,7 +3298,7 @@ type EndSession struct {
 
 func (x *EndSession) Reset() {
 	*x = EndSession{}
-	mi := &file_namespace_proto_msgTypes[31]
+	mi := &file_namespace_proto_msgTypes[35]
 	ms := protoimpl.X.MessageStateOf(protoimpl.Pointer(x))
 	ms.StoreMessageInfo(mi)
 }
@@ -3041,7 +3310,7 @@ func (x *EndSession) String() string {
 func (*EndSession) ProtoMessage() {}
 
 func (x *EndSession) ProtoReflect() protoreflect.Message {
-	mi := &file_namespace_proto_msgTypes[31]
+	mi := &file_namespace_proto_msgTypes[35]
 	if x != nil {
 		ms := protoimpl.X.MessageStateOf(protoimpl.Pointer(x))
 		if ms.LoadMessageInfo() == nil {
@@ -3054,7 +3323,7 @@ func (x *EndSession) ProtoReflect() protoreflect.Message {
 
 // Deprecated: Use EndSession.ProtoReflect.Descriptor instead.
 func (*EndSession) Descriptor() ([]byte, []int) {
-	return file_namespace_proto_rawDescGZIP(), []int{31}
+	return file_namespace_proto_rawDescGZIP(), []int{35}
 }
 
 func (x *EndSession) GetSession() uint64 {
@@ -3072,7 +3341,7 @@ type ContinueSnapshot struct {
 
 func (x *ContinueSnapshot) Reset() {
 	*x = ContinueSnapshot{}
-	mi := &file_namespace_proto_msgTypes[32]
+	mi := &file_namespace_proto_msgTypes[36]
 	ms := protoimpl.X.MessageStateOf(protoimpl.Pointer(x))
 	ms.StoreMessageInfo(mi)
 }
@@ -3084,7 +3353,7 @@ func (x *ContinueSnapshot) String() string {
 func (*ContinueSnapshot) ProtoMessage() {}
 
 func (x *ContinueSnapshot) ProtoReflect() protoreflect.Message {
-	mi := &file_namespace_proto_msgTypes[32]
+	mi := &file_namespace_proto_msgTypes[36]
 	if x != nil {
 		ms := protoimpl.X.MessageStateOf(protoimpl.Pointer(x))
 		if ms.LoadMessageInfo() == nil {
@@ -3097,7 +3366,7 @@ func (x *ContinueSnapshot) ProtoReflect() protoreflect.Message {
 
 // Deprecated: Use ContinueSnapshot.ProtoReflect.Descriptor instead.
 func (*ContinueSnapshot) Descriptor() ([]byte, []int) {
-	return file_namespace_proto_rawDescGZIP(), []int{32}
+	return file_namespace_proto_rawDescGZIP(), []int{36}
 }
 
 // Backups looks after the chunks that backups and restores keep. Each also lets
@@ -3114,7 +3383,7 @@ type Backups struct {
 
 func (x *Backups) Reset() {
 	*x = Backups{}
-	mi := &file_namespace_proto_msgTypes[33]
+	mi := &file_namespace_proto_msgTypes[37]
 	ms := protoimpl.X.MessageStateOf(protoimpl.Pointer(x))
 	ms.StoreMessageInfo(mi)
 }
@@ -3126,7 +3395,7 @@ func (x *Backups) String() string {
 func (*Backups) ProtoMessage() {}
 
 func (x *Backups) ProtoReflect() protoreflect.Message {
-	mi := &file_namespace_proto_msgTypes[33]
+	mi := &file_namespace_proto_msgTypes[37]
 	if x != nil {
 		ms := protoimpl.X.MessageStateOf(protoimpl.Pointer(x))
 		if ms.LoadMessageInfo() == nil {
@@ -3139,7 +3408,7 @@ func (x *Backups) ProtoReflect() protoreflect.Message {
 
 // Deprecated: Use Backups.ProtoReflect.Descriptor instead.
 func (*Backups) Descriptor() ([]byte, []int) {
-	return file_namespace_proto_rawDescGZIP(), []int{33}
+	return file_namespace_proto_rawDescGZIP(), []int{37}
 }
 
 func (x *Backups) GetKeepUntil() int64 {
@@ -3180,7 +3449,7 @@ type Purge struct {
 
 func (x *Purge) Reset() {
 	*x = Purge{}
-	mi := &file_namespace_proto_msgTypes[34]
+	mi := &file_namespace_proto_msgTypes[38]
 	ms := protoimpl.X.MessageStateOf(protoimpl.Pointer(x))
 	ms.StoreMessageInfo(mi)
 }
@@ -3192,7 +3461,7 @@ func (x *Purge) String() string {
 func (*Purge) ProtoMessage() {}
 
 func (x *Purge) ProtoReflect() protoreflect.Message {
-	mi := &file_namespace_proto_msgTypes[34]
+	mi := &file_namespace_proto_msgTypes[38]
 	if x != nil {
 		ms := protoimpl.X.MessageStateOf(protoimpl.Pointer(x))
 		if ms.LoadMessageInfo() == nil {
@@ -3205,7 +3474,7 @@ func (x *Purge) ProtoReflect() protoreflect.Message {
 
 // Deprecated: Use Purge.ProtoReflect.Descriptor instead.
 func (*Purge) Descriptor() ([]byte, []int) {
-	return file_namespace_proto_rawDescGZIP(), []int{34}
+	return file_namespace_proto_rawDescGZIP(), []int{38}
 }
 
 func (x *Purge) GetInos() []uint64 {
@@ -3225,7 +3494,7 @@ type Collect struct {
 
 func (x *Collect) Reset() {
 	*x = Collect{}
-	mi := &file_namespace_proto_msgTypes[35]
+	mi := &file_namespace_proto_msgTypes[39]
 	ms := protoimpl.X.MessageStateOf(protoimpl.Pointer(x))
 	ms.StoreMessageInfo(mi)
 }
@@ -3237,7 +3506,7 @@ func (x *Collect) String() string {
 func (*Collect) ProtoMessage() {}
 
 func (x *Collect) ProtoReflect() protoreflect.Message {
-	mi := &file_namespace_proto_msgTypes[35]
+	mi := &file_namespace_proto_msgTypes[39]
 	if x != nil {
 		ms := protoimpl.X.MessageStateOf(protoimpl.Pointer(x))
 		if ms.LoadMessageInfo() == nil {
@@ -3250,7 +3519,7 @@ func (x *Collect) ProtoReflect() protoreflect.Message {
 
 // Deprecated: Use Collect.ProtoReflect.Descriptor instead.
 func (*Collect) Descriptor() ([]byte, []int) {
-	return file_namespace_proto_rawDescGZIP(), []int{35}
+	return file_namespace_proto_rawDescGZIP(), []int{39}
 }
 
 func (x *Collect) GetHandles() []uint64 {
@@ -3271,7 +3540,7 @@ type Relocate struct {
 
 func (x *Relocate) Reset() {
 	*x = Relocate{}
-	mi := &file_namespace_proto_msgTypes[36]
+	mi := &file_namespace_proto_msgTypes[40]
 	ms := protoimpl.X.MessageStateOf(protoimpl.Pointer(x))
 	ms.StoreMessageInfo(mi)
 }
@@ -3283,7 +3552,7 @@ func (x *Relocate) String() string {
 func (*Relocate) ProtoMessage() {}
 
 func (x *Relocate) ProtoReflect() protoreflect.Message {
-	mi := &file_namespace_proto_msgTypes[36]
+	mi := &file_namespace_proto_msgTypes[40]
 	if x != nil {
 		ms := protoimpl.X.MessageStateOf(protoimpl.Pointer(x))
 		if ms.LoadMessageInfo() == nil {
@@ -3296,7 +3565,7 @@ func (x *Relocate) ProtoReflect() protoreflect.Message {
 
 // Deprecated: Use Relocate.ProtoReflect.Descriptor instead.
 func (*Relocate) Descriptor() ([]byte, []int) {
-	return file_namespace_proto_rawDescGZIP(), []int{36}
+	return file_namespace_proto_rawDescGZIP(), []int{40}
 }
 
 func (x *Relocate) GetHandle() uint64 {
@@ -3324,7 +3593,7 @@ type SetChunkCopies struct {
 
 func (x *SetChunkCopies) Reset() {
 	*x = SetChunkCopies{}
-	mi := &file_namespace_proto_msgTypes[37]
+	mi := &file_namespace_proto_msgTypes[41]
 	ms := protoimpl.X.MessageStateOf(protoimpl.Pointer(x))
 	ms.StoreMessageInfo(mi)
 }
@@ -3336,7 +3605,7 @@ func (x *SetChunkCopies) String() string {
 func (*SetChunkCopies) ProtoMessage() {}
 
 func (x *SetChunkCopies) ProtoReflect() protoreflect.Message {
-	mi := &file_namespace_proto_msgTypes[37]
+	mi := &file_namespace_proto_msgTypes[41]
 	if x != nil {
 		ms := protoimpl.X.MessageStateOf(protoimpl.Pointer(x))
 		if ms.LoadMessageInfo() == nil {
@@ -3349,7 +3618,7 @@ func (x *SetChunkCopies) ProtoReflect() protoreflect.Message {
 
 // Deprecated: Use SetChunkCopies.ProtoReflect.Descriptor instead.
 func (*SetChunkCopies) Descriptor() ([]byte, []int) {
-	return file_namespace_proto_rawDescGZIP(), []int{37}
+	return file_namespace_proto_rawDescGZIP(), []int{41}
 }
 
 func (x *SetChunkCopies) GetHandle() uint64 {
@@ -3382,7 +3651,7 @@ type Audit struct {
 
 func (x *Audit) Reset() {
 	*x = Audit{}
-	mi := &file_namespace_proto_msgTypes[38]
+	mi := &file_namespace_proto_msgTypes[42]
 	ms := protoimpl.X.MessageStateOf(protoimpl.Pointer(x))
 	ms.StoreMessageInfo(mi)
 }
@@ -3394,7 +3663,7 @@ func (x *Audit) String() string {
 func (*Audit) ProtoMessage() {}
 
 func (x *Audit) ProtoReflect() protoreflect.Message {
-	mi := &file_namespace_proto_msgTypes[38]
+	mi := &file_namespace_proto_msgTypes[42]
 	if x != nil {
 		ms := protoimpl.X.MessageStateOf(protoimpl.Pointer(x))
 		if ms.LoadMessageInfo() == nil {
@@ -3407,7 +3676,7 @@ func (x *Audit) ProtoReflect() protoreflect.Message {
 
 // Deprecated: Use Audit.ProtoReflect.Descriptor instead.
 func (*Audit) Descriptor() ([]byte, []int) {
-	return file_namespace_proto_rawDescGZIP(), []int{38}
+	return file_namespace_proto_rawDescGZIP(), []int{42}
 }
 
 // RaiseLevel finishes an upgrade. It is the one operation that runs below its level.
@@ -3420,7 +3689,7 @@ type RaiseLevel struct {
 
 func (x *RaiseLevel) Reset() {
 	*x = RaiseLevel{}
-	mi := &file_namespace_proto_msgTypes[39]
+	mi := &file_namespace_proto_msgTypes[43]
 	ms := protoimpl.X.MessageStateOf(protoimpl.Pointer(x))
 	ms.StoreMessageInfo(mi)
 }
@@ -3432,7 +3701,7 @@ func (x *RaiseLevel) String() string {
 func (*RaiseLevel) ProtoMessage() {}
 
 func (x *RaiseLevel) ProtoReflect() protoreflect.Message {
-	mi := &file_namespace_proto_msgTypes[39]
+	mi := &file_namespace_proto_msgTypes[43]
 	if x != nil {
 		ms := protoimpl.X.MessageStateOf(protoimpl.Pointer(x))
 		if ms.LoadMessageInfo() == nil {
@@ -3445,7 +3714,7 @@ func (x *RaiseLevel) ProtoReflect() protoreflect.Message {
 
 // Deprecated: Use RaiseLevel.ProtoReflect.Descriptor instead.
 func (*RaiseLevel) Descriptor() ([]byte, []int) {
-	return file_namespace_proto_rawDescGZIP(), []int{39}
+	return file_namespace_proto_rawDescGZIP(), []int{43}
 }
 
 func (x *RaiseLevel) GetLevel() uint32 {
@@ -3465,7 +3734,7 @@ type Revocation struct {
 
 func (x *Revocation) Reset() {
 	*x = Revocation{}
-	mi := &file_namespace_proto_msgTypes[40]
+	mi := &file_namespace_proto_msgTypes[44]
 	ms := protoimpl.X.MessageStateOf(protoimpl.Pointer(x))
 	ms.StoreMessageInfo(mi)
 }
@@ -3477,7 +3746,7 @@ func (x *Revocation) String() string {
 func (*Revocation) ProtoMessage() {}
 
 func (x *Revocation) ProtoReflect() protoreflect.Message {
-	mi := &file_namespace_proto_msgTypes[40]
+	mi := &file_namespace_proto_msgTypes[44]
 	if x != nil {
 		ms := protoimpl.X.MessageStateOf(protoimpl.Pointer(x))
 		if ms.LoadMessageInfo() == nil {
@@ -3490,7 +3759,7 @@ func (x *Revocation) ProtoReflect() protoreflect.Message {
 
 // Deprecated: Use Revocation.ProtoReflect.Descriptor instead.
 func (*Revocation) Descriptor() ([]byte, []int) {
-	return file_namespace_proto_rawDescGZIP(), []int{40}
+	return file_namespace_proto_rawDescGZIP(), []int{44}
 }
 
 func (x *Revocation) GetSerials() []uint64 {
@@ -3514,7 +3783,7 @@ type Result struct {
 
 func (x *Result) Reset() {
 	*x = Result{}
-	mi := &file_namespace_proto_msgTypes[41]
+	mi := &file_namespace_proto_msgTypes[45]
 	ms := protoimpl.X.MessageStateOf(protoimpl.Pointer(x))
 	ms.StoreMessageInfo(mi)
 }
@@ -3526,7 +3795,7 @@ func (x *Result) String() string {
 func (*Result) ProtoMessage() {}
 
 func (x *Result) ProtoReflect() protoreflect.Message {
-	mi := &file_namespace_proto_msgTypes[41]
+	mi := &file_namespace_proto_msgTypes[45]
 	if x != nil {
 		ms := protoimpl.X.MessageStateOf(protoimpl.Pointer(x))
 		if ms.LoadMessageInfo() == nil {
@@ -3539,7 +3808,7 @@ func (x *Result) ProtoReflect() protoreflect.Message {
 
 // Deprecated: Use Result.ProtoReflect.Descriptor instead.
 func (*Result) Descriptor() ([]byte, []int) {
-	return file_namespace_proto_rawDescGZIP(), []int{41}
+	return file_namespace_proto_rawDescGZIP(), []int{45}
 }
 
 func (x *Result) GetFailure() *Failure {
@@ -3597,7 +3866,7 @@ type Change struct {
 
 func (x *Change) Reset() {
 	*x = Change{}
-	mi := &file_namespace_proto_msgTypes[42]
+	mi := &file_namespace_proto_msgTypes[46]
 	ms := protoimpl.X.MessageStateOf(protoimpl.Pointer(x))
 	ms.StoreMessageInfo(mi)
 }
@@ -3609,7 +3878,7 @@ func (x *Change) String() string {
 func (*Change) ProtoMessage() {}
 
 func (x *Change) ProtoReflect() protoreflect.Message {
-	mi := &file_namespace_proto_msgTypes[42]
+	mi := &file_namespace_proto_msgTypes[46]
 	if x != nil {
 		ms := protoimpl.X.MessageStateOf(protoimpl.Pointer(x))
 		if ms.LoadMessageInfo() == nil {
@@ -3622,7 +3891,7 @@ func (x *Change) ProtoReflect() protoreflect.Message {
 
 // Deprecated: Use Change.ProtoReflect.Descriptor instead.
 func (*Change) Descriptor() ([]byte, []int) {
-	return file_namespace_proto_rawDescGZIP(), []int{42}
+	return file_namespace_proto_rawDescGZIP(), []int{46}
 }
 
 func (x *Change) GetIno() uint64 {
@@ -3662,7 +3931,7 @@ type Outcome struct {
 
 func (x *Outcome) Reset() {
 	*x = Outcome{}
-	mi := &file_namespace_proto_msgTypes[43]
+	mi := &file_namespace_proto_msgTypes[47]
 	ms := protoimpl.X.MessageStateOf(protoimpl.Pointer(x))
 	ms.StoreMessageInfo(mi)
 }
@@ -3674,7 +3943,7 @@ func (x *Outcome) String() string {
 func (*Outcome) ProtoMessage() {}
 
 func (x *Outcome) ProtoReflect() protoreflect.Message {
-	mi := &file_namespace_proto_msgTypes[43]
+	mi := &file_namespace_proto_msgTypes[47]
 	if x != nil {
 		ms := protoimpl.X.MessageStateOf(protoimpl.Pointer(x))
 		if ms.LoadMessageInfo() == nil {
@@ -3687,7 +3956,7 @@ func (x *Outcome) ProtoReflect() protoreflect.Message {
 
 // Deprecated: Use Outcome.ProtoReflect.Descriptor instead.
 func (*Outcome) Descriptor() ([]byte, []int) {
-	return file_namespace_proto_rawDescGZIP(), []int{43}
+	return file_namespace_proto_rawDescGZIP(), []int{47}
 }
 
 func (x *Outcome) GetResults() []*Result {
@@ -3708,7 +3977,7 @@ type Relocate_Move struct {
 
 func (x *Relocate_Move) Reset() {
 	*x = Relocate_Move{}
-	mi := &file_namespace_proto_msgTypes[44]
+	mi := &file_namespace_proto_msgTypes[48]
 	ms := protoimpl.X.MessageStateOf(protoimpl.Pointer(x))
 	ms.StoreMessageInfo(mi)
 }
@@ -3720,7 +3989,7 @@ func (x *Relocate_Move) String() string {
 func (*Relocate_Move) ProtoMessage() {}
 
 func (x *Relocate_Move) ProtoReflect() protoreflect.Message {
-	mi := &file_namespace_proto_msgTypes[44]
+	mi := &file_namespace_proto_msgTypes[48]
 	if x != nil {
 		ms := protoimpl.X.MessageStateOf(protoimpl.Pointer(x))
 		if ms.LoadMessageInfo() == nil {
@@ -3733,7 +4002,7 @@ func (x *Relocate_Move) ProtoReflect() protoreflect.Message {
 
 // Deprecated: Use Relocate_Move.ProtoReflect.Descriptor instead.
 func (*Relocate_Move) Descriptor() ([]byte, []int) {
-	return file_namespace_proto_rawDescGZIP(), []int{36, 0}
+	return file_namespace_proto_rawDescGZIP(), []int{40, 0}
 }
 
 func (x *Relocate_Move) GetIno() uint64 {
@@ -3767,7 +4036,7 @@ type Change_Name struct {
 
 func (x *Change_Name) Reset() {
 	*x = Change_Name{}
-	mi := &file_namespace_proto_msgTypes[45]
+	mi := &file_namespace_proto_msgTypes[49]
 	ms := protoimpl.X.MessageStateOf(protoimpl.Pointer(x))
 	ms.StoreMessageInfo(mi)
 }
@@ -3779,7 +4048,7 @@ func (x *Change_Name) String() string {
 func (*Change_Name) ProtoMessage() {}
 
 func (x *Change_Name) ProtoReflect() protoreflect.Message {
-	mi := &file_namespace_proto_msgTypes[45]
+	mi := &file_namespace_proto_msgTypes[49]
 	if x != nil {
 		ms := protoimpl.X.MessageStateOf(protoimpl.Pointer(x))
 		if ms.LoadMessageInfo() == nil {
@@ -3792,7 +4061,7 @@ func (x *Change_Name) ProtoReflect() protoreflect.Message {
 
 // Deprecated: Use Change_Name.ProtoReflect.Descriptor instead.
 func (*Change_Name) Descriptor() ([]byte, []int) {
-	return file_namespace_proto_rawDescGZIP(), []int{42, 0}
+	return file_namespace_proto_rawDescGZIP(), []int{46, 0}
 }
 
 func (x *Change_Name) GetName() []byte {
@@ -3876,7 +4145,7 @@ const file_namespace_proto_rawDesc = "" +
 	"\bsequence\x18\x02 \x01(\x04R\bsequence\x12\"\n" +
 	"\facknowledged\x18\x03 \x01(\x04R\facknowledged\x12\x12\n" +
 	"\x04time\x18\x04 \x01(\x03R\x04time\x12\x19\n" +
-	"\x03ops\x18\x05 \x03(\v2\a.gfs.OpR\x03ops\"\xd3\v\n" +
+	"\x03ops\x18\x05 \x03(\v2\a.gfs.OpR\x03ops\"\xd6\f\n" +
 	"\x02Op\x12\x1d\n" +
 	"\x04cred\x18\x01 \x01(\v2\t.gfs.CredR\x04cred\x12\x12\n" +
 	"\x04time\x18\x02 \x01(\x03R\x04time\x12%\n" +
@@ -3922,7 +4191,9 @@ const file_namespace_proto_rawDesc = "" +
 	"\x06revoke\x18/ \x01(\v2\x0f.gfs.RevocationH\x00R\x06revoke\x125\n" +
 	"\frun_schedule\x182 \x01(\v2\x10.gfs.RunScheduleH\x00R\vrunSchedule\x122\n" +
 	"\vraise_level\x18d \x01(\v2\x0f.gfs.RaiseLevelH\x00R\n" +
-	"raiseLevelB\x04\n" +
+	"raiseLevel\x128\n" +
+	"\rupdate_roster\x18e \x01(\v2\x11.gfs.UpdateRosterH\x00R\fupdateRoster\x12G\n" +
+	"\x12forget_chunkserver\x18f \x01(\v2\x16.gfs.ForgetChunkserverH\x00R\x11forgetChunkserverB\x04\n" +
 	"\x02op\"\xb2\x01\n" +
 	"\x06Create\x12\x16\n" +
 	"\x06parent\x18\x01 \x01(\x04R\x06parent\x12\x12\n" +
@@ -4047,7 +4318,23 @@ const file_namespace_proto_rawDesc = "" +
 	"\bUndelete\x12\x0e\n" +
 	"\x02id\x18\x01 \x01(\x04R\x02id\"\x1b\n" +
 	"\aDiscard\x12\x10\n" +
-	"\x03ids\x18\x01 \x03(\x04R\x03ids\"9\n" +
+	"\x03ids\x18\x01 \x03(\x04R\x03ids\"\x86\x01\n" +
+	"\vRosterEntry\x12\x0e\n" +
+	"\x02id\x18\x01 \x01(\tR\x02id\x12\x18\n" +
+	"\aaddress\x18\x02 \x01(\tR\aaddress\x12\x1f\n" +
+	"\x05disks\x18\x03 \x03(\v2\t.gfs.DiskR\x05disks\x12\x12\n" +
+	"\x04dead\x18\x04 \x01(\bR\x04dead\x12\x18\n" +
+	"\adrained\x18\x05 \x01(\bR\adrained\"Y\n" +
+	"\x04Disk\x12\x12\n" +
+	"\x04path\x18\x01 \x01(\tR\x04path\x12\x1f\n" +
+	"\vmount_point\x18\x02 \x01(\tR\n" +
+	"mountPoint\x12\x1c\n" +
+	"\tconfirmed\x18\x03 \x01(\bR\tconfirmed\":\n" +
+	"\fUpdateRoster\x12*\n" +
+	"\aentries\x18\x01 \x03(\v2\x10.gfs.RosterEntryR\aentries\"=\n" +
+	"\x11ForgetChunkserver\x12\x0e\n" +
+	"\x02id\x18\x01 \x01(\tR\x02id\x12\x18\n" +
+	"\aaddress\x18\x02 \x01(\tR\aaddress\"9\n" +
 	"\x05Drain\x12\x18\n" +
 	"\aaddress\x18\x01 \x01(\tR\aaddress\x12\x16\n" +
 	"\x06cancel\x18\x02 \x01(\bR\x06cancel\"a\n" +
@@ -4162,57 +4449,61 @@ func file_namespace_proto_rawDescGZIP() []byte {
 }
 
 var file_namespace_proto_enumTypes = make([]protoimpl.EnumInfo, 3)
-var file_namespace_proto_msgTypes = make([]protoimpl.MessageInfo, 46)
+var file_namespace_proto_msgTypes = make([]protoimpl.MessageInfo, 50)
 var file_namespace_proto_goTypes = []any{
-	(Kind)(0),                // 0: gfs.Kind
-	(Lock_Type)(0),           // 1: gfs.Lock.Type
-	(Remove_What)(0),         // 2: gfs.Remove.What
-	(*Failure)(nil),          // 3: gfs.Failure
-	(*Cred)(nil),             // 4: gfs.Cred
-	(*Holder)(nil),           // 5: gfs.Holder
-	(*Attr)(nil),             // 6: gfs.Attr
-	(*Extent)(nil),           // 7: gfs.Extent
-	(*Lock)(nil),             // 8: gfs.Lock
-	(*Command)(nil),          // 9: gfs.Command
-	(*Op)(nil),               // 10: gfs.Op
-	(*Create)(nil),           // 11: gfs.Create
-	(*Link)(nil),             // 12: gfs.Link
-	(*Remove)(nil),           // 13: gfs.Remove
-	(*Rename)(nil),           // 14: gfs.Rename
-	(*SetAttr)(nil),          // 15: gfs.SetAttr
-	(*SetXattr)(nil),         // 16: gfs.SetXattr
-	(*Write)(nil),            // 17: gfs.Write
-	(*Punch)(nil),            // 18: gfs.Punch
-	(*Clone)(nil),            // 19: gfs.Clone
-	(*Allocate)(nil),         // 20: gfs.Allocate
-	(*Seal)(nil),             // 21: gfs.Seal
-	(*Lease)(nil),            // 22: gfs.Lease
-	(*SetLock)(nil),          // 23: gfs.SetLock
-	(*Snapshot)(nil),         // 24: gfs.Snapshot
-	(*Quota)(nil),            // 25: gfs.Quota
-	(*Schedule)(nil),         // 26: gfs.Schedule
-	(*AddSchedule)(nil),      // 27: gfs.AddSchedule
-	(*RemoveSchedule)(nil),   // 28: gfs.RemoveSchedule
-	(*RunSchedule)(nil),      // 29: gfs.RunSchedule
-	(*Undelete)(nil),         // 30: gfs.Undelete
-	(*Discard)(nil),          // 31: gfs.Discard
-	(*Drain)(nil),            // 32: gfs.Drain
-	(*StartSession)(nil),     // 33: gfs.StartSession
-	(*EndSession)(nil),       // 34: gfs.EndSession
-	(*ContinueSnapshot)(nil), // 35: gfs.ContinueSnapshot
-	(*Backups)(nil),          // 36: gfs.Backups
-	(*Purge)(nil),            // 37: gfs.Purge
-	(*Collect)(nil),          // 38: gfs.Collect
-	(*Relocate)(nil),         // 39: gfs.Relocate
-	(*SetChunkCopies)(nil),   // 40: gfs.SetChunkCopies
-	(*Audit)(nil),            // 41: gfs.Audit
-	(*RaiseLevel)(nil),       // 42: gfs.RaiseLevel
-	(*Revocation)(nil),       // 43: gfs.Revocation
-	(*Result)(nil),           // 44: gfs.Result
-	(*Change)(nil),           // 45: gfs.Change
-	(*Outcome)(nil),          // 46: gfs.Outcome
-	(*Relocate_Move)(nil),    // 47: gfs.Relocate.Move
-	(*Change_Name)(nil),      // 48: gfs.Change.Name
+	(Kind)(0),                 // 0: gfs.Kind
+	(Lock_Type)(0),            // 1: gfs.Lock.Type
+	(Remove_What)(0),          // 2: gfs.Remove.What
+	(*Failure)(nil),           // 3: gfs.Failure
+	(*Cred)(nil),              // 4: gfs.Cred
+	(*Holder)(nil),            // 5: gfs.Holder
+	(*Attr)(nil),              // 6: gfs.Attr
+	(*Extent)(nil),            // 7: gfs.Extent
+	(*Lock)(nil),              // 8: gfs.Lock
+	(*Command)(nil),           // 9: gfs.Command
+	(*Op)(nil),                // 10: gfs.Op
+	(*Create)(nil),            // 11: gfs.Create
+	(*Link)(nil),              // 12: gfs.Link
+	(*Remove)(nil),            // 13: gfs.Remove
+	(*Rename)(nil),            // 14: gfs.Rename
+	(*SetAttr)(nil),           // 15: gfs.SetAttr
+	(*SetXattr)(nil),          // 16: gfs.SetXattr
+	(*Write)(nil),             // 17: gfs.Write
+	(*Punch)(nil),             // 18: gfs.Punch
+	(*Clone)(nil),             // 19: gfs.Clone
+	(*Allocate)(nil),          // 20: gfs.Allocate
+	(*Seal)(nil),              // 21: gfs.Seal
+	(*Lease)(nil),             // 22: gfs.Lease
+	(*SetLock)(nil),           // 23: gfs.SetLock
+	(*Snapshot)(nil),          // 24: gfs.Snapshot
+	(*Quota)(nil),             // 25: gfs.Quota
+	(*Schedule)(nil),          // 26: gfs.Schedule
+	(*AddSchedule)(nil),       // 27: gfs.AddSchedule
+	(*RemoveSchedule)(nil),    // 28: gfs.RemoveSchedule
+	(*RunSchedule)(nil),       // 29: gfs.RunSchedule
+	(*Undelete)(nil),          // 30: gfs.Undelete
+	(*Discard)(nil),           // 31: gfs.Discard
+	(*RosterEntry)(nil),       // 32: gfs.RosterEntry
+	(*Disk)(nil),              // 33: gfs.Disk
+	(*UpdateRoster)(nil),      // 34: gfs.UpdateRoster
+	(*ForgetChunkserver)(nil), // 35: gfs.ForgetChunkserver
+	(*Drain)(nil),             // 36: gfs.Drain
+	(*StartSession)(nil),      // 37: gfs.StartSession
+	(*EndSession)(nil),        // 38: gfs.EndSession
+	(*ContinueSnapshot)(nil),  // 39: gfs.ContinueSnapshot
+	(*Backups)(nil),           // 40: gfs.Backups
+	(*Purge)(nil),             // 41: gfs.Purge
+	(*Collect)(nil),           // 42: gfs.Collect
+	(*Relocate)(nil),          // 43: gfs.Relocate
+	(*SetChunkCopies)(nil),    // 44: gfs.SetChunkCopies
+	(*Audit)(nil),             // 45: gfs.Audit
+	(*RaiseLevel)(nil),        // 46: gfs.RaiseLevel
+	(*Revocation)(nil),        // 47: gfs.Revocation
+	(*Result)(nil),            // 48: gfs.Result
+	(*Change)(nil),            // 49: gfs.Change
+	(*Outcome)(nil),           // 50: gfs.Outcome
+	(*Relocate_Move)(nil),     // 51: gfs.Relocate.Move
+	(*Change_Name)(nil),       // 52: gfs.Change.Name
 }
 var file_namespace_proto_depIdxs = []int32{
 	0,  // 0: gfs.Failure.kind:type_name -> gfs.Kind
@@ -4236,40 +4527,44 @@ var file_namespace_proto_depIdxs = []int32{
 	24, // 18: gfs.Op.snapshot:type_name -> gfs.Snapshot
 	30, // 19: gfs.Op.undelete:type_name -> gfs.Undelete
 	31, // 20: gfs.Op.discard:type_name -> gfs.Discard
-	32, // 21: gfs.Op.drain:type_name -> gfs.Drain
-	34, // 22: gfs.Op.end_session:type_name -> gfs.EndSession
+	36, // 21: gfs.Op.drain:type_name -> gfs.Drain
+	38, // 22: gfs.Op.end_session:type_name -> gfs.EndSession
 	25, // 23: gfs.Op.set_quota:type_name -> gfs.Quota
 	27, // 24: gfs.Op.add_schedule:type_name -> gfs.AddSchedule
 	28, // 25: gfs.Op.remove_schedule:type_name -> gfs.RemoveSchedule
-	33, // 26: gfs.Op.start_session:type_name -> gfs.StartSession
-	35, // 27: gfs.Op.continue_snapshot:type_name -> gfs.ContinueSnapshot
-	36, // 28: gfs.Op.backups:type_name -> gfs.Backups
-	37, // 29: gfs.Op.purge:type_name -> gfs.Purge
-	38, // 30: gfs.Op.collect:type_name -> gfs.Collect
-	39, // 31: gfs.Op.relocate:type_name -> gfs.Relocate
-	40, // 32: gfs.Op.set_chunk_copies:type_name -> gfs.SetChunkCopies
-	41, // 33: gfs.Op.audit:type_name -> gfs.Audit
-	43, // 34: gfs.Op.revoke:type_name -> gfs.Revocation
+	37, // 26: gfs.Op.start_session:type_name -> gfs.StartSession
+	39, // 27: gfs.Op.continue_snapshot:type_name -> gfs.ContinueSnapshot
+	40, // 28: gfs.Op.backups:type_name -> gfs.Backups
+	41, // 29: gfs.Op.purge:type_name -> gfs.Purge
+	42, // 30: gfs.Op.collect:type_name -> gfs.Collect
+	43, // 31: gfs.Op.relocate:type_name -> gfs.Relocate
+	44, // 32: gfs.Op.set_chunk_copies:type_name -> gfs.SetChunkCopies
+	45, // 33: gfs.Op.audit:type_name -> gfs.Audit
+	47, // 34: gfs.Op.revoke:type_name -> gfs.Revocation
 	29, // 35: gfs.Op.run_schedule:type_name -> gfs.RunSchedule
-	42, // 36: gfs.Op.raise_level:type_name -> gfs.RaiseLevel
-	2,  // 37: gfs.Remove.what:type_name -> gfs.Remove.What
-	7,  // 38: gfs.Write.extents:type_name -> gfs.Extent
-	8,  // 39: gfs.SetLock.lock:type_name -> gfs.Lock
-	4,  // 40: gfs.Schedule.cred:type_name -> gfs.Cred
-	5,  // 41: gfs.StartSession.holder:type_name -> gfs.Holder
-	47, // 42: gfs.Relocate.moves:type_name -> gfs.Relocate.Move
-	3,  // 43: gfs.Result.failure:type_name -> gfs.Failure
-	6,  // 44: gfs.Result.attr:type_name -> gfs.Attr
-	45, // 45: gfs.Result.changes:type_name -> gfs.Change
-	48, // 46: gfs.Change.names:type_name -> gfs.Change.Name
-	6,  // 47: gfs.Change.attr:type_name -> gfs.Attr
-	44, // 48: gfs.Outcome.results:type_name -> gfs.Result
-	7,  // 49: gfs.Relocate.Move.from:type_name -> gfs.Extent
-	50, // [50:50] is the sub-list for method output_type
-	50, // [50:50] is the sub-list for method input_type
-	50, // [50:50] is the sub-list for extension type_name
-	50, // [50:50] is the sub-list for extension extendee
-	0,  // [0:50] is the sub-list for field type_name
+	46, // 36: gfs.Op.raise_level:type_name -> gfs.RaiseLevel
+	34, // 37: gfs.Op.update_roster:type_name -> gfs.UpdateRoster
+	35, // 38: gfs.Op.forget_chunkserver:type_name -> gfs.ForgetChunkserver
+	2,  // 39: gfs.Remove.what:type_name -> gfs.Remove.What
+	7,  // 40: gfs.Write.extents:type_name -> gfs.Extent
+	8,  // 41: gfs.SetLock.lock:type_name -> gfs.Lock
+	4,  // 42: gfs.Schedule.cred:type_name -> gfs.Cred
+	33, // 43: gfs.RosterEntry.disks:type_name -> gfs.Disk
+	32, // 44: gfs.UpdateRoster.entries:type_name -> gfs.RosterEntry
+	5,  // 45: gfs.StartSession.holder:type_name -> gfs.Holder
+	51, // 46: gfs.Relocate.moves:type_name -> gfs.Relocate.Move
+	3,  // 47: gfs.Result.failure:type_name -> gfs.Failure
+	6,  // 48: gfs.Result.attr:type_name -> gfs.Attr
+	49, // 49: gfs.Result.changes:type_name -> gfs.Change
+	52, // 50: gfs.Change.names:type_name -> gfs.Change.Name
+	6,  // 51: gfs.Change.attr:type_name -> gfs.Attr
+	48, // 52: gfs.Outcome.results:type_name -> gfs.Result
+	7,  // 53: gfs.Relocate.Move.from:type_name -> gfs.Extent
+	54, // [54:54] is the sub-list for method output_type
+	54, // [54:54] is the sub-list for method input_type
+	54, // [54:54] is the sub-list for extension type_name
+	54, // [54:54] is the sub-list for extension extendee
+	0,  // [0:54] is the sub-list for field type_name
 }
 
 func init() { file_namespace_proto_init() }
@@ -4311,6 +4606,8 @@ func file_namespace_proto_init() {
 		(*Op_Revoke)(nil),
 		(*Op_RunSchedule)(nil),
 		(*Op_RaiseLevel)(nil),
+		(*Op_UpdateRoster)(nil),
+		(*Op_ForgetChunkserver)(nil),
 	}
 	file_namespace_proto_msgTypes[12].OneofWrappers = []any{}
 	type x struct{}
@@ -4319,7 +4616,7 @@ func file_namespace_proto_init() {
 			GoPackagePath: reflect.TypeOf(x{}).PkgPath(),
 			RawDescriptor: unsafe.Slice(unsafe.StringData(file_namespace_proto_rawDesc), len(file_namespace_proto_rawDesc)),
 			NumEnums:      3,
-			NumMessages:   46,
+			NumMessages:   50,
 			NumExtensions: 0,
 			NumServices:   0,
 		},

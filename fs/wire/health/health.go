@@ -166,6 +166,8 @@ func (s *ClusterStatus) judgeChunks(copies int) {
 func (s *ClusterStatus) judgeChunkservers() {
 	for _, c := range s.Chunkservers {
 		switch {
+		case c.State == "dead" && s.Level >= wire.RosterLevel:
+			s.blame(HealthDegraded, "chunkserver %s is dead; start it or, if it is gone for good, run gfsctl forget", c.Address)
 		case c.State == "silent" || c.State == "dead":
 			s.blame(HealthDegraded, "chunkserver %s is %s", c.Address, c.State)
 		case c.State == "drained":

@@ -2,7 +2,6 @@ package namespace
 
 import (
 	"fmt"
-	"slices"
 
 	"github.com/gfs/gfs/fs/wire"
 	"github.com/gfs/gfs/fs/wire/posix"
@@ -241,22 +240,12 @@ func (t *tx) runOwn(op *wire.Op) error {
 		return t.revoke(op.Revoke.Serials)
 	case *wire.Op_RaiseLevel:
 		return t.raiseLevel(op.RaiseLevel.Level)
+	case *wire.Op_UpdateRoster:
+		return t.updateRoster(op.UpdateRoster.Entries)
+	case *wire.Op_ForgetChunkserver:
+		t.forgetChunkserver(op.ForgetChunkserver)
 	default:
 		return wire.Kind_UNSUPPORTED
 	}
 	return nil
 }
-
-func (t *tx) drain(op *wire.Drain) error {
-	if err := t.Operator("drain a chunkserver"); err != nil {
-		return err
-	}
-	t.draining = slices.DeleteFunc(slices.Clone(t.draining), func(a string) bool { return a == op.Address })
-	if !op.Cancel {
-		t.draining = append(t.draining, op.Address)
-	}
-	return nil
-}
-
-// Draining returns the chunkservers that are to be emptied.
-func (s *State) Draining() []string { return s.draining }

@@ -20,7 +20,7 @@ func (s *State) Checkpoint() (io.WriterTo, bool) {
 	frozen := &State{
 		View: *s.Freeze(), level: s.level, applied: s.applied, nextIno: s.nextIno, nextHandle: s.nextHandle, nextTrash: s.nextTrash,
 		sessions: map[uint64]*session{}, open: maps.Clone(s.open), leases: maps.Clone(s.leases), locks: maps.Clone(s.locks),
-		draining: s.draining, revoked: s.revoked, schedules: s.schedules,
+		draining: s.draining, roster: s.roster, revoked: s.revoked, schedules: s.schedules,
 	}
 	frozen.backups = s.backups.clone()
 	for id, c := range s.sessions {
@@ -145,6 +145,9 @@ func (s *State) code(c *codec) {
 	codeMap(c, s.locks, func(c *codec, locks *[]*wire.Lock) { codeSlice(c, locks, message[wire.Lock]) })
 	codeSlice(c, &s.draining, text[string])
 	codeSlice(c, &s.revoked, func(c *codec, serial *uint64) { numbers(c, serial) })
+	if s.level >= wire.RosterLevel {
+		codeSlice(c, &s.roster, message[wire.RosterEntry])
+	}
 }
 
 func codeSession(c *codec, field **session) {

@@ -60,8 +60,9 @@ type State struct {
 	leases     map[uint64]uint64    // The session that has each directory to itself.
 	locks      map[uint64][]*wire.Lock
 	draining   []string
-	revoked    []uint64         // Sorted, and never changed in place.
-	schedules  []*wire.Schedule // By name. Neither it nor they are changed in place.
+	roster     []*wire.RosterEntry // Neither it nor they are changed in place.
+	revoked    []uint64            // Sorted, and never changed in place.
+	schedules  []*wire.Schedule    // By name. Neither it nor they are changed in place.
 	backups    backups
 	job        *snapshotJob // At most one snapshot is being copied.
 

@@ -245,8 +245,9 @@ func (t *Table) countUnknown(key uint64) {
 	}
 }
 
-// A new master cannot tell a lost replica from one whose server has yet to report.
-// It waits less if few chunks are short, as a needless repair of those is no storm.
+// A new master cannot tell a lost replica from one whose server has yet to report,
+// until all of the roster have. It waits less if few chunks are short, as a
+// needless repair of those is no storm.
 const (
 	fewChunks     = 64
 	fewChunksWait = 15 * time.Second
@@ -267,7 +268,7 @@ func (t *Table) reviewReports() {
 	t.collecting = false
 	// Unknown replicas may mean that the catalog is behind, and hides a shortage.
 	patience := t.cfg.DeadAfter
-	if short := t.under.count + t.missing.count; short == 0 && len(t.unknown) == 0 {
+	if short := t.under.count + t.missing.count; (short == 0 || t.rosterReported()) && len(t.unknown) == 0 {
 		patience = reportsDue
 	} else if short <= fewChunks && len(t.unknown) == 0 {
 		patience = min(patience, fewChunksWait)

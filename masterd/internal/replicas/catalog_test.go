@@ -3,6 +3,8 @@ package replicas
 import (
 	"slices"
 	"sync"
+
+	"github.com/gfs/gfs/fs/wire"
 )
 
 // catalog is a Catalog that tests edit.
@@ -11,6 +13,7 @@ type catalog struct {
 	chunks   []Chunk      // By handle, and zero once forgotten.
 	count    int
 	draining []string
+	roster   []*wire.RosterEntry
 	spared   [][2]uint64
 	reads    int // Calls of Chunk.
 }
@@ -52,6 +55,26 @@ func (c *catalog) Draining() []string {
 	c.mu.RLock()
 	defer c.mu.RUnlock()
 	return slices.Clone(c.draining)
+}
+
+func (c *catalog) Roster() []*wire.RosterEntry {
+	c.mu.RLock()
+	defer c.mu.RUnlock()
+	return c.roster
+}
+
+// list puts entries in the roster, in place of any with the same id or address.
+func (c *catalog) list(entries ...*wire.RosterEntry) {
+	for _, e := range entries {
+		c.unlist(e.Id, e.Address, e)
+	}
+}
+
+func (c *catalog) unlist(id, address string, instead ...*wire.RosterEntry) {
+	c.mu.Lock()
+	defer c.mu.Unlock()
+	kept := slices.DeleteFunc(slices.Clone(c.roster), func(e *wire.RosterEntry) bool { return e.Id == id || e.Address == address })
+	c.roster = append(kept, instead...)
 }
 
 func (c *catalog) Spared() [][2]uint64 {

@@ -26,6 +26,8 @@ type stored struct {
 type fake struct {
 	id, address, rack string
 	host              string
+	mountPoint        string // Of its one directory.
+	confirmed         bool
 	capacity          uint64
 	load              uint32
 	disk              map[uint64]stored
@@ -57,6 +59,7 @@ func (f *fake) heartbeat() *wire.HeartbeatRequest {
 		Server: f.id, Address: f.address, Rack: f.rack, Host: f.host, Load: f.load,
 		Capacity: f.capacity, Used: f.used(), Free: f.capacity - min(f.used(), f.capacity),
 		Run: f.run, Sequence: f.sequence, Complete: true,
+		Disks: []*wire.Disk{{Path: "/disk/gfs", MountPoint: f.mountPoint, Confirmed: f.confirmed}},
 	}
 	for handle := range f.told {
 		if _, ok := f.disk[handle]; !ok {

@@ -105,7 +105,10 @@ func (c *cluster) join(name string) *fake {
 			}
 			beat := f.heartbeat()
 			c.mu.Unlock()
-			if sleep(c.ctx, lag) && table.Heartbeat(beat) {
+			if !sleep(c.ctx, lag) {
+				return
+			}
+			if restart, _ := table.Heartbeat(beat); restart {
 				c.do(func() { down := f.down; f.restart(); f.down = down })
 			}
 		}

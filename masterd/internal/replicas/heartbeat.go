@@ -7,20 +7,28 @@ import (
 )
 
 // Heartbeat takes a report whose protocol and cluster have been checked. It
-// asks for a restart if the report does not follow on from the last.
-func (t *Table) Heartbeat(beat *wire.HeartbeatRequest) (restart bool) {
+// asks for a restart if the report does not follow on from the last, and fails if
+// an operator must act before the server can be used.
+func (t *Table) Heartbeat(beat *wire.HeartbeatRequest) (restart bool, err error) {
 	t.mu.Lock()
+	admitted, err := t.admit(beat)
 	s := t.byID[beat.Server]
-	if s == nil && beat.Sequence == 1 {
-		s = &server{id: beat.Server, state: silent, heardAt: t.clock}
-		t.byID[s.id] = s
-		t.servers = append(t.servers, s)
+	if admitted && s == nil && beat.Sequence == 1 {
+		s = t.add(beat.Server)
 	}
 	t.mu.Unlock()
-	if s == nil {
-		return true
-	}
+	return !admitted || s == nil || t.apply(s, beat), err
+}
 
+// add makes the entry of a server, which has no address yet.
+func (t *Table) add(id string) *server {
+	s := &server{id: id, state: silent, heardAt: t.clock}
+	t.byID[id] = s
+	t.servers = append(t.servers, s)
+	return s
+}
+
+func (t *Table) apply(s *server, beat *wire.HeartbeatRequest) (restart bool) {
 	s.reporting.Lock()
 	defer s.reporting.Unlock()
 	t.mu.Lock()
@@ -52,7 +60,7 @@ func (t *Table) follows(s *server, beat *wire.HeartbeatRequest) bool {
 	switch {
 	case t.byID[s.id] != s:
 		return false
-	case beat.Sequence == 1 && (beat.Run != s.run || len(s.runs) == 0):
+	case beat.Sequence == 1 && (beat.Run != s.run || !s.reported()):
 		r := t.index.begin(s)
 		if r == nil {
 			return false
@@ -74,12 +82,13 @@ func (t *Table) follows(s *server, beat *wire.HeartbeatRequest) bool {
 func (t *Table) describe(s *server, beat *wire.HeartbeatRequest) {
 	if t.byAddress[beat.Address] != s {
 		if old := t.byAddress[beat.Address]; old != nil {
+			t.cfg.Logger.Info("chunkserver is replaced by one with other data", "address", old.address)
 			t.forget(old)
 		}
 		if t.byAddress[s.address] == s {
 			delete(t.byAddress, s.address)
 		}
-		s.address, t.byAddress[beat.Address] = beat.Address, s
+		s.address, s.movedAt, t.byAddress[beat.Address] = beat.Address, t.clock, s
 		s.hangUp()
 	}
 	if s.rack != beat.Rack {
@@ -92,17 +101,26 @@ func (t *Table) describe(s *server, beat *wire.HeartbeatRequest) {
 	s.release, s.newestLevel = beat.Release, beat.NewestLevel
 	s.rack, s.host, s.load, s.failedDisks = beat.Rack, beat.Host, beat.Load, beat.FailedDisks
 	s.capacity, s.used, s.free = beat.Capacity, beat.Used, beat.Free
-	s.heardAt = t.clock
+	if !slices.EqualFunc(s.disks, beat.Disks, sameDisk) {
+		s.disks = nil
+		for _, d := range beat.Disks { // Without any field of a later release, as they get logged.
+			s.disks = append(s.disks, &wire.Disk{Path: d.Path, MountPoint: d.MountPoint, Confirmed: d.Confirmed})
+		}
+	}
+	s.heardAt, s.givenUp = t.clock, false
 	t.setState(s, up)
 }
 
-// forget drops a server whose address another has taken.
+// forget drops a server, and all that it has reported.
 func (t *Table) forget(s *server) {
-	t.cfg.Logger.Info("chunkserver is replaced by one with other data", "address", s.address)
 	s.state = dead
 	s.hangUp()
 	t.retire(s, len(s.runs))
 	delete(t.byID, s.id)
+	delete(t.byAddress, s.address)
+	if t.byHost[s.host] == s {
+		delete(t.byHost, s.host)
+	}
 	t.servers = slices.DeleteFunc(t.servers, func(other *server) bool { return other == s })
 }
 

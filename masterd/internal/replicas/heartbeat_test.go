@@ -15,7 +15,7 @@ func TestHeartbeatOutOfTurnAsksForRestart(t *testing.T) {
 			restart       bool
 		}{{7, 2, true}, {7, 1, false}, {7, 2, false}, {7, 2, true}, {7, 1, true}, {7, 4, true}, {8, 3, true}, {8, 1, false}, {7, 3, true}} {
 			beat := &wire.HeartbeatRequest{Server: "A", Address: "a", Run: step.run, Sequence: step.sequence}
-			if got := c.Heartbeat(beat); got != step.restart {
+			if got, _ := c.Heartbeat(beat); got != step.restart {
 				t.Errorf("%+v: restart is %v", step, got)
 			}
 		}
@@ -106,7 +106,7 @@ func TestServerMovesToAnotherAddress(t *testing.T) {
 		chunk := c.write(3, "a b c")
 		c.start()
 		c.on("a", func(f *fake) { f.address = "z"; f.restart() })
-		c.awaitAt(time.Second, chunk, "b c z")
+		c.awaitAt(silentAfter+time.Second, chunk, "b c z")
 		equal(c, "servers", len(c.Status().Servers), 3)
 		c.quiet(2 * deadAfter)
 	})

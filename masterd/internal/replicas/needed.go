@@ -33,6 +33,8 @@ func (t *Table) Needed(ctx context.Context, addresses []string) (reasons []strin
 	for _, address := range addresses {
 		if s := t.byAddress[address]; s == nil {
 			reasons = append(reasons, fmt.Sprintf("%s is neither a master nor a chunkserver that has reported to the leader; gfsctl status lists them", address))
+		} else if !s.reported() && s.state != dead && !t.drained(s) {
+			reasons = append(reasons, fmt.Sprintf("chunkserver %s has not reported to the leader yet; try again", address))
 		} else if s.state == up && !s.complete {
 			reasons = append(reasons, fmt.Sprintf("chunkserver %s is still reporting what it has; try again", address))
 		} else {

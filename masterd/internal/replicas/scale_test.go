@@ -243,7 +243,7 @@ func BenchmarkSteadyState(b *testing.B) {
 		for b.Loop() {
 			beat.Sequence++
 			beat.Replicas = []*wire.Replica{{Handle: pick(), State: wire.Replica_GONE}}
-			if f.Heartbeat(beat) {
+			if restart, _ := f.Heartbeat(beat); restart {
 				b.Fatal("refused")
 			}
 		}

@@ -32,6 +32,7 @@ type server struct {
 	newestLevel             uint32 // It must get no kind of work that a later level brought.
 	capacity, used, free    uint64
 	load                    uint32
+	disks                   []*wire.Disk
 	failedDisks             []string
 
 	run, sequence uint64
@@ -41,6 +42,9 @@ type server struct {
 	state     liveness
 	heardAt   time.Duration
 	upAt      time.Duration
+	movedAt   time.Duration // When it took its address.
+	listed    bool          // It has been in the roster.
+	givenUp   bool          // It is dead, and not just because this master hears nobody.
 	draining  bool
 	chainedAt time.Duration // When it may last have been in an open chunk's chain.
 	taking    bool          // Whether it could take a copy at the last tick.
@@ -51,6 +55,9 @@ type server struct {
 	incoming  uint64  // Bytes that jobs are copying to it.
 	trouble   backoff // After orders that it failed.
 }
+
+// reported is false for a server that this master knows only from the roster.
+func (s *server) reported() bool { return len(s.runs) > 0 }
 
 // takes reports whether the server may be given so many more bytes.
 func (s *server) takes(bytes uint32) bool {
@@ -70,18 +77,29 @@ func (s *server) replicas() (n int) {
 	return n
 }
 
-// watchServers keeps the clock, and notices silence and draining.
+// watchServers keeps the clock, and notices silence, draining and the roster.
 func (t *Table) watchServers() {
 	for last := time.Now(); sleep(t.ctx, tick); {
-		draining := t.cfg.Catalog.Draining()
 		t.mu.Lock()
 		// While this master stalls it hears nobody, which is not their silence.
 		now := time.Now()
 		t.clock += min(now.Sub(last), heartbeatEvery)
 		last = now
-		t.reviewServers(draining)
 		t.mu.Unlock()
+		t.Review()
 	}
+}
+
+// Review takes in what the Catalog says of servers, which otherwise takes a tick.
+func (t *Table) Review() {
+	t.reviewing.Lock()
+	defer t.reviewing.Unlock()
+	draining, roster := t.cfg.Catalog.Draining(), t.cfg.Catalog.Roster()
+	t.mu.Lock()
+	defer t.mu.Unlock()
+	t.followRoster(roster)
+	t.reviewServers(draining)
+	t.expireRefusals()
 }
 
 func (t *Table) reviewServers(draining []string) {
@@ -91,10 +109,11 @@ func (t *Table) reviewServers(draining []string) {
 		switch quiet := t.clock - s.heardAt; {
 		case quiet > t.cfg.DeadAfter:
 			t.setState(s, dead)
+			s.givenUp = s.givenUp || t.warm
 		case quiet > silentAfter:
 			t.setState(s, silent)
 		default:
-			anyUp = true
+			anyUp = anyUp || s.state == up
 		}
 		if s.draining != slices.Contains(draining, s.address) {
 			s.draining, s.chainedAt = !s.draining, t.clock

@@ -44,7 +44,7 @@ func (t *Table) Status() *wire.ReplicaStatus {
 		status.Unknown += uint64(n)
 	}
 	for _, s := range t.servers {
-		if len(s.runs) == 0 {
+		if s.address == "" {
 			continue // Its first heartbeat is being applied.
 		}
 		status.Servers = append(status.Servers, &wire.ReplicaStatus_Server{
@@ -59,9 +59,17 @@ func (t *Table) Status() *wire.ReplicaStatus {
 	return status
 }
 
+// drained reports whether the server is draining, and has nothing left.
+func (t *Table) drained(s *server) bool {
+	if !s.reported() {
+		return s.draining && t.roster[s.id].GetDrained()
+	}
+	return s.draining && s.complete && s.replicas() == 0 && t.clock-s.chainedAt > reportsDue
+}
+
 func (t *Table) stateOf(s *server) string {
 	switch {
-	case s.draining && s.complete && s.replicas() == 0 && t.clock-s.chainedAt > reportsDue:
+	case t.drained(s):
 		return "drained" // Also once it is switched off, which is no fault.
 	case s.draining && s.state == up:
 		return "draining"

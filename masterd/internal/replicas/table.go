@@ -1,9 +1,10 @@
 // Package replicas knows where chunks are, and keeps enough copies of them:
 // placement, repair, balancing, draining, scrubbing and collection.
 //
-// Nothing here is persisted. Every master keeps a Table from heartbeats, and
-// assesses the chunks that a report, a log entry or a server's change of state
-// touches. Only the leader gives orders.
+// Where chunks are is not persisted. Every master keeps a Table from heartbeats,
+// and assesses the chunks that a report, a log entry or a server's change of state
+// touches. The log's roster says whose reports to expect. Only the leader gives
+// orders.
 //
 // # Guarantees
 //
@@ -17,12 +18,14 @@
 //     a moment, which rule 1 makes harmless.
 //  4. A handle that the log has not allocated is never deleted. Nor is a
 //     replica that the Catalog spares, if it has bytes that the log does not know.
+//  5. A server has one address at a time. A copy of its disk that reports from
+//     another is refused, so its replicas never count.
 //
 // # Concurrency
 //
-// Every method is safe for concurrent use. The lock order is server.reporting,
-// the Catalog's own lock, Table.mu, Table.changedMu: the Catalog is never called
-// under Table.mu. Long work takes Table.mu in short slices.
+// Every method is safe for concurrent use. The lock order is server.reporting or
+// Table.reviewing, the Catalog's own lock, Table.mu, Table.changedMu: the Catalog is
+// never called under Table.mu. Long work takes Table.mu in short slices.
 package replicas
 
 import (
@@ -59,6 +62,8 @@ type Catalog interface {
 	Spared() [][2]uint64
 	// Draining lists the addresses of the servers to be emptied.
 	Draining() []string
+	// Roster lists the servers that the log knows. Its entries never change in place.
+	Roster() []*wire.RosterEntry
 }
 
 // Config sets up a Table. Only Catalog is required.
@@ -91,6 +96,8 @@ type Table struct {
 	stop    context.CancelFunc
 	workers sync.WaitGroup
 
+	reviewing sync.Mutex // Held by Review, so that rosters apply in order.
+
 	changedMu sync.Mutex // Guards changed.
 	changed   handleSet
 
@@ -100,10 +107,12 @@ type Table struct {
 	servers   []*server
 	byID      map[string]*server
 	byAddress map[string]*server
-	byHost    map[string]*server // Any one server of each host.
-	racks     int                // How many have a server that takes chunks.
-	noneUpAt  time.Duration      // When no server was last up.
-	epoch     int                // Rises when work that was impossible may be possible.
+	byHost    map[string]*server           // Any one server of each host.
+	racks     int                          // How many have a server that takes chunks.
+	noneUpAt  time.Duration                // When no server was last up.
+	epoch     int                          // Rises when work that was impossible may be possible.
+	roster    map[string]*wire.RosterEntry // By id, as of the last Review.
+	refusals  map[string]*refusal          // By address.
 	index     index
 	assessment
 
@@ -122,6 +131,7 @@ func New(cfg Config) *Table {
 		byID:      map[string]*server{},
 		byAddress: map[string]*server{},
 		byHost:    map[string]*server{},
+		refusals:  map[string]*refusal{},
 		index:     index{pages: map[uint64][]record{}},
 		busy:      map[uint64]chan struct{}{},
 	}
