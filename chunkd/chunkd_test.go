@@ -1,6 +1,7 @@
 package chunkd
 
 import (
+	"context"
 	"fmt"
 	"io"
 	"log/slog"
@@ -11,6 +12,7 @@ import (
 	"strings"
 	"sync/atomic"
 	"testing"
+	"time"
 
 	"github.com/gfs/gfs/fs/wire"
 	"github.com/gfs/gfs/fs/wire/datadir"
@@ -37,7 +39,8 @@ func TestBadStartsNameTheCause(t *testing.T) {
 		"choose another port":       func(c *Config) { c.Listen = nodes[0].address },
 		"in use by another process": func(c *Config) { c.Dirs = append(c.Dirs, nodes[0].config.Dirs[0]) },
 		"upgrade gfs":               func(c *Config) { c.Dirs = append(c.Dirs, claimedDir(t, 99, "")) },
-		"cluster b, not a":          func(c *Config) { c.Dirs = []string{claimedDir(t, 1, "a"), claimedDir(t, 1, "b")} },
+		"is given twice":            func(c *Config) { c.Dirs = append(c.Dirs, c.Dirs[0]+"/.") },
+		"leave the wrong one out":   func(c *Config) { c.Dirs = []string{claimedDir(t, 1, "a"), claimedDir(t, 1, "b")} },
 		"cluster a, not test":       func(c *Config) { c.Dirs = []string{claimedDir(t, 1, "a")} },
 		"cannot make":               func(c *Config) { c.Dirs = []string{brokenDir(t), brokenDir(t)} },
 		"give --dir":                func(c *Config) { c.Dirs = nil },
@@ -48,6 +51,17 @@ func TestBadStartsNameTheCause(t *testing.T) {
 		spoil(&c)
 		wantText(t, Run(t.Context(), c), text)
 	}
+}
+
+func TestDirectoryWithoutItsIdentityJoinsNoOtherCluster(t *testing.T) {
+	nodes, _ := startNodes(t, 1)
+	n := nodes[0]
+	n.stop()
+	must(t, os.Remove(filepath.Join(n.config.Dirs[0], "identity.json")))
+	n.config.Masters = []string{startMaster(t, "other").address}
+	ctx, cancel := context.WithTimeout(t.Context(), time.Minute)
+	defer cancel()
+	wantText(t, Run(ctx, n.config), "cluster "+clusterID+", not other")
 }
 
 func TestFailingDiskCostsOnlyItsChunks(t *testing.T) {

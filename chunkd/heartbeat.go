@@ -28,6 +28,7 @@ type reporter struct {
 	revoked  uint32        // How many serials the master last sent in this run.
 	retry    time.Duration // The pause before the next run.
 	down     bool          // The last heartbeat failed, and that is logged.
+	refusal  string        // Why the master last refused one, which is logged too.
 	fatal    error
 }
 
@@ -109,7 +110,7 @@ func (r *reporter) beat(ctx context.Context, run uint64, page []*wire.Replica, c
 		Cluster: r.identity.cluster(), Server: r.identity.server(),
 		Address: r.server.address, Rack: r.config.Rack, Host: r.host,
 		Capacity: usage.Capacity, Used: usage.Used, Free: usage.Free,
-		Load: uint32(r.load.Load()), FailedDisks: usage.FailedDisks,
+		Load: uint32(r.load.Load()), FailedDisks: usage.FailedDisks, Disks: r.identity.disks,
 		Run: run, Sequence: r.sequence, Complete: complete, Replicas: page,
 	}
 	r.metrics.fill(beat)
@@ -131,9 +132,15 @@ func (r *reporter) beat(ctx context.Context, run uint64, page []*wire.Replica, c
 	if r.fatal != nil || ctx.Err() != nil {
 		return false
 	}
-	if err != nil && !r.down {
+	if failure := reply.GetFailure(); failure != nil {
+		if err.Error() != r.refusal {
+			r.log.Warn("a master does not take this chunkserver's reports", "master", r.address, "cause", err)
+		}
+		r.refusal = err.Error()
+	} else if err != nil && !r.down {
 		r.log.Warn("cannot report to a master; start it, or check --masters", "master", r.address, "cause", err)
 	} else if err == nil && r.down {
+		r.refusal = ""
 		r.log.Info("reporting to a master", "master", r.address)
 	}
 	if r.down = err != nil; err == nil {

@@ -1,9 +1,13 @@
 package chunkd
 
 import (
+	"cmp"
 	"context"
 	"errors"
+	"fmt"
 	"log/slog"
+	"os"
+	"slices"
 	"sync"
 	"syscall"
 	"time"
@@ -20,7 +24,8 @@ const joinWait = time.Second
 // identity is the claimed data directories, and the cluster that they belong to.
 type identity struct {
 	dirs   []*datadir.Dir
-	failed []string // Directories that could not be claimed.
+	failed []string     // Directories that could not be claimed.
+	disks  []*wire.Disk // Of all directories.
 
 	mu     sync.Mutex    // Orders calls to join.
 	joined chan struct{} // Closed once id is set.
@@ -30,35 +35,72 @@ type identity struct {
 // isDiskFault tells a failing disk from a directory that is not ours to use.
 func isDiskFault(err error) bool {
 	_, ok := errors.AsType[syscall.Errno](err)
-	return ok
+	return ok || errors.Is(err, datadir.ErrDamaged) || errors.Is(err, errUnmounted)
 }
 
 // claimDirs goes on without a failing directory as long as another works.
 func claimDirs(paths []string, log *slog.Logger) (*identity, error) {
 	i := &identity{joined: make(chan struct{})}
+	err := i.claim(paths, log)
+	if err == nil {
+		err = i.recallCluster()
+	}
+	if err != nil {
+		i.close()
+		return nil, err
+	}
+	return i, nil
+}
+
+func (i *identity) claim(paths []string, log *slog.Logger) error {
+	mounts := recallMounts(paths)
 	for n, path := range paths {
-		dir, err := datadir.Open(path, "chunkserver", store.Format)
+		if slices.ContainsFunc(paths[:n], func(other string) bool { return sameDir(path, other) }) {
+			return fmt.Errorf("data directory %s is given twice; give each --dir once", path)
+		}
+		var dir *datadir.Dir
+		disk, err := mounts.check(path)
+		if err == nil {
+			dir, err = datadir.Open(path, "chunkserver", store.Format)
+		}
+		i.disks = append(i.disks, disk)
 		switch {
 		case err == nil:
 			i.dirs = append(i.dirs, dir)
 		case isDiskFault(err) && (len(i.dirs) > 0 || n+1 < len(paths)):
-			log.Error("disk failed; repair or replace it, then restart this chunkserver", "dir", path, "cause", err)
+			log.Error("going on without a disk; mend or replace it, then restart this chunkserver", "dir", path, "cause", err)
 			i.failed = append(i.failed, path)
 		default:
-			i.close()
-			return nil, err
+			return err
 		}
 	}
+	mounts.save(i.dirs, log)
+	return nil
+}
+
+func sameDir(a, b string) bool {
+	first, errFirst := os.Stat(a)
+	second, errSecond := os.Stat(b)
+	return errFirst == nil && errSecond == nil && os.SameFile(first, second)
+}
+
+// recallCluster joins the cluster that the directories name, if any does. One that
+// has lost its identity must not join another, which would misread its chunks.
+func (i *identity) recallCluster() error {
+	var cluster, namedBy string
 	for _, dir := range i.dirs {
-		if dir.Cluster() != "" {
-			if err := i.join(dir.Cluster()); err != nil {
-				i.close()
-				return nil, err
-			}
-			break
+		switch own := cmp.Or(dir.Cluster(), readMemory(dir.Path()).Cluster); {
+		case own == "":
+		case cluster == "":
+			cluster, namedBy = own, dir.Path()
+		case own != cluster:
+			return fmt.Errorf("data directory %s belongs to cluster %s, not %s as %s does; leave the wrong one out of --dir", dir.Path(), own, cluster, namedBy)
 		}
 	}
-	return i, nil
+	if cluster == "" {
+		return nil
+	}
+	return i.join(cluster)
 }
 
 func (i *identity) close() {

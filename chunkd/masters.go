@@ -23,6 +23,7 @@ const (
 // command line restarts a chunkserver after they have all been replaced.
 type memory struct {
 	Format    int      `json:"format"`
+	Cluster   string   `json:"cluster"`
 	Addresses []string `json:"masters"`
 	Revoked   []uint64 `json:"revoked"`
 }
@@ -39,15 +40,20 @@ type masters struct {
 	term   uint64 // Of the leader that named the set; zero until one has.
 }
 
-// recallMasters does without a file that it cannot read: --masters may be enough.
+// readMemory does without a file that it cannot read: --masters may be enough.
+func readMemory(dir string) (read memory) {
+	text, _ := os.ReadFile(filepath.Join(dir, mastersFile))
+	if json.Unmarshal(text, &read) != nil || read.Format != mastersFormat {
+		return memory{}
+	}
+	return read
+}
+
 func (s *server) recallMasters() *masters {
 	m := &masters{server: s, changed: make(chan struct{}, 1)}
 	m.lowestTerm.Store(s.store.Term())
 	for _, dir := range s.identity.dirs {
-		text, _ := os.ReadFile(filepath.Join(dir.Path(), mastersFile))
-		var read memory
-		if json.Unmarshal(text, &read) == nil && read.Format == mastersFormat {
-			m.memory = read
+		if m.memory = readMemory(dir.Path()); m.memory.Format != 0 {
 			break
 		}
 	}
@@ -76,6 +82,7 @@ func (m *masters) learn(reply *wire.HeartbeatReply) {
 	m.mu.Lock()
 	defer m.mu.Unlock()
 	before := m.memory
+	m.memory.Cluster = reply.Cluster
 	if len(reply.Revoked) > 0 {
 		m.memory.Revoked = slices.Compact(slices.Sorted(slices.Values(slices.Concat(before.Revoked, reply.Revoked))))
 	}
@@ -86,7 +93,7 @@ func (m *masters) learn(reply *wire.HeartbeatReply) {
 		default:
 		}
 	}
-	if len(m.memory.Revoked) != len(before.Revoked) || !slices.Equal(m.memory.Addresses, before.Addresses) {
+	if m.memory.Cluster != before.Cluster || len(m.memory.Revoked) != len(before.Revoked) || !slices.Equal(m.memory.Addresses, before.Addresses) {
 		m.save()
 	}
 }

@@ -26,6 +26,7 @@ import (
 	"sync/atomic"
 
 	"github.com/gfs/gfs/fs/wire"
+	"github.com/gfs/gfs/fs/wire/datadir"
 )
 
 // Store is the replicas on a set of disks.
@@ -77,7 +78,7 @@ func Open(disks []Disk, capacity uint64, log *slog.Logger) (*Store, error) {
 		}
 	}
 	if len(failures) == len(disks) {
-		return nil, fmt.Errorf("%w: %w", errNoDisk, cmp.Or(failures...))
+		return nil, fmt.Errorf("%w: %w", errNoDisk, datadir.Advise(cmp.Or(failures...)))
 	}
 	return s, nil
 }

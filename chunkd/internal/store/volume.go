@@ -6,6 +6,7 @@ import (
 	"syscall"
 
 	"github.com/gfs/gfs/fs/wire"
+	"github.com/gfs/gfs/fs/wire/datadir"
 )
 
 var errNoDisk = wire.Errorf(wire.Kind_IO, "no data directory works; repair or replace the disks")
@@ -37,7 +38,7 @@ func (s *Store) failVolume(v *volume, cause error) {
 		return
 	}
 	v.failed = true
-	s.log.Error("disk failed; repair or replace it, then restart this chunkserver", "dir", v.Path(), "cause", cause)
+	s.log.Error("going on without a disk; mend or replace it, then restart this chunkserver", "dir", v.Path(), "cause", datadir.Advise(cause))
 	for _, r := range s.index {
 		if r.volume == v {
 			s.drop(r)

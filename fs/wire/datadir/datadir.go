@@ -17,6 +17,10 @@ import (
 
 const identityFile = "identity.json"
 
+// ErrDamaged means that a directory's identity cannot be read. The rest of it may
+// be sound, and somebody's only copy.
+var ErrDamaged = errors.New(identityFile + " is damaged")
+
 type identity struct {
 	Kind    string `json:"kind"`
 	Format  int    `json:"format"`
@@ -36,18 +40,27 @@ type Dir struct {
 // given kind that reads formats up to the given one.
 func Open(path, kind string, format int) (*Dir, error) {
 	if err := os.MkdirAll(path, 0o700); err != nil {
-		return nil, fmt.Errorf("cannot make the data directory: %w", err)
+		return nil, fmt.Errorf("cannot make the data directory: %w", Advise(err))
 	}
 	lock, err := os.Open(path)
 	if err != nil {
-		return nil, err
+		return nil, Advise(err)
 	}
 	d := &Dir{lock: lock}
 	if err := d.claim(kind, format); err != nil {
 		_ = lock.Close()
-		return nil, fmt.Errorf("data directory %s: %w", path, err)
+		return nil, fmt.Errorf("data directory %s: %w", path, Advise(err))
 	}
 	return d, nil
+}
+
+// Advise adds the remedy to an error that is the fault of a directory's owner or
+// mode, and not of its disk.
+func Advise(err error) error {
+	if errors.Is(err, fs.ErrPermission) {
+		return fmt.Errorf("%w; make the directory, and give it and all in it to the daemon's user", err)
+	}
+	return err
 }
 
 func (d *Dir) claim(kind string, format int) error {
@@ -63,8 +76,13 @@ func (d *Dir) claim(kind string, format int) error {
 	} else if err != nil {
 		return err
 	}
-	if err := json.Unmarshal(text, &d.identity); err != nil {
-		return fmt.Errorf("%s is damaged (%w); start with an empty directory, and the cluster refills it", identityFile, err)
+	err = json.Unmarshal(text, &d.identity)
+	if id := d.identity; err == nil && (id.Kind == "" || id.Format < 1 || id.ID == "") {
+		err = errors.New("a field is missing")
+	}
+	if err != nil {
+		// A master's log and a chunkserver's list of masters also name the cluster.
+		return fmt.Errorf("%w (%w); delete that file alone, and start the %s as before: it keeps its data", ErrDamaged, err, kind)
 	}
 	if d.identity.Kind != kind {
 		return fmt.Errorf("belongs to a %s, not a %s; choose another --dir", d.identity.Kind, kind)

@@ -66,13 +66,15 @@ func TestRefusalsLeaveTheDirectoryUsable(t *testing.T) {
 
 func TestDamagedIdentityIsKept(t *testing.T) {
 	name := filepath.Join(t.TempDir(), identityFile)
-	must(t, os.WriteFile(name, []byte("{"), 0o600))
-	_, err := Open(filepath.Dir(name), "master", 1)
-	expectError(t, err, "damaged")
-	if text, _ := os.ReadFile(name); string(text) != "{" {
-		t.Errorf("it now holds %q", text)
+	for _, damaged := range []string{"", "{", "null", `{"kind":"master","format":1}`} {
+		must(t, os.WriteFile(name, []byte(damaged), 0o600))
+		_, err := Open(filepath.Dir(name), "master", 1)
+		expectError(t, err, "damaged", "delete that file alone")
+		if text, _ := os.ReadFile(name); string(text) != damaged {
+			t.Errorf("it now holds %q", text)
+		}
 	}
-	_, err = Open(name, "master", 1)
+	_, err := Open(name, "master", 1)
 	expectError(t, err, "not a directory")
 }
 

@@ -14,7 +14,10 @@ func Chunk() *cobra.Command {
 		Use:   "chunkd --dir DIR --listen HOST:PORT --masters A,B,C",
 		Short: "Run a chunkserver",
 		Long: `Run a chunkserver. It stays in the foreground, and logs to standard error.
-The same command line restarts it. It may start before the masters.`,
+The same command line restarts it. It may start before the masters.
+
+A directory whose disk is no longer mounted is left out. To use it anyway, create the
+file use-this-filesystem in it.`,
 		Example: `  chunkd --dir /srv/gfs/chunks --listen 127.0.0.1:7311 --masters 127.0.0.1:7301
   chunkd --dir /disk1/gfs --dir /disk2/gfs --capacity 2TB --rack r1 --listen 127.0.0.1:7312 --masters 127.0.0.1:7301`,
 		Args: cobra.NoArgs,
