@@ -104,7 +104,47 @@ func (a *adminLine) call(ctx context.Context, method adminMethod, addresses ...s
 	return reply, err
 }
 
-// withAdmin returns a command's RunE, for arguments that are all addresses.
+// respell returns the addresses, each once, as the cluster spells its daemons'.
+// One that it does not know stays as it is.
+func (a *adminLine) respell(ctx context.Context, given []string) (addresses []string, err error) {
+	if len(given) == 0 {
+		return nil, nil
+	}
+	cluster, err := a.awaitLeader(ctx)
+	if err != nil {
+		return nil, err
+	}
+	known := chunkserverAddresses(cluster)
+	for _, m := range cluster.Masters {
+		known = append(known, m.Address)
+	}
+	for _, address := range given {
+		if address, err = wire.MatchAddress(ctx, address, known); err != nil {
+			return nil, err
+		} else if !slices.Contains(addresses, address) {
+			addresses = append(addresses, address)
+		}
+	}
+	return addresses, nil
+}
+
+func chunkserverAddresses(cluster health.ClusterStatus) (addresses []string) {
+	for _, c := range cluster.Chunkservers {
+		addresses = append(addresses, c.Address)
+	}
+	return addresses
+}
+
+// needChunkserver fails unless the cluster has a chunkserver at the address.
+func needChunkserver(cluster health.ClusterStatus, address string) error {
+	if !slices.Contains(chunkserverAddresses(cluster), address) {
+		return fmt.Errorf("no chunkserver has the address %s; gfsctl status lists them", address)
+	}
+	return nil
+}
+
+// withAdmin returns a command's RunE, for arguments that are all addresses. The work
+// gets them as the cluster spells them.
 func withAdmin(work func(cmd *cobra.Command, line *adminLine, addresses []string) error) func(*cobra.Command, []string) error {
 	return func(cmd *cobra.Command, args []string) error {
 		for _, arg := range args {
@@ -117,6 +157,10 @@ func withAdmin(work func(cmd *cobra.Command, line *adminLine, addresses []string
 		if err != nil {
 			return err
 		}
-		return work(cmd, line, args)
+		addresses, err := line.respell(cmd.Context(), args)
+		if err != nil {
+			return err
+		}
+		return work(cmd, line, addresses)
 	}
 }

@@ -3,11 +3,11 @@ package main
 import (
 	"context"
 	"fmt"
-	"slices"
 
 	"github.com/spf13/cobra"
 
 	"github.com/gfs/gfs/fs"
+	"github.com/gfs/gfs/fs/wire"
 	"github.com/gfs/gfs/tools/internal/cli"
 )
 
@@ -19,20 +19,32 @@ func drainCommand() *cobra.Command {
 		Use:   "drain ADDRESS",
 		Short: "Move all chunks off a chunkserver",
 		Long: `Start moving all chunks off a chunkserver. Once gfsctl status shows it as drained,
-it can be switched off. That needs enough other chunkservers for every copy.`,
+it can be switched off, and forgotten. That needs enough other chunkservers for
+every copy.`,
 		Example: `  gfsctl drain 127.0.0.1:7312
   gfsctl drain 127.0.0.1:7312 --cancel`,
 		Args: cobra.ExactArgs(1),
 		RunE: func(cmd *cobra.Command, args []string) error {
-			address := args[0]
-			if err := new(cli.Addresses).Set(address); err != nil {
+			if err := new(cli.Addresses).Set(args[0]); err != nil {
 				return cli.Usagef("%w", err)
 			}
 			return connect(cmd, nil, func(ctx context.Context, client *fs.Client) error {
+				config, err := findCluster(cmd)
+				if err != nil {
+					return err
+				}
+				cluster, err := fs.Status(ctx, config)
+				if err != nil {
+					return err
+				}
+				address, err := wire.MatchAddress(ctx, wire.CanonicalAddress(args[0]), chunkserverAddresses(cluster))
+				if err != nil {
+					return err
+				}
 				if cancel { // Also for one that no master has heard of since it started.
 					return client.SetDraining(ctx, address, false)
 				}
-				if err := checkChunkserver(cmd, address); err != nil {
+				if err := needChunkserver(cluster, address); err != nil {
 					return err
 				}
 				if err := client.SetDraining(ctx, address, true); err != nil {
@@ -45,16 +57,4 @@ it can be switched off. That needs enough other chunkservers for every copy.`,
 	}
 	cmd.Flags().BoolVar(&cancel, "cancel", false, "put it back into service")
 	return cmd
-}
-
-func checkChunkserver(cmd *cobra.Command, address string) error {
-	config, err := findCluster(cmd)
-	if err != nil {
-		return err
-	}
-	status, err := fs.Status(cmd.Context(), config)
-	if err == nil && !slices.ContainsFunc(status.Chunkservers, func(s fs.ChunkserverStatus) bool { return s.Address == address }) {
-		return fmt.Errorf("no chunkserver has the address %s; gfsctl status lists them", address)
-	}
-	return err
 }

@@ -9,6 +9,7 @@ import (
 	"github.com/spf13/cobra"
 
 	"github.com/gfs/gfs/fs/wire"
+	"github.com/gfs/gfs/fs/wire/health"
 )
 
 func init() { register(masterCommand) }
@@ -40,7 +41,7 @@ its vote once it has caught up and the chunkservers have reported to it. The com
 waits for that, and can be run again if it is interrupted.`,
 		Example: "  gfsctl master add 127.0.0.1:7304",
 		Args:    cobra.ExactArgs(1),
-		RunE:    changeMasters(wire.AdminClient.AddMaster),
+		RunE:    withAdmin(addMaster),
 	}), reporting(&cobra.Command{
 		Use:   "remove ADDRESS",
 		Short: "Remove a master, running or not",
@@ -55,17 +56,28 @@ leads, it hands over first. Its process exits, and its directory serves no more.
 		Long:    "Make the master at ADDRESS the leader. Clients pause for about half a second.",
 		Example: "  gfsctl master transfer 127.0.0.1:7302",
 		Args:    cobra.ExactArgs(1),
-		RunE:    changeMasters(wire.AdminClient.TransferLead),
+		RunE: withAdmin(func(cmd *cobra.Command, line *adminLine, addresses []string) error {
+			return changeMasters(cmd, line, wire.AdminClient.TransferLead, addresses[0])
+		}),
 	}))
 }
 
-func changeMasters(method adminMethod) func(*cobra.Command, []string) error {
-	return withAdmin(func(cmd *cobra.Command, line *adminLine, addresses []string) error {
-		if _, err := line.call(cmd.Context(), method, addresses...); err != nil {
-			return err
-		}
-		return listMasters(cmd, line)
-	})
+func changeMasters(cmd *cobra.Command, line *adminLine, method adminMethod, address string) error {
+	if _, err := line.call(cmd.Context(), method, address); err != nil {
+		return err
+	}
+	return listMasters(cmd, line)
+}
+
+// addMaster adds a master by the address that it has for itself, which the cluster
+// does not know yet. If the master does not answer, the leader says so.
+func addMaster(cmd *cobra.Command, line *adminLine, addresses []string) error {
+	view, _ := health.AskOne(cmd.Context(), line.network, addresses[0])
+	address, err := wire.MatchAddress(cmd.Context(), addresses[0], []string{cmp.Or(view.GetAddress(), addresses[0])})
+	if err != nil {
+		return err
+	}
+	return changeMasters(cmd, line, wire.AdminClient.AddMaster, address)
 }
 
 func removeMaster(cmd *cobra.Command, line *adminLine, addresses []string) error {
