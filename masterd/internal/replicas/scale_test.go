@@ -79,7 +79,7 @@ func (m *member) report() bool {
 	}
 	m.beat.Sequence++
 	m.beat.Complete = m.beat.Complete || !more
-	m.fleet.Heartbeat(m.beat)
+	_, _ = m.fleet.Heartbeat(m.beat)
 	m.beat.Replicas = nil
 	m.complete.Store(m.beat.Complete)
 	return more

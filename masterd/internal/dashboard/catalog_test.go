@@ -1,0 +1,5 @@
+package dashboard
+
+import "github.com/gfs/gfs/fs/wire"
+
+func (noChunks) Roster() []*wire.RosterEntry { return nil }
