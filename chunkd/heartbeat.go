@@ -113,6 +113,9 @@ func (r *reporter) beat(ctx context.Context, run uint64, page []*wire.Replica, c
 		Load: uint32(r.load.Load()), FailedDisks: usage.FailedDisks, Disks: r.identity.disks,
 		Run: run, Sequence: r.sequence, Complete: complete, Replicas: page,
 	}
+	if r.sequence == 1 {
+		beat.Attestations = r.attestations()
+	}
 	r.metrics.fill(beat)
 	reply, err := r.master.Heartbeat(call, beat)
 	if err = cmp.Or(wire.Refusal(err), err); err == nil {

@@ -26,6 +26,8 @@ type memory struct {
 	Cluster   string   `json:"cluster"`
 	Addresses []string `json:"masters"`
 	Revoked   []uint64 `json:"revoked"`
+	// Attestations are handed back to every master. None covers another.
+	Attestations []*wire.Attestation `json:"attestations,omitempty"`
 }
 
 // masters is the set that a chunkserver reports to.
@@ -93,9 +95,29 @@ func (m *masters) learn(reply *wire.HeartbeatReply) {
 		default:
 		}
 	}
-	if m.memory.Cluster != before.Cluster || len(m.memory.Revoked) != len(before.Revoked) || !slices.Equal(m.memory.Addresses, before.Addresses) {
+	if m.keep(reply.Attestation) || m.memory.Cluster != before.Cluster || len(m.memory.Revoked) != len(before.Revoked) || !slices.Equal(m.memory.Addresses, before.Addresses) {
 		m.save()
 	}
+}
+
+// keep adds an attestation, unless another says more. One that says the same is
+// replaced, since its certificate may be about to expire.
+func (m *masters) keep(fresh *wire.Attestation) (changed bool) {
+	if fresh == nil {
+		return false
+	}
+	kept := slices.DeleteFunc(slices.Clone(m.memory.Attestations), fresh.Covers)
+	if slices.ContainsFunc(kept, func(a *wire.Attestation) bool { return a.Covers(fresh) }) {
+		return false
+	}
+	m.memory.Attestations = append(kept[max(len(kept)+1-wire.MaxAttestations, 0):], fresh)
+	return true
+}
+
+func (m *masters) attestations() []*wire.Attestation {
+	m.mu.Lock()
+	defer m.mu.Unlock()
+	return m.memory.Attestations
 }
 
 func (m *masters) save() {

@@ -7,7 +7,7 @@ import (
 )
 
 // Heartbeat implements wire.MasterServer.
-func (m *master) Heartbeat(_ context.Context, beat *wire.HeartbeatRequest) (*wire.HeartbeatReply, error) {
+func (m *master) Heartbeat(ctx context.Context, beat *wire.HeartbeatRequest) (*wire.HeartbeatReply, error) {
 	reply := &wire.HeartbeatReply{Cluster: m.dir.Cluster()}
 	switch err := wire.CheckProtocol(beat.OldestProtocol, beat.Protocol); {
 	case err != nil:
@@ -19,7 +19,7 @@ func (m *master) Heartbeat(_ context.Context, beat *wire.HeartbeatRequest) (*wir
 		reply.Restart = true // It counts once it has recorded whose data it holds.
 	case beat.Cluster != reply.Cluster:
 		reply.Failure = wire.Fail(wire.Errorf(wire.Kind_INCOMPATIBLE, "the masters are of cluster %s, not %s", reply.Cluster, beat.Cluster))
-	case m.log.Notice(beat.Term) != nil:
+	case !m.admitEpoch(ctx, beat):
 		reply.Failure = wire.Fail(wire.Errorf(wire.Kind_UNAVAILABLE, "this master is from before the cluster's last restore"))
 	default:
 		reply.LowestTerm = m.log.Origin().FirstTerm()
@@ -29,6 +29,9 @@ func (m *master) Heartbeat(_ context.Context, beat *wire.HeartbeatRequest) (*wir
 		}
 		m.observeHeartbeat(beat)
 		reply.Revoked, reply.Secrets = m.revokedSince(beat.Revoked), m.secrets()
+		if beat.Sequence == 1 || reply.Revoked != nil {
+			reply.Attestation = m.attest()
+		}
 		if l := m.leader.Load(); l != nil {
 			reply.Masters, reply.Term = m.log.Peers(), l.term.Number
 		}

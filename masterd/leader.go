@@ -70,6 +70,7 @@ func (m *master) lead(ctx context.Context, term *raftlog.Term) {
 	tasks.Go(func() { l.every(upkeepTick, l.collectChunks) })
 	tasks.Go(func() { l.every(upkeepTick, l.endHolds) })
 	tasks.Go(func() { l.every(upkeepTick, l.keepRoster) })
+	tasks.Go(func() { l.every(upkeepTick, l.logRecalled) })
 	tasks.Go(l.compact)
 	tasks.Go(func() { l.every(m.config.AuditEvery, l.audit) })
 	<-ctx.Done()

@@ -99,7 +99,8 @@ type master struct {
 	log      *raftlog.Log
 	replicas *replicas.Table
 	metrics  *metrics
-	leader   atomic.Pointer[leader] // Nil unless this master leads.
+	leader   atomic.Pointer[leader]       // Nil unless this master leads.
+	claim    atomic.Pointer[restoreClaim] // The latest.
 }
 
 // Run serves until ctx ends, or until something fails that needs an operator.

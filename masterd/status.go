@@ -3,6 +3,7 @@ package masterd
 import (
 	"context"
 	"fmt"
+	"time"
 
 	"github.com/gfs/gfs/fs/wire"
 	"github.com/gfs/gfs/fs/wire/health"
@@ -20,6 +21,9 @@ func (m *master) Status(ctx context.Context, _ *wire.StatusRequest) (*wire.Maste
 	}
 	if m.network.Keys != nil {
 		status.Serial = m.network.Keys.Holder().Serial
+	}
+	if claim := m.claim.Load(); claim != nil && time.Now().Before(claim.until) {
+		status.Alarms = append(status.Alarms, claim.alarm)
 	}
 	if a := m.machine.audit.Load(); a != nil {
 		status.Audited, status.Hash = a.applied, a.hash

@@ -31,13 +31,16 @@ type Origin struct {
 // FirstTerm is above every term of earlier epochs, and below every Term of this one.
 func (o Origin) FirstTerm() uint64 { return o.Epoch << termBits }
 
+// Before reports whether a term is of a later epoch.
+func (o Origin) Before(term uint64) bool { return o.Cluster != "" && term>>termBits > o.Epoch }
+
 // Origin is zero until this master is in a cluster.
 func (l *Log) Origin() Origin { return l.member.Load().Origin }
 
 // Notice takes note of a term that was seen elsewhere in the cluster. If that is
 // of a later epoch, the log fails, and Notice returns why.
 func (l *Log) Notice(term uint64) error {
-	if own := l.Origin(); own.Cluster == "" || term>>termBits <= own.Epoch {
+	if !l.Origin().Before(term) {
 		return nil
 	}
 	err := fmt.Errorf("the cluster has been restored since the log in %s was begun, so this master is out of date; to use it again, empty the directory and start it with --join", l.config.Dir)

@@ -73,7 +73,7 @@ func (x Replica_State) Number() protoreflect.EnumNumber {
 
 // Deprecated: Use Replica_State.Descriptor instead.
 func (Replica_State) EnumDescriptor() ([]byte, []int) {
-	return file_chunk_proto_rawDescGZIP(), []int{6, 0}
+	return file_chunk_proto_rawDescGZIP(), []int{7, 0}
 }
 
 // Authority names the leader that gives an order. A chunkserver refuses another
@@ -381,18 +381,19 @@ type HeartbeatRequest struct {
 	FailedDisks []string               `protobuf:"bytes,11,rep,name=failed_disks,json=failedDisks,proto3" json:"failed_disks,omitempty"`
 	// A run of heartbeats to one master has a random id and counts from 1. It
 	// starts with every replica, in pages, and goes on with what has changed.
-	Run            uint64     `protobuf:"varint,12,opt,name=run,proto3" json:"run,omitempty"`
-	Sequence       uint64     `protobuf:"varint,13,opt,name=sequence,proto3" json:"sequence,omitempty"`
-	Complete       bool       `protobuf:"varint,14,opt,name=complete,proto3" json:"complete,omitempty"` // Every replica has been reported in this run.
-	Replicas       []*Replica `protobuf:"bytes,15,rep,name=replicas,proto3" json:"replicas,omitempty"`
-	OldestProtocol uint32     `protobuf:"varint,16,opt,name=oldest_protocol,json=oldestProtocol,proto3" json:"oldest_protocol,omitempty"`
-	Release        string     `protobuf:"bytes,17,opt,name=release,proto3" json:"release,omitempty"`
-	Revoked        uint32     `protobuf:"varint,18,opt,name=revoked,proto3" json:"revoked,omitempty"`                      // How many serials this master last sent.
-	BytesRead      uint64     `protobuf:"varint,19,opt,name=bytes_read,json=bytesRead,proto3" json:"bytes_read,omitempty"` // Since the chunkserver started.
-	BytesWritten   uint64     `protobuf:"varint,20,opt,name=bytes_written,json=bytesWritten,proto3" json:"bytes_written,omitempty"`
-	NewestLevel    uint32     `protobuf:"varint,21,opt,name=newest_level,json=newestLevel,proto3" json:"newest_level,omitempty"` // That its program knows; zero stands for 1.
-	Disks          []*Disk    `protobuf:"bytes,22,rep,name=disks,proto3" json:"disks,omitempty"`                                 // A program of level 1 sends none.
-	Term           uint64     `protobuf:"varint,30,opt,name=term,proto3" json:"term,omitempty"`                                  // The highest that it has obeyed.
+	Run            uint64         `protobuf:"varint,12,opt,name=run,proto3" json:"run,omitempty"`
+	Sequence       uint64         `protobuf:"varint,13,opt,name=sequence,proto3" json:"sequence,omitempty"`
+	Complete       bool           `protobuf:"varint,14,opt,name=complete,proto3" json:"complete,omitempty"` // Every replica has been reported in this run.
+	Replicas       []*Replica     `protobuf:"bytes,15,rep,name=replicas,proto3" json:"replicas,omitempty"`
+	OldestProtocol uint32         `protobuf:"varint,16,opt,name=oldest_protocol,json=oldestProtocol,proto3" json:"oldest_protocol,omitempty"`
+	Release        string         `protobuf:"bytes,17,opt,name=release,proto3" json:"release,omitempty"`
+	Revoked        uint32         `protobuf:"varint,18,opt,name=revoked,proto3" json:"revoked,omitempty"`                      // How many serials this master last sent.
+	BytesRead      uint64         `protobuf:"varint,19,opt,name=bytes_read,json=bytesRead,proto3" json:"bytes_read,omitempty"` // Since the chunkserver started.
+	BytesWritten   uint64         `protobuf:"varint,20,opt,name=bytes_written,json=bytesWritten,proto3" json:"bytes_written,omitempty"`
+	NewestLevel    uint32         `protobuf:"varint,21,opt,name=newest_level,json=newestLevel,proto3" json:"newest_level,omitempty"` // That its program knows; zero stands for 1.
+	Disks          []*Disk        `protobuf:"bytes,22,rep,name=disks,proto3" json:"disks,omitempty"`                                 // A program of level 1 sends none.
+	Term           uint64         `protobuf:"varint,30,opt,name=term,proto3" json:"term,omitempty"`                                  // The highest that it has obeyed.
+	Attestations   []*Attestation `protobuf:"bytes,40,rep,name=attestations,proto3" json:"attestations,omitempty"`                   // All that it keeps, in the first of a run.
 	unknownFields  protoimpl.UnknownFields
 	sizeCache      protoimpl.SizeCache
 }
@@ -588,6 +589,75 @@ func (x *HeartbeatRequest) GetTerm() uint64 {
 	return 0
 }
 
+func (x *HeartbeatRequest) GetAttestations() []*Attestation {
+	if x != nil {
+		return x.Attestations
+	}
+	return nil
+}
+
+// Attestation is a master's signed word on what a restore could make the masters
+// forget. Chunkservers keep it for them, and cannot forge it.
+type Attestation struct {
+	state         protoimpl.MessageState `protogen:"open.v1"`
+	Facts         []byte                 `protobuf:"bytes,1,opt,name=facts,proto3" json:"facts,omitempty"`
+	Certificate   []byte                 `protobuf:"bytes,2,opt,name=certificate,proto3" json:"certificate,omitempty"`
+	Signature     []byte                 `protobuf:"bytes,3,opt,name=signature,proto3" json:"signature,omitempty"`
+	unknownFields protoimpl.UnknownFields
+	sizeCache     protoimpl.SizeCache
+}
+
+func (x *Attestation) Reset() {
+	*x = Attestation{}
+	mi := &file_chunk_proto_msgTypes[6]
+	ms := protoimpl.X.MessageStateOf(protoimpl.Pointer(x))
+	ms.StoreMessageInfo(mi)
+}
+
+func (x *Attestation) String() string {
+	return protoimpl.X.MessageStringOf(x)
+}
+
+func (*Attestation) ProtoMessage() {}
+
+func (x *Attestation) ProtoReflect() protoreflect.Message {
+	mi := &file_chunk_proto_msgTypes[6]
+	if x != nil {
+		ms := protoimpl.X.MessageStateOf(protoimpl.Pointer(x))
+		if ms.LoadMessageInfo() == nil {
+			ms.StoreMessageInfo(mi)
+		}
+		return ms
+	}
+	return mi.MessageOf(x)
+}
+
+// Deprecated: Use Attestation.ProtoReflect.Descriptor instead.
+func (*Attestation) Descriptor() ([]byte, []int) {
+	return file_chunk_proto_rawDescGZIP(), []int{6}
+}
+
+func (x *Attestation) GetFacts() []byte {
+	if x != nil {
+		return x.Facts
+	}
+	return nil
+}
+
+func (x *Attestation) GetCertificate() []byte {
+	if x != nil {
+		return x.Certificate
+	}
+	return nil
+}
+
+func (x *Attestation) GetSignature() []byte {
+	if x != nil {
+		return x.Signature
+	}
+	return nil
+}
+
 type Replica struct {
 	state         protoimpl.MessageState `protogen:"open.v1"`
 	Handle        uint64                 `protobuf:"varint,1,opt,name=handle,proto3" json:"handle,omitempty"`
@@ -599,7 +669,7 @@ type Replica struct {
 
 func (x *Replica) Reset() {
 	*x = Replica{}
-	mi := &file_chunk_proto_msgTypes[6]
+	mi := &file_chunk_proto_msgTypes[7]
 	ms := protoimpl.X.MessageStateOf(protoimpl.Pointer(x))
 	ms.StoreMessageInfo(mi)
 }
@@ -611,7 +681,7 @@ func (x *Replica) String() string {
 func (*Replica) ProtoMessage() {}
 
 func (x *Replica) ProtoReflect() protoreflect.Message {
-	mi := &file_chunk_proto_msgTypes[6]
+	mi := &file_chunk_proto_msgTypes[7]
 	if x != nil {
 		ms := protoimpl.X.MessageStateOf(protoimpl.Pointer(x))
 		if ms.LoadMessageInfo() == nil {
@@ -624,7 +694,7 @@ func (x *Replica) ProtoReflect() protoreflect.Message {
 
 // Deprecated: Use Replica.ProtoReflect.Descriptor instead.
 func (*Replica) Descriptor() ([]byte, []int) {
-	return file_chunk_proto_rawDescGZIP(), []int{6}
+	return file_chunk_proto_rawDescGZIP(), []int{7}
 }
 
 func (x *Replica) GetHandle() uint64 {
@@ -658,13 +728,14 @@ type HeartbeatReply struct {
 	Revoked       []uint64               `protobuf:"varint,6,rep,packed,name=revoked,proto3" json:"revoked,omitempty"`                   // Unless the chunkserver has them all.
 	Secrets       [][]byte               `protobuf:"bytes,7,rep,name=secrets,proto3" json:"secrets,omitempty"`                           // Of this master's chunk tokens.
 	LowestTerm    uint64                 `protobuf:"varint,30,opt,name=lowest_term,json=lowestTerm,proto3" json:"lowest_term,omitempty"` // Orders from lower terms are void: the cluster was restored.
+	Attestation   *Attestation           `protobuf:"bytes,40,opt,name=attestation,proto3" json:"attestation,omitempty"`                  // With keys: at the start of a run, and with revoked.
 	unknownFields protoimpl.UnknownFields
 	sizeCache     protoimpl.SizeCache
 }
 
 func (x *HeartbeatReply) Reset() {
 	*x = HeartbeatReply{}
-	mi := &file_chunk_proto_msgTypes[7]
+	mi := &file_chunk_proto_msgTypes[8]
 	ms := protoimpl.X.MessageStateOf(protoimpl.Pointer(x))
 	ms.StoreMessageInfo(mi)
 }
@@ -676,7 +747,7 @@ func (x *HeartbeatReply) String() string {
 func (*HeartbeatReply) ProtoMessage() {}
 
 func (x *HeartbeatReply) ProtoReflect() protoreflect.Message {
-	mi := &file_chunk_proto_msgTypes[7]
+	mi := &file_chunk_proto_msgTypes[8]
 	if x != nil {
 		ms := protoimpl.X.MessageStateOf(protoimpl.Pointer(x))
 		if ms.LoadMessageInfo() == nil {
@@ -689,7 +760,7 @@ func (x *HeartbeatReply) ProtoReflect() protoreflect.Message {
 
 // Deprecated: Use HeartbeatReply.ProtoReflect.Descriptor instead.
 func (*HeartbeatReply) Descriptor() ([]byte, []int) {
-	return file_chunk_proto_rawDescGZIP(), []int{7}
+	return file_chunk_proto_rawDescGZIP(), []int{8}
 }
 
 func (x *HeartbeatReply) GetFailure() *Failure {
@@ -748,6 +819,13 @@ func (x *HeartbeatReply) GetLowestTerm() uint64 {
 	return 0
 }
 
+func (x *HeartbeatReply) GetAttestation() *Attestation {
+	if x != nil {
+		return x.Attestation
+	}
+	return nil
+}
+
 type BuildRequest_Source struct {
 	state         protoimpl.MessageState `protogen:"open.v1"`
 	Handle        uint64                 `protobuf:"varint,1,opt,name=handle,proto3" json:"handle,omitempty"`
@@ -760,7 +838,7 @@ type BuildRequest_Source struct {
 
 func (x *BuildRequest_Source) Reset() {
 	*x = BuildRequest_Source{}
-	mi := &file_chunk_proto_msgTypes[8]
+	mi := &file_chunk_proto_msgTypes[9]
 	ms := protoimpl.X.MessageStateOf(protoimpl.Pointer(x))
 	ms.StoreMessageInfo(mi)
 }
@@ -772,7 +850,7 @@ func (x *BuildRequest_Source) String() string {
 func (*BuildRequest_Source) ProtoMessage() {}
 
 func (x *BuildRequest_Source) ProtoReflect() protoreflect.Message {
-	mi := &file_chunk_proto_msgTypes[8]
+	mi := &file_chunk_proto_msgTypes[9]
 	if x != nil {
 		ms := protoimpl.X.MessageStateOf(protoimpl.Pointer(x))
 		if ms.LoadMessageInfo() == nil {
@@ -816,6 +894,66 @@ func (x *BuildRequest_Source) GetReplicas() []string {
 	return nil
 }
 
+type Attestation_Facts struct {
+	state         protoimpl.MessageState `protogen:"open.v1"`
+	Cluster       string                 `protobuf:"bytes,1,opt,name=cluster,proto3" json:"cluster,omitempty"`
+	LowestTerm    uint64                 `protobuf:"varint,2,opt,name=lowest_term,json=lowestTerm,proto3" json:"lowest_term,omitempty"`
+	Revoked       []uint64               `protobuf:"varint,3,rep,packed,name=revoked,proto3" json:"revoked,omitempty"` // Sorted.
+	unknownFields protoimpl.UnknownFields
+	sizeCache     protoimpl.SizeCache
+}
+
+func (x *Attestation_Facts) Reset() {
+	*x = Attestation_Facts{}
+	mi := &file_chunk_proto_msgTypes[10]
+	ms := protoimpl.X.MessageStateOf(protoimpl.Pointer(x))
+	ms.StoreMessageInfo(mi)
+}
+
+func (x *Attestation_Facts) String() string {
+	return protoimpl.X.MessageStringOf(x)
+}
+
+func (*Attestation_Facts) ProtoMessage() {}
+
+func (x *Attestation_Facts) ProtoReflect() protoreflect.Message {
+	mi := &file_chunk_proto_msgTypes[10]
+	if x != nil {
+		ms := protoimpl.X.MessageStateOf(protoimpl.Pointer(x))
+		if ms.LoadMessageInfo() == nil {
+			ms.StoreMessageInfo(mi)
+		}
+		return ms
+	}
+	return mi.MessageOf(x)
+}
+
+// Deprecated: Use Attestation_Facts.ProtoReflect.Descriptor instead.
+func (*Attestation_Facts) Descriptor() ([]byte, []int) {
+	return file_chunk_proto_rawDescGZIP(), []int{6, 0}
+}
+
+func (x *Attestation_Facts) GetCluster() string {
+	if x != nil {
+		return x.Cluster
+	}
+	return ""
+}
+
+func (x *Attestation_Facts) GetLowestTerm() uint64 {
+	if x != nil {
+		return x.LowestTerm
+	}
+	return 0
+}
+
+func (x *Attestation_Facts) GetRevoked() []uint64 {
+	if x != nil {
+		return x.Revoked
+	}
+	return nil
+}
+
 var File_chunk_proto protoreflect.FileDescriptor
 
 const file_chunk_proto_rawDesc = "" +
@@ -844,7 +982,7 @@ const file_chunk_proto_rawDesc = "" +
 	"\n" +
 	"OrderReply\x12&\n" +
 	"\afailure\x18\x01 \x01(\v2\f.gfs.FailureR\afailure\x12\x16\n" +
-	"\x06digest\x18\x02 \x01(\x04R\x06digest\"\x8a\x05\n" +
+	"\x06digest\x18\x02 \x01(\x04R\x06digest\"\xc0\x05\n" +
 	"\x10HeartbeatRequest\x12\x1a\n" +
 	"\bprotocol\x18\x01 \x01(\rR\bprotocol\x12\x18\n" +
 	"\acluster\x18\x02 \x01(\tR\acluster\x12\x16\n" +
@@ -870,7 +1008,17 @@ const file_chunk_proto_rawDesc = "" +
 	"\rbytes_written\x18\x14 \x01(\x04R\fbytesWritten\x12!\n" +
 	"\fnewest_level\x18\x15 \x01(\rR\vnewestLevel\x12\x1f\n" +
 	"\x05disks\x18\x16 \x03(\v2\t.gfs.DiskR\x05disks\x12\x12\n" +
-	"\x04term\x18\x1e \x01(\x04R\x04term\"\x9c\x01\n" +
+	"\x04term\x18\x1e \x01(\x04R\x04term\x124\n" +
+	"\fattestations\x18( \x03(\v2\x10.gfs.AttestationR\fattestations\"\xc1\x01\n" +
+	"\vAttestation\x12\x14\n" +
+	"\x05facts\x18\x01 \x01(\fR\x05facts\x12 \n" +
+	"\vcertificate\x18\x02 \x01(\fR\vcertificate\x12\x1c\n" +
+	"\tsignature\x18\x03 \x01(\fR\tsignature\x1a\\\n" +
+	"\x05Facts\x12\x18\n" +
+	"\acluster\x18\x01 \x01(\tR\acluster\x12\x1f\n" +
+	"\vlowest_term\x18\x02 \x01(\x04R\n" +
+	"lowestTerm\x12\x18\n" +
+	"\arevoked\x18\x03 \x03(\x04R\arevoked\"\x9c\x01\n" +
 	"\aReplica\x12\x16\n" +
 	"\x06handle\x18\x01 \x01(\x04R\x06handle\x12\x16\n" +
 	"\x06length\x18\x02 \x01(\rR\x06length\x12(\n" +
@@ -880,7 +1028,7 @@ const file_chunk_proto_rawDesc = "" +
 	"\x06CLOSED\x10\x00\x12\v\n" +
 	"\aWRITING\x10\x01\x12\v\n" +
 	"\aDAMAGED\x10\x02\x12\b\n" +
-	"\x04GONE\x10\x03\"\xef\x01\n" +
+	"\x04GONE\x10\x03\"\xa3\x02\n" +
 	"\x0eHeartbeatReply\x12&\n" +
 	"\afailure\x18\x01 \x01(\v2\f.gfs.FailureR\afailure\x12\x18\n" +
 	"\acluster\x18\x02 \x01(\tR\acluster\x12\x18\n" +
@@ -890,7 +1038,8 @@ const file_chunk_proto_rawDesc = "" +
 	"\arevoked\x18\x06 \x03(\x04R\arevoked\x12\x18\n" +
 	"\asecrets\x18\a \x03(\fR\asecrets\x12\x1f\n" +
 	"\vlowest_term\x18\x1e \x01(\x04R\n" +
-	"lowestTerm2\x98\x01\n" +
+	"lowestTerm\x122\n" +
+	"\vattestation\x18( \x01(\v2\x10.gfs.AttestationR\vattestation2\x98\x01\n" +
 	"\vChunkServer\x12+\n" +
 	"\x05Build\x12\x11.gfs.BuildRequest\x1a\x0f.gfs.OrderReply\x12-\n" +
 	"\x06Verify\x12\x12.gfs.VerifyRequest\x1a\x0f.gfs.OrderReply\x12-\n" +
@@ -909,7 +1058,7 @@ func file_chunk_proto_rawDescGZIP() []byte {
 }
 
 var file_chunk_proto_enumTypes = make([]protoimpl.EnumInfo, 1)
-var file_chunk_proto_msgTypes = make([]protoimpl.MessageInfo, 9)
+var file_chunk_proto_msgTypes = make([]protoimpl.MessageInfo, 11)
 var file_chunk_proto_goTypes = []any{
 	(Replica_State)(0),          // 0: gfs.Replica.State
 	(*Authority)(nil),           // 1: gfs.Authority
@@ -918,33 +1067,37 @@ var file_chunk_proto_goTypes = []any{
 	(*DeleteRequest)(nil),       // 4: gfs.DeleteRequest
 	(*OrderReply)(nil),          // 5: gfs.OrderReply
 	(*HeartbeatRequest)(nil),    // 6: gfs.HeartbeatRequest
-	(*Replica)(nil),             // 7: gfs.Replica
-	(*HeartbeatReply)(nil),      // 8: gfs.HeartbeatReply
-	(*BuildRequest_Source)(nil), // 9: gfs.BuildRequest.Source
-	(*Failure)(nil),             // 10: gfs.Failure
-	(*Disk)(nil),                // 11: gfs.Disk
+	(*Attestation)(nil),         // 7: gfs.Attestation
+	(*Replica)(nil),             // 8: gfs.Replica
+	(*HeartbeatReply)(nil),      // 9: gfs.HeartbeatReply
+	(*BuildRequest_Source)(nil), // 10: gfs.BuildRequest.Source
+	(*Attestation_Facts)(nil),   // 11: gfs.Attestation.Facts
+	(*Failure)(nil),             // 12: gfs.Failure
+	(*Disk)(nil),                // 13: gfs.Disk
 }
 var file_chunk_proto_depIdxs = []int32{
 	1,  // 0: gfs.BuildRequest.authority:type_name -> gfs.Authority
-	9,  // 1: gfs.BuildRequest.sources:type_name -> gfs.BuildRequest.Source
+	10, // 1: gfs.BuildRequest.sources:type_name -> gfs.BuildRequest.Source
 	1,  // 2: gfs.VerifyRequest.authority:type_name -> gfs.Authority
 	1,  // 3: gfs.DeleteRequest.authority:type_name -> gfs.Authority
-	10, // 4: gfs.OrderReply.failure:type_name -> gfs.Failure
-	7,  // 5: gfs.HeartbeatRequest.replicas:type_name -> gfs.Replica
-	11, // 6: gfs.HeartbeatRequest.disks:type_name -> gfs.Disk
-	0,  // 7: gfs.Replica.state:type_name -> gfs.Replica.State
-	10, // 8: gfs.HeartbeatReply.failure:type_name -> gfs.Failure
-	2,  // 9: gfs.ChunkServer.Build:input_type -> gfs.BuildRequest
-	3,  // 10: gfs.ChunkServer.Verify:input_type -> gfs.VerifyRequest
-	4,  // 11: gfs.ChunkServer.Delete:input_type -> gfs.DeleteRequest
-	5,  // 12: gfs.ChunkServer.Build:output_type -> gfs.OrderReply
-	5,  // 13: gfs.ChunkServer.Verify:output_type -> gfs.OrderReply
-	5,  // 14: gfs.ChunkServer.Delete:output_type -> gfs.OrderReply
-	12, // [12:15] is the sub-list for method output_type
-	9,  // [9:12] is the sub-list for method input_type
-	9,  // [9:9] is the sub-list for extension type_name
-	9,  // [9:9] is the sub-list for extension extendee
-	0,  // [0:9] is the sub-list for field type_name
+	12, // 4: gfs.OrderReply.failure:type_name -> gfs.Failure
+	8,  // 5: gfs.HeartbeatRequest.replicas:type_name -> gfs.Replica
+	13, // 6: gfs.HeartbeatRequest.disks:type_name -> gfs.Disk
+	7,  // 7: gfs.HeartbeatRequest.attestations:type_name -> gfs.Attestation
+	0,  // 8: gfs.Replica.state:type_name -> gfs.Replica.State
+	12, // 9: gfs.HeartbeatReply.failure:type_name -> gfs.Failure
+	7,  // 10: gfs.HeartbeatReply.attestation:type_name -> gfs.Attestation
+	2,  // 11: gfs.ChunkServer.Build:input_type -> gfs.BuildRequest
+	3,  // 12: gfs.ChunkServer.Verify:input_type -> gfs.VerifyRequest
+	4,  // 13: gfs.ChunkServer.Delete:input_type -> gfs.DeleteRequest
+	5,  // 14: gfs.ChunkServer.Build:output_type -> gfs.OrderReply
+	5,  // 15: gfs.ChunkServer.Verify:output_type -> gfs.OrderReply
+	5,  // 16: gfs.ChunkServer.Delete:output_type -> gfs.OrderReply
+	14, // [14:17] is the sub-list for method output_type
+	11, // [11:14] is the sub-list for method input_type
+	11, // [11:11] is the sub-list for extension type_name
+	11, // [11:11] is the sub-list for extension extendee
+	0,  // [0:11] is the sub-list for field type_name
 }
 
 func init() { file_chunk_proto_init() }
@@ -959,7 +1112,7 @@ func file_chunk_proto_init() {
 			GoPackagePath: reflect.TypeOf(x{}).PkgPath(),
 			RawDescriptor: unsafe.Slice(unsafe.StringData(file_chunk_proto_rawDesc), len(file_chunk_proto_rawDesc)),
 			NumEnums:      1,
-			NumMessages:   9,
+			NumMessages:   11,
 			NumExtensions: 0,
 			NumServices:   1,
 		},

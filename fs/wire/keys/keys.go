@@ -150,6 +150,25 @@ func (k *Keys) isRevoked(serial uint64) bool {
 	return k.revoked[serial]
 }
 
+// RevokedBeyond returns what Revoke has been given besides the known serials, which
+// are sorted and have all been given to it.
+func (k *Keys) RevokedBeyond(known []uint64) (more []uint64) {
+	if k == nil {
+		return nil
+	}
+	k.mu.Lock()
+	defer k.mu.Unlock()
+	if len(k.revoked) == len(known) {
+		return nil
+	}
+	for serial := range k.revoked {
+		if _, found := slices.BinarySearch(known, serial); !found {
+			more = append(more, serial)
+		}
+	}
+	return more
+}
+
 // Revoke refuses these certificates and tokens from now on, and closes their
 // connections. Nothing takes that back, so a peer that is behind cannot.
 func (k *Keys) Revoke(serials []uint64) {
