@@ -76,6 +76,7 @@ func Restore(r io.Reader) (*State, error) {
 		}
 	}
 	s.skipKept()
+	s.recount()
 	for id, e := range s.trash.from(0) {
 		s.trashByDir.set([2]uint64{e.parent, id})
 	}

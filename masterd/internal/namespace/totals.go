@@ -1,6 +1,7 @@
 package namespace
 
 import (
+	"slices"
 	"syscall"
 
 	"github.com/gfs/gfs/fs/wire"
@@ -15,7 +16,7 @@ import (
 // many names. The sums of bytes therefore have 128 bits.
 type totals struct {
 	length, stored, raw, files, dirs int64
-	carry                            struct{ length, stored, raw int64 } // See wide. It is not in checkpoints.
+	carry                            struct{ length, stored, raw int64 } // See wide. It is not in checkpoints: see recount.
 }
 
 func (a totals) bytes() (length, stored, raw wide) {
@@ -77,6 +78,38 @@ func (s *State) reweigh(ino uint64, next inode) {
 	if change := next.fileWeight().plus(in.fileWeight().times(-1)); ok && in.nlink > 0 && change != (totals{}) {
 		for dir, names := range s.homes(ino, in.parent) {
 			s.count(dir, change.times(names))
+		}
+	}
+}
+
+// recount works out the carries of the totals, which a checkpoint lacks.
+func (s *State) recount() {
+	var all totals
+	var dirs []uint64 // Each after the one that holds it.
+	for ino, in := range s.inodes.from(0) {
+		if !in.isDir() {
+			all = all.plus(in.fileWeight().times(int64(in.nlink)))
+		} else if in.nlink == 0 || ino == wire.RootIno {
+			dirs = append(dirs, ino)
+		}
+	}
+	if all.carry == (totals{}).carry {
+		return // No part can be larger than the whole.
+	}
+	for i := 0; i < len(dirs); i++ {
+		for e := range s.children(dirs[i], "") {
+			if in, _ := s.inodes.get(e.ino); in.isDir() {
+				dirs = append(dirs, e.ino)
+			}
+		}
+	}
+	for _, dir := range slices.Backward(dirs) {
+		var sum totals
+		for e := range s.children(dir, "") {
+			sum = sum.plus(s.weight(e.ino))
+		}
+		if sum != s.below(dir) {
+			s.totals.set(dir, sum)
 		}
 	}
 }

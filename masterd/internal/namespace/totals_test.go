@@ -1,6 +1,7 @@
 package namespace
 
 import (
+	"bytes"
 	"fmt"
 	"math"
 	"math/big"
@@ -51,6 +52,27 @@ func TestSumsOfLengthsDoNotWrapAround(t *testing.T) {
 	}
 	f.must(root, f.removal("/d", wire.Remove_TREE))
 	f.hasLength("/", 0)
+}
+
+func TestHugeSumsSurviveACheckpoint(t *testing.T) {
+	f := newFixture(t)
+	f.make("/d", directory, 0, 0)
+	f.make("/d/e", directory, 0, 0)
+	f.must(root, &wire.SetAttr{Ino: f.make("/d/e/f", regular, 0, 0), Size: new(uint64(wire.MaxFileSize))})
+	for i := range 16 {
+		f.must(root, f.linking("/d/e/f", fmt.Sprint("/d/e/", i)))
+	}
+	f.must(root, f.snapshotOf("/d", "/deleted"))
+	f.must(root, f.removal("/deleted", wire.Remove_TREE))
+	before := saved(t, f.State)
+	var err error
+	if f.State, err = Restore(bytes.NewReader(before)); err != nil || !bytes.Equal(saved(t, f.State), before) {
+		t.Fatal("the checkpoint does not load as it was:", err)
+	}
+	f.hasLength("/", math.MaxInt64)
+	f.must(root, f.removal("/d", wire.Remove_TREE))
+	f.must(root, &wire.Undelete{Id: 1})
+	f.hasLength("/deleted", math.MaxInt64)
 }
 
 // hoard makes a file that claims to store 1 EiB, with so many names in a new
