@@ -76,10 +76,13 @@ func TestWalksOfADeepTreeAreLinear(t *testing.T) {
 	descend(t, client, "small", 1)
 	lowest := descend(t, descend(t, client, "deep", 1), longestName, levels)
 	cluster.Must(t, lowest.WriteFile(t.Context(), "f", []byte("data"), 0o644))
+	cluster.Must(t, client.Snapshot(t.Context(), "deep", "saved", true))
+	cluster.Must(t, lowest.Chmod(t.Context(), "f", 0o600))
 	file := strings.Repeat(longestName+"/", levels) + "f"
 	_, usual := allocated(t, c, "fsck", "gfs:/small")
 	for _, walk := range []struct{ args, want string }{
 		{"fsck gfs:/deep", "files: 1, chunks: 1, damaged ranges: 0"},
+		{"snapshot diff gfs:/saved gfs:/deep", file + " (mode)"},
 		{"replication 1 gfs:/deep", fmt.Sprint("changed: ", levels+2)},
 	} {
 		output, kib := allocated(t, c, strings.Fields(walk.args)...)

@@ -3,7 +3,6 @@ package main
 import (
 	"context"
 	"errors"
-	"os"
 	"sync"
 
 	"github.com/spf13/cobra"
@@ -65,25 +64,4 @@ func (c *crew) finish() error {
 		return err
 	}
 	return cli.ErrReported
-}
-
-// walk visits a file or a tree in the cluster, each directory before what it holds.
-// It follows no links below the top, and passes over what vanishes meanwhile.
-func (c *crew) walk(client *fs.Client, t target, info fs.Info, visit func(target, fs.Info) error) {
-	c.do(func() error {
-		if err := visit(t, info); errors.Is(err, os.ErrNotExist) {
-			return nil
-		} else if c.note(err); !info.IsDir() {
-			return nil
-		}
-		for entry, err := range client.List(c.ctx, t.path, "") {
-			if errors.Is(err, os.ErrNotExist) {
-				break
-			} else if err != nil {
-				return err
-			}
-			c.walk(client, t.below(entry.Name()), entry, visit)
-		}
-		return nil
-	})
 }

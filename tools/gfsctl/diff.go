@@ -7,7 +7,6 @@ import (
 	"io"
 	"maps"
 	"os"
-	"path"
 	"slices"
 	"strings"
 	"sync"
@@ -28,16 +27,9 @@ type difference struct {
 // comparison is one run of snapshot diff.
 type comparison struct {
 	*crew
-	client *fs.Client
 
 	mu    sync.Mutex // Guards found.
 	found []difference
-}
-
-// side is one of the two files that are being compared.
-type side struct {
-	target
-	fs.Info
 }
 
 func diffCommand() *cobra.Command {
@@ -55,8 +47,8 @@ has takes one line. The exit status is 0 whether or not they differ.`,
 			if err := cmp.Or(errA, errB); err != nil {
 				return err
 			}
-			c := &comparison{crew: newCrew(cmd, 16), client: client, found: []difference{}}
-			c.do(func() error { return c.compare(".", side{t[0], a}, side{t[1], b}) })
+			c := &comparison{crew: newCrew(cmd, 16), found: []difference{}}
+			c.do(func() error { return c.compare(topOf(client, t[0], a), topOf(client, t[1], b)) })
 			if c.wait() != nil {
 				return c.finish()
 			}
@@ -73,35 +65,35 @@ has takes one line. The exit status is 0 whether or not they differ.`,
 	})
 }
 
-func (c *comparison) add(name, change string, what ...string) {
+func (c *comparison) add(f *treeFile, change string, what ...string) {
 	c.mu.Lock()
 	defer c.mu.Unlock()
-	c.found = append(c.found, difference{cli.Name(name), change, what})
+	c.found = append(c.found, difference{cli.Name(f.relative()), change, what})
 }
 
-func (c *comparison) compare(name string, a, b side) (err error) {
+func (c *comparison) compare(a, b *treeFile) (err error) {
 	if a.Ino() == b.Ino() {
 		return nil
 	} else if a.Type() != b.Type() {
-		c.add(name, "modified", "type")
+		c.add(a, "modified", "type")
 		return nil
 	}
 	sameContent := true
 	switch a.Type() {
 	case os.ModeDir:
-		err = c.compareDirs(name, a, b)
+		err = c.compareDirs(a, b)
 	case os.ModeSymlink:
-		one, errA := c.client.Readlink(c.ctx, a.path)
-		other, errB := c.client.Readlink(c.ctx, b.path)
-		sameContent, err = one == other, cmp.Or(errA, errB)
+		one, errA := a.client.Readlink(c.ctx, a.path)
+		other, errB := b.client.Readlink(c.ctx, b.path)
+		sameContent, err = one == other, cmp.Or(a.explain(errA), b.explain(errB))
 	case 0:
-		sameContent, err = sameBytes(c.ctx, c.client, a, b)
+		sameContent, err = sameBytes(c.ctx, a, b)
 	}
 	sameXattrs := true
 	if err == nil && a.Type() != os.ModeSymlink {
-		one, errA := c.client.Xattrs(c.ctx, a.path)
-		other, errB := c.client.Xattrs(c.ctx, b.path)
-		sameXattrs, err = maps.EqualFunc(one, other, bytes.Equal), cmp.Or(errA, errB)
+		one, errA := a.client.Xattrs(c.ctx, a.path)
+		other, errB := b.client.Xattrs(c.ctx, b.path)
+		sameXattrs, err = maps.EqualFunc(one, other, bytes.Equal), cmp.Or(a.explain(errA), b.explain(errB))
 	}
 	if err != nil {
 		return err
@@ -118,29 +110,38 @@ func (c *comparison) compare(name string, a, b side) (err error) {
 		}
 	}
 	if slices.Sort(what); what != nil {
-		c.add(name, "modified", what...)
+		c.add(a, "modified", what...)
 	}
 	return nil
 }
 
-func (c *comparison) compareDirs(dir string, a, b side) error {
-	before, errA := c.client.ReadDir(c.ctx, a.path)
-	after, errB := c.client.ReadDir(c.ctx, b.path)
+func (c *comparison) entries(dir *treeFile) (files []*treeFile, _ error) {
+	for f, err := range dir.children(c.ctx) {
+		if err != nil {
+			return nil, err
+		}
+		files = append(files, f)
+	}
+	return files, nil
+}
+
+func (c *comparison) compareDirs(a, b *treeFile) error {
+	before, errA := c.entries(a)
+	after, errB := c.entries(b)
 	if err := cmp.Or(errA, errB); err != nil {
 		return err
 	}
 	for len(before) > 0 || len(after) > 0 {
 		switch {
 		case len(after) == 0 || len(before) > 0 && before[0].Name() < after[0].Name():
-			c.add(path.Join(dir, before[0].Name()), "removed")
+			c.add(before[0], "removed")
 			before = before[1:]
 		case len(before) == 0 || after[0].Name() < before[0].Name():
-			c.add(path.Join(dir, after[0].Name()), "added")
+			c.add(after[0], "added")
 			after = after[1:]
 		default:
-			name := before[0].Name()
-			one, other := side{a.below(name), before[0]}, side{b.below(name), after[0]}
-			c.do(func() error { return c.compare(path.Join(dir, name), one, other) })
+			one, other := before[0], after[0]
+			c.do(func() error { return c.compare(one, other) })
 			before, after = before[1:], after[1:]
 		}
 	}

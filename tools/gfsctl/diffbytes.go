@@ -13,21 +13,21 @@ import (
 type span struct{ start, end int64 }
 
 // sameBytes compares two files, and reads only where their extents differ.
-func sameBytes(ctx context.Context, client *fs.Client, a, b side) (bool, error) {
+func sameBytes(ctx context.Context, a, b *treeFile) (bool, error) {
 	if a.Size() != b.Size() {
 		return false, nil
 	}
 	var extents [2][]fs.Extent
 	var files [2]*fs.File
-	for i, s := range []side{a, b} {
+	for i, s := range []*treeFile{a, b} {
 		var err error
-		if files[i], err = client.Open(ctx, s.path); err != nil {
-			return false, err
+		if files[i], err = s.client.Open(ctx, s.path); err != nil {
+			return false, s.explain(err)
 		}
 		defer files[i].Close()
-		for e, err := range client.Extents(ctx, s.path, 0) {
+		for e, err := range s.client.Extents(ctx, s.path, 0) {
 			if err != nil {
-				return false, err
+				return false, s.explain(err)
 			}
 			extents[i] = append(extents[i], e)
 		}
@@ -39,7 +39,7 @@ func sameBytes(ctx context.Context, client *fs.Client, a, b side) (bool, error) 
 			n := min(size, s.end-at)
 			_, errA := files[0].ReadAt(one[:n], at)
 			_, errB := files[1].ReadAt(other[:n], at)
-			if err := cmp.Or(errA, errB); err == io.EOF {
+			if err := cmp.Or(a.explain(errA), b.explain(errB)); err == io.EOF {
 				return false, nil // It has just been cut short.
 			} else if err != nil || !bytes.Equal(one[:n], other[:n]) {
 				return false, err
