@@ -77,6 +77,8 @@ func TestGatewayShowsAndKeepsQuotas(t *testing.T) {
 		t.Errorf("got %d %s", status, text)
 	}
 	holdsNames(t, s.A+"/d", "f")
+	cluster.Must(t, s.Client().SetQuota(t.Context(), s.Home+"/d", fs.Quota{Bytes: 1 << 62, Files: 1<<63 - 1}))
+	g.answers("GET /d?op=GETQUOTAUSAGE", `{"QuotaUsage":{"fileAndDirectoryCount":2,"quota":9223372036854775807,"spaceConsumed":12,"spaceQuota":9223372036854775807}}`)
 }
 
 func TestGatewayListsInBatches(t *testing.T) {

@@ -2,6 +2,7 @@ package gateway
 
 import (
 	"cmp"
+	"math"
 
 	"github.com/gfs/gfs/fs"
 )
@@ -39,9 +40,13 @@ func (r *request) measure() (fs.Usage, object, error) {
 	}
 	names := int64(noQuota)
 	if u.Quota.Files > 0 {
-		names = u.Quota.Files + 1
+		names = min(u.Quota.Files, math.MaxInt64-1) + 1
 	}
-	return u, object{"spaceConsumed": u.Raw, "quota": names, "spaceQuota": cmp.Or(u.Quota.Bytes*int64(info.Copies()), noQuota)}, err
+	space := int64(math.MaxInt64)
+	if copies := int64(info.Copies()); u.Quota.Bytes <= space/max(copies, 1) {
+		space = cmp.Or(u.Quota.Bytes*copies, noQuota)
+	}
+	return u, object{"spaceConsumed": u.Raw, "quota": names, "spaceQuota": space}, err
 }
 
 func (r *request) space() error {
