@@ -92,3 +92,24 @@ func TestWalksOfADeepTreeAreLinear(t *testing.T) {
 		}
 	}
 }
+
+func TestCpOfADeepTreeIsLinear(t *testing.T) {
+	cluster.NeedProgram(t, "python3", "python3")
+	t.Parallel()
+	const levels = 500
+	c := cluster.Start(t, cluster.Options{Masters: 1, Chunkservers: 1})
+	client, lowest := c.Client(), strings.Repeat("/"+longestName, levels)
+	cluster.Must(t, descend(t, descend(t, client, "deep", 1), longestName, levels).WriteFile(t.Context(), "f", []byte("data"), 0o644))
+	cluster.Must(t, client.Link(t.Context(), "deep"+lowest+"/f", "deep/link"))
+	cluster.Must(t, client.Symlink(t.Context(), "f", "deep"+lowest+"/symlink"))
+	_, usual := allocated(t, c, "cp", "gfs:/deep/link", "gfs:/one")
+	if _, kib := allocated(t, c, "cp", "--archive", "gfs:/deep", "gfs:/copy"); kib > 5*usual {
+		t.Errorf("the copy takes %d KiB, against %d for one file", kib, usual)
+	}
+	if differences := c.Ctl("snapshot", "diff", "gfs:/deep", "gfs:/copy"); differences != "" {
+		t.Errorf("the copy differs: %.200q", strings.ReplaceAll(differences, longestName+"/", ""))
+	}
+	if info, err := client.Stat(t.Context(), "copy"+lowest+"/symlink"); err != nil || info.Links() != 2 {
+		t.Errorf("the lowest file is not linked: %.200v", err)
+	}
+}

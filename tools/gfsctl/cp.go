@@ -70,9 +70,7 @@ func (c *copier) store(t target) transfer.Store {
 	return transfer.Local{}
 }
 
-func (c *copier) place(t target) transfer.Place {
-	return transfer.Place{Store: c.store(t), Path: t.path}
-}
+func (c *copier) site(t target) site { return site{target: t, store: c.store(t)} }
 
 // destination returns where a source goes.
 func (c *copier) destination(from target, info os.FileInfo, to target, several bool) (target, error) {

@@ -1,12 +1,13 @@
 package main
 
 import (
+	"cmp"
 	"errors"
 	"fmt"
+	"math"
 	"os"
 	"slices"
 	"sync"
-	"sync/atomic"
 
 	"github.com/gfs/gfs/fs"
 	"github.com/gfs/gfs/tools/internal/transfer"
@@ -18,10 +19,10 @@ type copier struct {
 	*crew
 	client  *fs.Client
 	archive bool
-	total   atomic.Int64 // Bytes.
 	files   *transfer.Copier
 
-	mu     sync.Mutex             // Guards dirs and linked.
+	mu     sync.Mutex             // Guards the rest.
+	total  int64                  // Bytes.
 	dirs   []*transfer.Dir        // Each after the one that holds it.
 	linked map[transfer.ID][]leaf // The files with several names, which are copied last.
 }
@@ -54,10 +55,10 @@ func (c *copier) run(sources []target, dst target) error {
 		tops[i].FileInfo, taken[places[i].path] = info, from.arg
 	}
 	for i, from := range sources {
-		c.scan(from, &tops[i])
+		c.scan(c.site(from), &tops[i])
 	}
 	_ = c.wait() // After a failure, the crew does no more.
-	progress, end := showProgress(c.cmd, c.total.Load())
+	progress, end := showProgress(c.cmd, c.total)
 	defer end()
 	var err error
 	if c.files, err = transfer.New(transfer.Options{Archive: c.archive, Progress: progress, Lost: c.note}); err != nil {
@@ -65,7 +66,7 @@ func (c *copier) run(sources []target, dst target) error {
 	}
 	c.linked = map[transfer.ID][]leaf{}
 	for i, from := range sources {
-		c.do(func() error { return c.copy(from, &tops[i], places[i], false) })
+		c.do(func() error { return c.copy(c.site(from), &tops[i], c.site(places[i]), false) })
 	}
 	_ = c.wait()
 	for _, names := range c.linked {
@@ -76,27 +77,34 @@ func (c *copier) run(sources []target, dst target) error {
 	return c.finish()
 }
 
-func (c *copier) scan(t target, n *node) {
+func (c *copier) scan(t site, n *node) {
 	if n.Mode().IsRegular() {
-		c.total.Add(n.Size())
+		c.mu.Lock()
+		c.total += min(n.Size(), math.MaxInt64-c.total)
+		c.mu.Unlock()
 	} else if n.IsDir() {
 		c.do(func() error {
-			infos, err := c.store(t).ReadDir(c.ctx, t.path)
+			dir, err := t.enter(c.ctx)
+			if err != nil {
+				return t.explain(err)
+			}
+			infos, err := t.store.ReadDir(c.ctx, t.path)
 			n.children = make([]node, len(infos))
 			for i, info := range infos {
 				n.children[i].FileInfo = info
-				c.scan(t.below(info.Name()), &n.children[i])
+				c.scan(dir.below(info.Name()), &n.children[i])
 			}
-			return err
+			return t.explain(err)
 		})
 	}
 }
 
 // copy copies a node. vacant says that nothing can be at to, as its directory is new.
-func (c *copier) copy(from target, n *node, to target, vacant bool) (err error) {
+func (c *copier) copy(from site, n *node, to site, vacant bool) (err error) {
+	defer func() { err = from.explain(err) }()
 	var there os.FileInfo
 	if !vacant {
-		if there, err = c.store(to).Lstat(c.ctx, to.path); errors.Is(err, os.ErrNotExist) {
+		if there, err = to.store.Lstat(c.ctx, to.path); errors.Is(err, os.ErrNotExist) {
 			there, vacant = nil, true
 		} else if err != nil {
 			return err
@@ -106,27 +114,33 @@ func (c *copier) copy(from target, n *node, to target, vacant bool) (err error) 
 	case !vacant && (n.IsDir() != there.IsDir() || there.Mode().Type()&^(os.ModeDir|os.ModeSymlink) != 0):
 		return fmt.Errorf("cannot replace the %s %s with the %s %s", typeName(there.Mode()), to.arg, typeName(n.Mode()), from.arg)
 	case n.Mode().IsRegular(), n.Mode().Type() == os.ModeSymlink:
-		name := leaf{c.place(from), c.place(to), n.FileInfo, there}
 		id, names := transfer.Identify(n.FileInfo)
 		if !c.archive || names == 1 {
-			return c.copyLeaf(name)
+			return c.copyLeaf(leaf{from.place(), to.place(), n.FileInfo, there})
 		}
 		c.mu.Lock()
 		defer c.mu.Unlock()
-		c.linked[id] = append(c.linked[id], name)
+		c.linked[id] = append(c.linked[id], leaf{from.whole(), to.whole(), n.FileInfo, there}) // A link needs both paths from one root.
 		return nil
 	case !n.IsDir():
 		return fmt.Errorf("%s is a %s, and is not copied", from.arg, typeName(n.Mode()))
 	}
-	if dir, err := c.files.Dir(c.ctx, c.place(from), c.place(to), there); err != nil {
+	if dir, err := c.files.Dir(c.ctx, from.place(), to.place(), there); err != nil {
 		return err
 	} else if dir != nil {
 		c.mu.Lock()
 		c.dirs = append(c.dirs, dir)
 		c.mu.Unlock()
 	}
+	source, errFrom := from.enter(c.ctx)
+	copied, errTo := to.enter(c.ctx)
+	if err := cmp.Or(errFrom, errTo); err != nil {
+		return err
+	}
 	for i, child := range n.children {
-		c.do(func() error { return c.copy(from.below(child.Name()), &n.children[i], to.below(child.Name()), vacant) })
+		c.do(func() error {
+			return c.copy(source.below(child.Name()), &n.children[i], copied.below(child.Name()), vacant)
+		})
 	}
 	return nil
 }
