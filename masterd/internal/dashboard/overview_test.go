@@ -24,6 +24,7 @@ func (noChunks) ChunkCount() int                     { return 0 }
 func (noChunks) NextHandle() uint64                  { return 1 }
 func (noChunks) Spared() [][2]uint64                 { return nil }
 func (noChunks) Draining() []string                  { return nil }
+func (noChunks) Roster() []*wire.RosterEntry         { return nil }
 
 // renderOverview returns the body of the overview on an empty master that finds this
 // status. The master has caught up if there is a leader.

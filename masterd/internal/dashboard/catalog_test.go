@@ -1,5 +1,0 @@
-package dashboard
-
-import "github.com/gfs/gfs/fs/wire"
-
-func (noChunks) Roster() []*wire.RosterEntry { return nil }
