@@ -58,7 +58,7 @@ func (c *Client) CheckChunk(ctx context.Context, chunk uint64, deep bool) (Chunk
 
 // SetDraining starts or stops moving all chunks off a chunkserver.
 func (c *Client) SetDraining(ctx context.Context, address string, draining bool) error {
-	_, err := c.vfs.Change(ctx, &wire.Op{Cred: c.cred, Op: &wire.Op_Drain{Drain: &wire.Drain{Address: address, Cancel: !draining}}})
+	_, err := c.vfs.Change(ctx, &wire.Op{Cred: c.cred, Op: &wire.Op_Drain{Drain: &wire.Drain{Address: wire.CanonicalAddress(address), Cancel: !draining}}})
 	return err
 }
 
