@@ -67,7 +67,7 @@ func (m *master) measureChunks(set measure.Set) {
 	set.Gauge("gfs_master_chunks_missing", "Chunks with no good copy.", func() uint64 { return status().Missing })
 	set.Gauge("gfs_master_chunks_copying", "Copies that are being made.", func() uint64 { return status().Copying })
 	set.Counter("gfs_master_copied_bytes_total", "Chunk data copied on this master's orders.", func() uint64 { return status().CopiedBytes })
-	set.Gauges("gfs_master_chunkservers", "Chunkservers that have reported since this master started.",
+	set.Gauges("gfs_master_chunkservers", "Chunkservers in the roster, or that have reported to this master.",
 		"state", []string{"up", "draining", "drained", "silent", "dead"}, func(state string) (n uint64) {
 			for _, s := range status().Servers {
 				n += measure.Bit(s.State == state)
