@@ -107,7 +107,7 @@ func seed(path string, origin raftlog.Origin, peers []string, checkpoint io.Writ
 // BackUpDir writes a backup of what the directory of a stopped master has. That
 // may lack the cluster's last changes.
 func BackUpDir(path string, w io.Writer) error {
-	if _, err := os.Stat(filepath.Join(path, "identity.json")); errors.Is(err, fs.ErrNotExist) {
+	if _, err := os.Stat(filepath.Join(path, "log.db")); errors.Is(err, fs.ErrNotExist) {
 		return fmt.Errorf("%s is not a master's directory", path)
 	}
 	dir, err := datadir.Open(path, "master", format)

@@ -43,7 +43,7 @@ func (l *Log) Notice(term uint64) error {
 	if !l.Origin().Before(term) {
 		return nil
 	}
-	err := fmt.Errorf("the cluster has been restored since the log in %s was begun, so this master is out of date; to use it again, empty the directory and start it with --join", l.config.Dir)
+	err := fmt.Errorf("the cluster has been restored since the log in %s was begun, so this master is out of date; to use it again, empty the directory and start it with --join in place of any --peers", l.config.Dir)
 	l.fail(err)
 	return err
 }

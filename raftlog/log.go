@@ -214,6 +214,10 @@ func raftConfig(self string, logger hclog.Logger) *raft.Config {
 
 func (l *Log) startRaft() error {
 	m := l.member.Load()
+	// Advice to empty the directory would cost a lone master its only log.
+	if named := l.config.Identity.Cluster(); named != "" && named != m.Cluster {
+		return fmt.Errorf("the log in %s is of cluster %s, but identity.json there names %s; delete that file alone, and start the master as before", l.config.Dir, m.Cluster, named)
+	}
 	if err := l.config.Identity.Join(m.Cluster); err != nil {
 		return err
 	}

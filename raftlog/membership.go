@@ -109,7 +109,7 @@ func (l *Log) recordMembership(level uint32) error {
 }
 
 func (l *Log) errRemoved() error {
-	return fmt.Errorf("%w; to use it again, empty %s, start it with --join, and run gfsctl master add", ErrRemoved, l.config.Dir)
+	return fmt.Errorf("%w; to use it again, empty %s, start it with --join in place of any --peers, and run gfsctl master add", ErrRemoved, l.config.Dir)
 }
 
 func (l *Log) saveMembership(m membership) error {

@@ -54,7 +54,7 @@ func (g greeting) mismatch(peer greeting) error {
 	case peer.Cluster != g.Cluster && peer.Cluster != "" && g.Cluster != "":
 		return fmt.Errorf("belongs to cluster %q, not %q; check its --dir", peer.Cluster, g.Cluster)
 	case peer.Running && g.Running && peer.Epoch != g.Epoch:
-		return errors.New("is from another restore of the cluster; empty the directory of the older one, and start it with --join")
+		return errors.New("is from another restore of the cluster; empty the directory of the older one, and start it with --join in place of any --peers")
 	case peer.Willing && g.Cluster == "" && len(g.Founders) > 0 && !slices.Equal(peer.Founders, g.Founders):
 		return fmt.Errorf("has --peers %q; give all masters the same list", strings.Join(peer.Founders, ","))
 	}

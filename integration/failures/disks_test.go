@@ -163,6 +163,16 @@ func TestAdviceForADamagedIdentityKeepsTheOnlyCopy(t *testing.T) {
 				}
 				p.Kill()
 				must(t, os.Remove(identity))
+				if p == c.Masters[0] {
+					backUp(t, c, "--from-dir", p.Dirs[0])
+					text, err := os.ReadFile(identity)
+					must(t, err)
+					must(t, os.WriteFile(identity, []byte(strings.Replace(string(text), `"cluster":""`, `"cluster":"other"`, 1)), 0o600))
+					p.Start()
+					awaitLog(t, p, "names other; delete that file alone")
+					p.Wait()
+					must(t, os.Remove(identity))
+				}
 				p.Start()
 				written.check(t, c)
 			}
