@@ -8,7 +8,6 @@ import (
 
 	"github.com/gfs/gfs/fs"
 	"github.com/gfs/gfs/fs/wire"
-	"github.com/gfs/gfs/tools/internal/cli"
 )
 
 func init() { register(drainCommand) }
@@ -24,36 +23,23 @@ every copy.`,
 		Example: `  gfsctl drain 127.0.0.1:7312
   gfsctl drain 127.0.0.1:7312 --cancel`,
 		Args: cobra.ExactArgs(1),
-		RunE: func(cmd *cobra.Command, args []string) error {
-			if err := new(cli.Addresses).Set(args[0]); err != nil {
-				return cli.Usagef("%w", err)
-			}
+		RunE: withAdmin(func(cmd *cobra.Command, line *adminLine, addresses []string) error {
+			address := addresses[0]
 			return connect(cmd, nil, func(ctx context.Context, client *fs.Client) error {
-				config, err := findCluster(cmd)
-				if err != nil {
-					return err
-				}
-				cluster, err := fs.Status(ctx, config)
-				if err != nil {
-					return err
-				}
-				address, err := wire.MatchAddress(ctx, wire.CanonicalAddress(args[0]), chunkserverAddresses(cluster))
-				if err != nil {
-					return err
-				}
 				if cancel { // Also for one that no master has heard of since it started.
-					return client.SetDraining(ctx, address, false)
+					return client.SetDraining(ctx, wire.CanonicalAddress(address), false)
 				}
-				if err := needChunkserver(cluster, address); err != nil {
+				if cluster, err := line.awaitLeader(ctx); err != nil {
 					return err
-				}
-				if err := client.SetDraining(ctx, address, true); err != nil {
+				} else if err := needChunkserver(cluster, address); err != nil {
+					return err
+				} else if err := client.SetDraining(ctx, address, true); err != nil {
 					return err
 				}
 				fmt.Fprintf(cmd.OutOrStdout(), "draining %s; it can be switched off once gfsctl status shows it as drained\n", address)
 				return nil
 			})
-		},
+		}),
 	}
 	cmd.Flags().BoolVar(&cancel, "cancel", false, "put it back into service")
 	return cmd
