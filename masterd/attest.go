@@ -15,8 +15,13 @@ import (
 // Either could shut the cluster down, so with keys a master believes only what
 // another has signed.
 
-// claimAlarm is how long an unproven claim of a restore shows in the status.
-const claimAlarm = 10 * time.Second
+const (
+	// attestEvery is after how many heartbeats, an hour's or less, a chunkserver gets
+	// a new signature, as the master's certificate may have been renewed.
+	attestEvery = 7200
+	// claimAlarm is how long an unproven claim of a restore shows in the status.
+	claimAlarm = 10 * time.Second
+)
 
 // restoreClaim is a claim of a later restore that came without proof.
 type restoreClaim struct {

@@ -29,7 +29,7 @@ func (m *master) Heartbeat(ctx context.Context, beat *wire.HeartbeatRequest) (*w
 		}
 		m.observeHeartbeat(beat)
 		reply.Revoked, reply.Secrets = m.revokedSince(beat.Revoked), m.secrets()
-		if beat.Sequence == 1 || reply.Revoked != nil {
+		if beat.Sequence%attestEvery == 1 || reply.Revoked != nil {
 			reply.Attestation = m.attest()
 		}
 		if l := m.leader.Load(); l != nil {

@@ -184,8 +184,8 @@ func (t *Term) change(from Members, address string, start func(*raft.Raft) raft.
 }
 
 // HandOver ends the Term and gives another voter a head start in the election,
-// which it then nearly always wins. Raft's own transfer would have followers
-// break their promise to the lease, so this one lets the promise run out.
+// which it nearly always wins unless its disk is slow. Raft's own transfer would
+// have followers break their promise to the lease, so this one lets that run out.
 func (t *Term) HandOver(ctx context.Context, heir string) error {
 	l := t.log
 	switch members := l.Members(); {

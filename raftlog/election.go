@@ -58,7 +58,8 @@ func (e *electionTimer) update() {
 	if time.Now().Before(e.until) {
 		timeout = voteTime
 	}
-	if r := e.log.raft.Load(); r.ReloadableConfig().ElectionTimeout != timeout {
+	// Raft's own timers start a moment before the Log has it.
+	if r := e.log.raft.Load(); r != nil && r.ReloadableConfig().ElectionTimeout != timeout {
 		if err := setTimeouts(r, timeout); err != nil {
 			e.log.fail(err)
 		}
@@ -97,7 +98,7 @@ func (t *transport) RequestVote(id raft.ServerID, to raft.ServerAddress, request
 // waitForVoter keeps the election of a term open while the voter is writing.
 func (t *transport) waitForVoter(ctx context.Context, voter string, term uint64) {
 	r := t.log.raft.Load()
-	for sleep(ctx, voterPause) && r.State() == raft.Candidate && r.CurrentTerm() == term {
+	for r != nil && sleep(ctx, voterPause) && r.State() == raft.Candidate && r.CurrentTerm() == term {
 		if g, err := t.log.streams.ask(voter); err == nil && g.Writing && ctx.Err() == nil {
 			t.timer.suspend(suspendTime)
 		}
@@ -124,17 +125,22 @@ func (t *transport) mayVote() bool {
 	return r != nil && r.State() != raft.Leader && l.caughtUp() && !l.lease.promised()
 }
 
+// behind reports whether a candidate's log, which ends at the given entry, lacks some of ours.
+func behind(term, index uint64, ours *store) bool {
+	return position{Term: term, Index: index}.before(ours.end())
+}
+
 // preVote answers in Raft's place. Raft refuses until its own random timer has
 // noticed that the leader is gone, which can double the pause.
 func (t *transport) preVote(request *raft.RequestPreVoteRequest) *raft.RequestPreVoteResponse {
 	r := t.log.raft.Load()
-	term, candidate := r.CurrentTerm(), position{Term: request.LastLogTerm, Index: request.LastLogIndex}
+	term := r.CurrentTerm()
 	// On slow disks every follower's timer fires during the first one's election, and
 	// their own would split the votes each time.
-	standing := r.State() == raft.Candidate && (t.timer.suspended() || t.log.store.busy())
+	standing := r.State() == raft.Candidate && (t.timer.suspended() || t.log.store.voting.Load() > 0)
 	return &raft.RequestPreVoteResponse{
 		Term:    max(term, request.Term),
-		Granted: t.mayVote() && !standing && request.Term >= term && !candidate.before(t.log.store.end()),
+		Granted: t.mayVote() && !standing && request.Term >= term && !behind(request.LastLogTerm, request.LastLogIndex, t.log.store),
 	}
 }
 
@@ -152,9 +158,15 @@ func (t *transport) vote(request *raft.RequestVoteRequest) (any, error) {
 	case reply := <-replies:
 		// Heartbeats are answered meanwhile. Any that was accepted before Raft moved
 		// to the candidate's term has made its promise by now.
-		if t.mayVote() {
-			return reply.Response, reply.Error
+		if !t.mayVote() {
+			break
 		}
+		// Raft stores a vote's term before its candidate. After a crash between the two it
+		// repeats a vote that it never gave, without a look at the logs (its issue 661).
+		if answer, ok := reply.Response.(*raft.RequestVoteResponse); ok && behind(request.LastLogTerm, request.LastLogIndex, t.log.store) {
+			answer.Granted = false
+		}
+		return reply.Response, reply.Error
 	case <-t.log.ctx.Done():
 	}
 	return nil, errAbstaining

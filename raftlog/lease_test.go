@@ -65,7 +65,7 @@ func TestLeaseEndsWhileTheMachineIsSuspended(t *testing.T) {
 func TestLeaseIsSafeBesideReleasedMasters(t *testing.T) {
 	const releasedPromise, releasedLease = 400 * time.Millisecond, 350 * time.Millisecond
 	if promiseTime < releasedPromise || leaseTime > releasedLease {
-		t.Errorf("a promise of %v and a lease of %v leave less margin beside a master of level 1", promiseTime, leaseTime)
+		t.Errorf("a promise of %v and a lease of %v leave less margin beside a master of the first release", promiseTime, leaseTime)
 	}
 }
 

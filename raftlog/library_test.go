@@ -5,9 +5,9 @@ package raftlog
 //
 // Of the library's open bugs, inbox.go keeps clear of issues 695 (heartbeats) and,
 // with keptEntries, 697 (a checkpoint that the log goes on past). Term.HandOver
-// avoids 696 (leadership transfer). Issue 661, a crash between the two writes of a
-// vote, is harmless because the reply comes after both. Issue 248, a checkpoint
-// that is taken while one is installed, costs only a second transfer.
+// avoids 696 (leadership transfer), and transport.vote 661 (a vote that is torn by a
+// crash). Issue 248, a checkpoint that is taken while one is installed, costs only a
+// second transfer.
 
 import (
 	"bytes"

@@ -50,7 +50,8 @@ type store struct {
 
 	last    atomic.Pointer[position]
 	pending atomic.Pointer[pendingWrite]
-	writes  atomic.Int32 // In progress.
+	writes  atomic.Int32 // In progress,
+	voting  atomic.Int32 // and those of them that are of a term or a vote.
 }
 
 // pendingWrite is entries that Raft has been told are stored, and are not yet.
@@ -259,7 +260,7 @@ func (s *store) DeleteRange(from, to uint64) error {
 // Set hides a failure, on which Raft would panic. That is safe because the Log
 // has stopped by then, so no peer learns of the vote or term that was not saved.
 func (s *store) Set(key, value []byte) error {
-	_ = s.write(func() error { return s.BoltStore.Set(key, value) })
+	s.writeVote(func() error { return s.BoltStore.Set(key, value) })
 	return nil
 }
 
@@ -267,9 +268,15 @@ func (s *store) Set(key, value []byte) error {
 // not wait for space.
 func (s *store) SetUint64(key []byte, value uint64) error {
 	if old, err := s.GetUint64(key); err != nil || old != value {
-		_ = s.write(func() error { return s.BoltStore.SetUint64(key, value) })
+		s.writeVote(func() error { return s.BoltStore.SetUint64(key, value) })
 	}
 	return nil
+}
+
+func (s *store) writeVote(transaction func() error) {
+	s.voting.Add(1)
+	defer s.voting.Add(-1)
+	_ = s.write(transaction)
 }
 
 func syncDir(path string) error {

@@ -42,7 +42,7 @@ type greeting struct {
 	Term   uint64   // Raft's current term.
 	End    position // Of its log.
 	Full   bool     // Whether its disk is.
-	// Writing says that it waits for its disk just now. A master of level 1 never does.
+	// Writing says that it waits for its disk just now. The first release leaves it out.
 	Writing bool
 }
 

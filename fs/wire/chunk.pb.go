@@ -391,7 +391,7 @@ type HeartbeatRequest struct {
 	BytesRead      uint64         `protobuf:"varint,19,opt,name=bytes_read,json=bytesRead,proto3" json:"bytes_read,omitempty"` // Since the chunkserver started.
 	BytesWritten   uint64         `protobuf:"varint,20,opt,name=bytes_written,json=bytesWritten,proto3" json:"bytes_written,omitempty"`
 	NewestLevel    uint32         `protobuf:"varint,21,opt,name=newest_level,json=newestLevel,proto3" json:"newest_level,omitempty"` // That its program knows; zero stands for 1.
-	Disks          []*Disk        `protobuf:"bytes,22,rep,name=disks,proto3" json:"disks,omitempty"`                                 // A program of level 1 sends none.
+	Disks          []*Disk        `protobuf:"bytes,22,rep,name=disks,proto3" json:"disks,omitempty"`                                 // A program of the first release sends none.
 	Term           uint64         `protobuf:"varint,30,opt,name=term,proto3" json:"term,omitempty"`                                  // The highest that it has obeyed.
 	Attestations   []*Attestation `protobuf:"bytes,40,rep,name=attestations,proto3" json:"attestations,omitempty"`                   // All that it keeps, in the first of a run.
 	unknownFields  protoimpl.UnknownFields
@@ -728,7 +728,7 @@ type HeartbeatReply struct {
 	Revoked       []uint64               `protobuf:"varint,6,rep,packed,name=revoked,proto3" json:"revoked,omitempty"`                   // Unless the chunkserver has them all.
 	Secrets       [][]byte               `protobuf:"bytes,7,rep,name=secrets,proto3" json:"secrets,omitempty"`                           // Of this master's chunk tokens.
 	LowestTerm    uint64                 `protobuf:"varint,30,opt,name=lowest_term,json=lowestTerm,proto3" json:"lowest_term,omitempty"` // Orders from lower terms are void: the cluster was restored.
-	Attestation   *Attestation           `protobuf:"bytes,40,opt,name=attestation,proto3" json:"attestation,omitempty"`                  // With keys: at the start of a run, and with revoked.
+	Attestation   *Attestation           `protobuf:"bytes,40,opt,name=attestation,proto3" json:"attestation,omitempty"`                  // With keys: at the start of a run, hourly, and with revoked.
 	unknownFields protoimpl.UnknownFields
 	sizeCache     protoimpl.SizeCache
 }

@@ -399,7 +399,7 @@ type Reply struct {
 	Path          []byte                 `protobuf:"bytes,20,opt,name=path,proto3" json:"path,omitempty"`
 	Masters       []string               `protobuf:"bytes,40,rep,name=masters,proto3" json:"masters,omitempty"`         // Attach, also if it fails; Renew.
 	Revoked       []uint64               `protobuf:"varint,41,rep,packed,name=revoked,proto3" json:"revoked,omitempty"` // Attach; Renew, if there are more by now.
-	Level         uint32                 `protobuf:"varint,42,opt,name=level,proto3" json:"level,omitempty"`            // Attach, Renew: the cluster's. A master of level 1 sends zero.
+	Level         uint32                 `protobuf:"varint,42,opt,name=level,proto3" json:"level,omitempty"`            // Attach, Renew: the cluster's. A master of the first release sends zero.
 	Usage         []*Usage               `protobuf:"bytes,30,rep,name=usage,proto3" json:"usage,omitempty"`             // GetUsage, ListQuotas.
 	Schedules     []*Schedule            `protobuf:"bytes,31,rep,name=schedules,proto3" json:"schedules,omitempty"`
 	unknownFields protoimpl.UnknownFields
@@ -2275,9 +2275,9 @@ type MasterStatus struct {
 	Copies        uint32                 `protobuf:"varint,13,opt,name=copies,proto3" json:"copies,omitempty"` // Of the root directory.
 	Release       string                 `protobuf:"bytes,14,opt,name=release,proto3" json:"release,omitempty"`
 	Serial        uint64                 `protobuf:"varint,15,opt,name=serial,proto3" json:"serial,omitempty"`                              // Of its certificate.
-	Level         uint32                 `protobuf:"varint,16,opt,name=level,proto3" json:"level,omitempty"`                                // Of its state. A master of level 1 sends zero here,
+	Level         uint32                 `protobuf:"varint,16,opt,name=level,proto3" json:"level,omitempty"`                                // Of its state. A master of the first release sends zero here,
 	NewestLevel   uint32                 `protobuf:"varint,17,opt,name=newest_level,json=newestLevel,proto3" json:"newest_level,omitempty"` // and for the newest level that its program knows.
-	Address       string                 `protobuf:"bytes,25,opt,name=address,proto3" json:"address,omitempty"`                             // As its --listen spells it. A master of level 1 sends none.
+	Address       string                 `protobuf:"bytes,25,opt,name=address,proto3" json:"address,omitempty"`                             // As its --listen spells it. A master of the first release sends none.
 	unknownFields protoimpl.UnknownFields
 	sizeCache     protoimpl.SizeCache
 }

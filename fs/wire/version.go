@@ -21,10 +21,13 @@ func CheckProtocol(oldest, newest uint32) error {
 	return nil
 }
 
+// UnknownRelease is what a build is called that has neither a tag nor a commit.
+const UnknownRelease = "(devel)"
+
 // Release names this build, by its tag or its commit.
 var Release = sync.OnceValue(func() string {
 	if info, ok := debug.ReadBuildInfo(); ok && info.Main.Version != "" {
 		return info.Main.Version
 	}
-	return "(devel)"
+	return UnknownRelease
 })

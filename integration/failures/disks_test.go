@@ -86,7 +86,7 @@ func TestDiskThatIsNotMountedIsLeftOut(t *testing.T) {
 		for _, dir := range p.Dirs {
 			p.Kill()
 			for _, dir := range p.Dirs {
-				if !recorded { // As a program of level 1 leaves it.
+				if !recorded { // As a program of the first release leaves it.
 					must(t, os.Remove(filepath.Join(dir, "mounts.json")))
 				}
 			}

@@ -8,6 +8,7 @@ import (
 	"path/filepath"
 	"strings"
 	"testing"
+	"time"
 
 	"github.com/gfs/gfs/fs/wire"
 	"github.com/gfs/gfs/integration/internal/cluster"
@@ -84,7 +85,7 @@ func TestInterruptedFinishCanBeRunAgain(t *testing.T) {
 	load := c.startLoad()
 	c.swap(current, c.Masters...)
 	leader, follower := c.Leader(), c.Followers()[0]
-	defer follower.SlowDisks(cluster.Patience / 30)() // The leader is long done before it has recorded the level.
+	restore := follower.SlowDisks(2 * time.Second) // The leader is long done before it has recorded the level.
 	finish := c.Command("gfsctl", "upgrade", "finish")
 	must(t, finish.Start())
 	eventually(t, "the leader to record the level", func() bool { return strings.Contains(leader.Log(), "level=2") })
@@ -92,6 +93,7 @@ func TestInterruptedFinishCanBeRunAgain(t *testing.T) {
 	_ = finish.Wait()
 	leader.Restart()
 	c.needLevel(1)
+	restore()
 	eventually(t, "the upgrade to finish", func() bool { return c.TryCtl("upgrade", "finish").Code == 0 })
 	c.needLevel(wire.NewestLevel)
 	load.finish()

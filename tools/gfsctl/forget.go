@@ -29,7 +29,7 @@ func forget(cmd *cobra.Command, line *adminLine, addresses []string) error {
 	cluster, err := line.awaitLeader(cmd.Context())
 	if err != nil {
 		return err
-	} else if err := wire.NeedLevel(cluster.Level, wire.RosterLevel); err != nil { // A leader of level 1 lacks the call.
+	} else if err := wire.NeedLevel(cluster.Level, wire.RosterLevel); err != nil { // A leader of the first release lacks the call.
 		return err
 	} else if err := needChunkserver(cluster, addresses[0]); err != nil {
 		return err

@@ -52,15 +52,30 @@ func judgeUpgrade(views map[string]*wire.MasterStatus, leader *wire.MasterStatus
 			u.WaitingFor = append(u.WaitingFor, address)
 		}
 	}
+	levels := chunkserverLevels(views, leader)
 	for _, c := range leader.GetReplicas().GetServers() {
-		level := c.NewestLevel
-		if leader.NewestLevel == 0 && c.Release == wire.Release() { // A master of level 1 passes on only the release.
-			level = wire.NewestLevel
-		}
-		if level < u.Newest && !c.Dead && c.State != "dead" {
+		if levels[c.Address] < u.Newest && !c.Dead && c.State != "dead" {
 			u.WaitingFor = append(u.WaitingFor, c.Address)
 		}
 	}
 	slices.Sort(u.WaitingFor)
 	return u
+}
+
+// chunkserverLevels returns the newest level that each knows, by address. A leader
+// of the first release passes on only their releases, so then the other masters count too.
+func chunkserverLevels(views map[string]*wire.MasterStatus, leader *wire.MasterStatus) map[string]uint32 {
+	levels := map[string]uint32{}
+	for _, view := range views {
+		if leader.NewestLevel > 0 && view != leader {
+			continue
+		}
+		for _, c := range view.GetReplicas().GetServers() {
+			levels[c.Address] = max(levels[c.Address], c.NewestLevel)
+			if view.NewestLevel == 0 && c.Release == wire.Release() && c.Release != wire.UnknownRelease {
+				levels[c.Address] = wire.NewestLevel
+			}
+		}
+	}
+	return levels
 }

@@ -26,8 +26,8 @@ func TestAnUpgradeWaitsForOldAndSilentDaemons(t *testing.T) {
 			&server{Address: "dead", State: "dead", Dead: true}, &server{Address: "switched off", State: "drained", Dead: true},
 		)}, []string{"old", "silent"}},
 		"an old leader": {map[string]*wire.MasterStatus{"m1": view(0, 0,
-			&server{Address: "new", State: "up", Release: wire.Release()}, &server{Address: "old", State: "up", Release: "v0"}, &server{Address: "dead", State: "dead"},
-		)}, []string{"m1", "old"}},
+			&server{Address: "new", State: "up", Release: wire.UnknownRelease}, &server{Address: "old", State: "up", Release: wire.UnknownRelease}, &server{Address: "dead", State: "dead"},
+		), "m2": {NewestLevel: newest, Replicas: &wire.ReplicaStatus{Servers: []*server{{Address: "new", NewestLevel: newest}, {Address: "old"}}}}}, []string{"m1", "old"}},
 	} {
 		s := Judge(c.views)
 		u := s.Upgrade

@@ -13,7 +13,7 @@ import "github.com/gfs/gfs/fs/wire"
 func (s *State) Level() uint32 { return s.level }
 
 // atLevel returns the operation as a program of the state's level reads it. One of
-// a later level is in the log only if a leader of level 1 let it through.
+// a later level is in the log only if a leader of the first release let it through.
 func (s *State) atLevel(op *wire.Op) *wire.Op {
 	if s.level == wire.NewestLevel || op.Level() <= s.level || op.GetRaiseLevel() != nil {
 		return op
