@@ -48,6 +48,7 @@ func (o *options) define(flags *pflag.FlagSet) {
 	flags.BoolVar(&o.spec.Snapshot, "snapshot", false, "read a frozen view of the input (gfs only)")
 	flags.IntVar(&o.attempts, "attempts", 4, "how often a task may fail before the job does")
 	flags.IntVar(&o.workers, "workers", runtime.GOMAXPROCS(0), "tasks at once on a machine, which share --memory")
+	flags.Lookup("workers").DefValue = "one for each CPU" // A man page must not have the number of the machine that made it.
 	flags.Var(&o.memory, "memory", "for sorting, on a machine")
 	flags.StringVar(&o.tempDir, "temp-dir", "", "`DIR` for what does not fit in memory (default: $TMPDIR or /tmp)")
 	flags.StringVar(&o.engine, "engine", "local", "local or spark")
