@@ -39,6 +39,8 @@ type Options struct {
 	// Suid honours setuid bits and device nodes. That trusts every client of the
 	// cluster with this machine.
 	Suid bool
+	// NoExec refuses to run the programs that are in the mount.
+	NoExec bool
 	// Wait is how long Mount waits for the cluster. Zero is as long as fs.Dial does.
 	Wait time.Duration
 }
@@ -133,6 +135,9 @@ func (o Options) forKernel(client *vfs.Client) *gofuse.MountOptions {
 	}
 	if o.Suid {
 		flags = append(flags, "suid", "dev")
+	}
+	if o.NoExec {
+		flags = append(flags, "noexec")
 	}
 	return &gofuse.MountOptions{
 		Name: strings.TrimPrefix(Type, "fuse."), FsName: source, Options: flags, AllowOther: o.AllowOther,

@@ -90,8 +90,8 @@ func testUserMount(t *testing.T, h host, masters string) {
 		return fmt.Sprintf("%s %s gfs keys=/home/gfs-tester/keys,noauto,%s 0 0", masters, dir, options)
 	}
 	for options, want := range map[string]string{
-		"user":                      "rw nosuid nodev",
-		"users,noatime,writeback":   "rw nosuid nodev",
+		"user":                      "rw nosuid nodev noexec",
+		"users,noatime,writeback":   "rw nosuid nodev noexec",
 		"user,exec,ro,_netdev,suid": "ro nosuid nodev -noexec",
 	} {
 		h.setFstab(t, line(options))

@@ -87,6 +87,7 @@ Either way, it commits all that was written.`,
 	f.BoolVar(&options.Writeback, "writeback", false, "let changes return before they are committed, as a local disk does")
 	f.BoolVar(&options.ReadOnly, "read-only", false, "refuse changes, and keep reading when the masters have no majority")
 	f.BoolVar(&options.Suid, "suid", false, "honour setuid bits and devices, which trusts every client with this machine")
+	f.BoolVar(&options.NoExec, "no-exec", false, "refuse to run the programs that are in the mount")
 	f.DurationVar(&options.Timeout, "timeout", vfs.DefaultTimeout, "how long a call waits for the cluster before it fails")
 	f.DurationVar(&options.Wait, "wait", 0, "how long to wait for the cluster before mounting (default: --timeout)")
 	f.Var(&buffers, "buffers", "the most memory for file data, from 16MiB up")
