@@ -125,18 +125,19 @@ func (c *copier) copy(from site, n *node, to site, vacant bool) (err error) {
 	case !n.IsDir():
 		return fmt.Errorf("%s is a %s, and is not copied", from.arg, typeName(n.Mode()))
 	}
-	if dir, err := c.files.Dir(c.ctx, from.place(), to.place(), there); err != nil {
+	dir, err := c.files.Dir(c.ctx, from.place(), to.place(), there)
+	if err != nil {
 		return err
-	} else if dir != nil {
-		c.mu.Lock()
-		c.dirs = append(c.dirs, dir)
-		c.mu.Unlock()
 	}
+	c.mu.Lock()
+	c.dirs = append(c.dirs, dir)
+	c.mu.Unlock()
 	source, errFrom := from.enter(c.ctx)
 	copied, errTo := to.enter(c.ctx)
 	if err := cmp.Or(errFrom, errTo); err != nil {
 		return err
 	}
+	copied.parent = dir.ID()
 	for i, child := range n.children {
 		c.do(func() error {
 			return c.copy(source.below(child.Name()), &n.children[i], copied.below(child.Name()), vacant)

@@ -35,16 +35,23 @@ func TestAChangeThatOvertakesAnUploadWaitsForIt(t *testing.T) {
 func TestUploadsThatNeverComeAreForgotten(t *testing.T) {
 	synctest.Test(t, func(t *testing.T) {
 		var table creations
+		left := func() (keys, announced int) {
+			synctest.Wait()
+			table.mu.Lock()
+			defer table.mu.Unlock()
+			return len(table.byKey), table.announced
+		}
 		for i := range maxAnnounced + 5 {
 			table.announce(creationKey{byte(i), byte(i >> 8)})
 		}
 		began := time.Now()
-		if _, err := table.await(t.Context(), creationKey{}); err != nil || time.Since(began) != overtakeWait || len(table.byKey) != maxAnnounced-1 {
-			t.Errorf("%v after %v, with %d keys left", err, time.Since(began), len(table.byKey))
+		_, err := table.await(t.Context(), creationKey{})
+		if keys, _ := left(); err != nil || time.Since(began) != overtakeWait || keys != maxAnnounced-1 {
+			t.Errorf("%v after %v, with %d keys left", err, time.Since(began), keys)
 		}
 		time.Sleep(announceLife)
-		if synctest.Wait(); len(table.byKey) > 0 || table.announced != 0 {
-			t.Errorf("%d keys and %d announcements are left", len(table.byKey), table.announced)
+		if keys, announced := left(); keys > 0 || announced != 0 {
+			t.Errorf("%d keys and %d announcements are left", keys, announced)
 		}
 	})
 }

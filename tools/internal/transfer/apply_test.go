@@ -94,7 +94,7 @@ func TestACopyIsAtNoMomentMoreOpenThanItsOriginal(t *testing.T) {
 	random, ctx, top := rand.New(rand.NewPCG(1, 1)), t.Context(), t.TempDir()
 	for round := range 400 {
 		dir := fmt.Sprint(top, "/", round)
-		from, to, kind := Place{Local{}, dir + "/from"}, Place{Local{}, dir + "/to"}, fs.FileMode(0)
+		from, to, kind := Place{Store: Local{}, Path: dir + "/from"}, Place{Store: Local{}, Path: dir + "/to"}, fs.FileMode(0)
 		must(t, os.Mkdir(dir, 0o755))
 		if round%2 == 0 {
 			kind = fs.ModeDir

@@ -76,7 +76,9 @@ func readAttrs(file inode.Inode) (attrs, error) {
 
 func (p Place) attrs(ctx context.Context, kind fs.FileMode) (a attrs, err error) {
 	err = p.Store.with(ctx, p.Path, kind, func(file inode.Inode) error {
-		a, err = readAttrs(file)
+		if a, err = readAttrs(file); err == nil && a.kind != kind {
+			return replaced(p.Path)
+		}
 		return err
 	})
 	return a, err

@@ -117,10 +117,32 @@ func (c Cluster) putSmall(ctx context.Context, from *source, name string, mode f
 }
 
 func (c Cluster) with(ctx context.Context, name string, kind fs.FileMode, use func(inode.Inode) error) error {
-	if kind == fs.ModeSymlink {
-		return useIf(name, kind, symlink{inode.At(ctx, c.Client, name), ctx, c.Client, name}, use)
+	switch kind {
+	case fs.ModeSymlink:
+		return use(symlink{inode.At(ctx, c.Client, name), ctx, c.Client, name})
+	case fs.ModeDir:
+		dir, err := c.Sub(ctx, name)
+		if err != nil {
+			return err
+		}
+		return respell(use(inode.At(ctx, dir, subRoot)), subRoot, name)
 	}
-	return useIf(name, kind, inode.At(ctx, c.Client, name), use)
+	file, err := c.Open(ctx, name)
+	if err != nil {
+		return err
+	}
+	return cmp.Or(use(file), file.Close())
+}
+
+// subRoot is the root of a Client from Sub, spelled so that respell can tell it from other paths.
+const subRoot = "///"
+
+func (c Cluster) hold(ctx context.Context, dir string, use func(Store, string) error) error {
+	sub, err := c.Sub(ctx, cmp.Or(dir, "."))
+	if err != nil {
+		return err
+	}
+	return use(Cluster{sub}, subRoot)
 }
 
 // symlink is a symbolic link itself, for the calls that copying one takes.

@@ -13,6 +13,7 @@ import (
 	"context"
 	"io/fs"
 	"os"
+	"path"
 	"sync"
 
 	"github.com/gfs/gfs/tools/internal/inode"
@@ -59,8 +60,10 @@ func (c *Copier) File(ctx context.Context, from, to Place, there fs.FileInfo) er
 	original.mtime = s.info.ModTime() // It must not be newer than the size and the holes.
 	s.progress = c.Progress
 	// Most files need no other mode than this first one, which spares the cluster a commit.
-	return to.Store.put(ctx, s, to.Path, fs.FileMode(original.acl.SafeMode()), there != nil, func(file inode.Inode) error {
-		return c.apply(to.Path, file, original)
+	return to.held(ctx, func(at Place) error {
+		return at.Store.put(ctx, s, at.Path, fs.FileMode(original.acl.SafeMode()), there != nil, func(file inode.Inode) error {
+			return c.apply(to.Path, file, original)
+		})
 	})
 }
 
@@ -70,34 +73,51 @@ func (c *Copier) Symlink(ctx context.Context, from, to Place, there fs.FileInfo)
 	if err != nil {
 		return err
 	}
-	create := func(name string) error {
-		if err := to.Store.Symlink(ctx, target, name); err != nil || !c.Archive {
+	create := func(at Place) error {
+		if err := at.Store.Symlink(ctx, target, at.Path); err != nil || !c.Archive {
 			return err
 		}
 		original, err := from.attrs(ctx, fs.ModeSymlink)
 		if err != nil {
 			return err
 		}
-		return to.Store.with(ctx, name, fs.ModeSymlink, func(link inode.Inode) error { return c.apply(to.Path, link, original) })
+		info, err := at.made(ctx, to.Path, fs.ModeSymlink)
+		if err != nil {
+			return err
+		}
+		return at.withSame(ctx, to.Path, info, func(link inode.Inode) error { return c.apply(to.Path, link, original) })
 	}
-	if there == nil {
-		return create(to.Path)
-	}
-	return swapIn(ctx, to.Store, to.Path, create)
+	return to.held(ctx, func(at Place) error {
+		if there == nil {
+			return create(at)
+		}
+		return swapIn(ctx, at.Store, at.Path, func(temporary string) error { return create(Place{Store: at.Store, Path: temporary}) })
+	})
 }
 
 // Link makes to another name of first, which is in the same Store.
 func Link(ctx context.Context, first, to Place, there fs.FileInfo) error {
-	if there == nil {
-		return to.Store.Link(ctx, first.Path, to.Path)
-	}
-	info, err := first.Store.Lstat(ctx, first.Path)
-	if err != nil {
+	var file fs.FileInfo
+	err := first.held(ctx, func(at Place) (err error) {
+		file, err = at.Store.Lstat(ctx, at.Path)
+		return err
+	})
+	if err != nil || there != nil && idOf(there) == idOf(file) {
 		return err
 	}
-	want, _ := Identify(info)
-	if id, _ := Identify(there); id == want {
-		return nil
-	}
-	return swapIn(ctx, to.Store, to.Path, func(temporary string) error { return to.Store.Link(ctx, first.Path, temporary) })
+	// A cluster links only by two paths from one root. So the link gets a name that
+	// means nothing wherever it lands, and is checked before it gets its own.
+	dir, _ := path.Split(to.Path)
+	return to.held(ctx, func(at Place) error {
+		return swapIn(ctx, at.Store, at.Path, func(temporary string) error {
+			if err := to.Store.Link(ctx, first.Path, dir+path.Base(temporary)); err != nil {
+				return err
+			}
+			link, err := at.Store.Lstat(ctx, temporary)
+			if err == nil && idOf(link) != idOf(file) {
+				return replaced(first.Path)
+			}
+			return err
+		})
+	})
 }

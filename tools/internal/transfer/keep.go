@@ -22,7 +22,7 @@ func (c *Copier) Keep(ctx context.Context, from Place, info fs.FileInfo, to Plac
 	}
 	id, names := Identify(there)
 	kept := false
-	err = to.Store.with(ctx, to.Path, kind, func(file inode.Inode) error {
+	update := func(file inode.Inode) error {
 		now, err := readAttrs(file)
 		if err != nil {
 			return err
@@ -37,7 +37,8 @@ func (c *Copier) Keep(ctx context.Context, from Place, info fs.FileInfo, to Plac
 			kept, err = true, c.apply(to.Path, file, original)
 		}
 		return err
-	})
+	}
+	err = to.held(ctx, func(at Place) error { return at.withSame(ctx, to.Path, there, update) })
 	if kept = kept && err == nil; kept && names > 1 {
 		_, taken := c.kept.LoadOrStore(id, true) // Its names may stand for files that are no longer one.
 		return !taken

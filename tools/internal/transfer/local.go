@@ -75,7 +75,7 @@ func (l Local) put(ctx context.Context, from *source, name string, mode fs.FileM
 	return swapIn(ctx, l, name, func(temporary string) error {
 		file, err := os.OpenFile(temporary, os.O_WRONLY|os.O_CREATE|os.O_EXCL, mode)
 		if err != nil {
-			return fmt.Errorf("create %s: %w", name, errors.Unwrap(err))
+			return &fs.PathError{Op: "create", Path: name, Err: errors.Unwrap(err)}
 		}
 		if err = from.pour(ctx, file); err == nil {
 			err = finish(inode.Local{File: file, As: name})
@@ -87,11 +87,20 @@ func (l Local) put(ctx context.Context, from *source, name string, mode fs.FileM
 	})
 }
 
-func (Local) with(_ context.Context, name string, kind fs.FileMode, use func(inode.Inode) error) error {
+func (Local) with(_ context.Context, name string, _ fs.FileMode, use func(inode.Inode) error) error {
 	file, err := os.OpenFile(name, unix.O_PATH|unix.O_NOFOLLOW, 0)
 	if err != nil {
 		return err
 	}
 	defer file.Close()
-	return useIf(name, kind, inode.Local{File: file, As: name}, use)
+	return use(inode.Local{File: file, As: name})
+}
+
+func (l Local) hold(_ context.Context, dir string, use func(Store, string) error) error {
+	file, err := os.OpenFile(cmp.Or(dir, "."), unix.O_PATH|unix.O_DIRECTORY, 0)
+	if err != nil {
+		return err
+	}
+	defer file.Close()
+	return use(l, fmt.Sprint("/proc/self/fd/", file.Fd(), "/"))
 }

@@ -20,7 +20,7 @@ func TestAnInterruptedCopyLeavesTheDestination(t *testing.T) {
 			interrupt()
 		}
 	}}}
-	err := copier.File(ctx, Place{Local{}, dir + "/from"}, Place{Local{}, dir + "/to"}, there)
+	err := copier.File(ctx, Place{Store: Local{}, Path: dir + "/from"}, Place{Store: Local{}, Path: dir + "/to"}, there)
 	got, _ := os.ReadFile(dir + "/to")
 	if names, _ := os.ReadDir(dir); !errors.Is(err, context.Canceled) || string(got) != "good" || len(names) != 2 {
 		t.Errorf("got %v, with %.10q in the destination and %v in its directory", err, got, names)

@@ -3,7 +3,6 @@ package transfer
 import (
 	"context"
 	"crypto/rand"
-	"fmt"
 	"io/fs"
 	"path"
 	"syscall"
@@ -28,14 +27,19 @@ type Store interface {
 	// put makes a file with from's data and a mode, and calls finish before the file
 	// counts as whole. Only if replace is set may name exist.
 	put(ctx context.Context, from *source, name string, mode fs.FileMode, replace bool, finish func(inode.Inode) error) error
-	// with calls use with the inode at name, which must be of the given type.
+	// with calls use with the inode at name, which stays the same whatever becomes of the
+	// name, unless it is a cluster's symbolic link. kind is the type that it should have.
+	// If that is not a symbolic link, a cluster follows one.
 	with(ctx context.Context, name string, kind fs.FileMode, use func(inode.Inode) error) error
+	// hold calls use with a prefix by which a Store reaches the directory that is now at dir.
+	hold(ctx context.Context, dir string, use func(store Store, prefix string) error) error
 }
 
 // A Place is a path in a Store.
 type Place struct {
-	Store Store
-	Path  string
+	Store  Store
+	Path   string
+	Parent ID // The directory that a destination must be in. Zero for a path that the user gave.
 }
 
 // swapIn has a file made under a name of its own, and then renames it.
@@ -52,16 +56,6 @@ func swapIn(ctx context.Context, dst Store, name string, create func(temporary s
 	return err
 }
 
-// useIf refuses a file that has taken the name of one of another type, as a link to elsewhere may.
-func useIf(name string, kind fs.FileMode, file inode.Inode, use func(inode.Inode) error) error {
-	if info, err := file.Stat(); err != nil {
-		return err
-	} else if info.Mode().Type() != kind {
-		return fmt.Errorf("%s was replaced during the copy", name)
-	}
-	return use(file)
-}
-
 // An ID is what the names of one file have in common.
 type ID struct {
 	inCluster   bool
@@ -74,6 +68,11 @@ func Identify(info fs.FileInfo) (id ID, names int) {
 		return ID{device: st.Dev, ino: st.Ino}, int(st.Nlink)
 	}
 	return ID{inCluster: true, ino: info.(gfs.Info).Ino()}, info.(gfs.Info).Links()
+}
+
+func idOf(info fs.FileInfo) ID {
+	id, _ := Identify(info)
+	return id
 }
 
 type owner struct{ uid, gid int }
