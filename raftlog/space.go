@@ -30,13 +30,20 @@ type space struct {
 	// gotStuck is raised when one begins to.
 	gotStuck signal
 
-	mu        sync.Mutex // Guards allocated.
+	mu        sync.Mutex // Guards allocated, and the use of file's descriptor.
 	allocated int64
 }
 
 func openSpace(path string, alarms *alarms) (*space, error) {
 	file, err := os.OpenFile(path, os.O_WRONLY, 0)
 	return &space{file: file, alarms: alarms}, err
+}
+
+// closeFile waits for reserve, which a peer's greeting can call at any time.
+func (s *space) closeFile() error {
+	s.mu.Lock()
+	defer s.mu.Unlock()
+	return s.file.Close()
 }
 
 // isNoSpace reads the text too, because bolt flattens some errors.

@@ -100,7 +100,7 @@ func openStore(ctx context.Context, dir string, alarms *alarms, fail func(error)
 
 func (s *store) close() error {
 	_ = s.await(math.MaxUint64)
-	return errors.Join(s.Close(), s.file.Close())
+	return errors.Join(s.Close(), s.closeFile())
 }
 
 func (s *store) stopped() error { return context.Cause(s.ctx) }
