@@ -48,6 +48,9 @@ func TestDashboardNeedsItsOwnKindOfToken(t *testing.T) {
 		if strings.Contains(body, good) {
 			t.Error("the token is in a page")
 		}
+		if _, given := send(t, http.MethodPost, base+"/token", "", way...); (given == good) != (way[0] == "Cookie") {
+			t.Errorf("the script is given %d bytes of a token in the header %s", len(given), way[0])
+		}
 	}
 	for _, try := range []struct {
 		page, form string

@@ -95,14 +95,14 @@ func (d *Dashboard) cookieName() string {
 	return "gfs-" + port
 }
 
-// giveToken tells a page's script the token that it came with, to log in at another
+// giveToken tells a page's script the token of its login, to log in at another
 // master with. Only a page of this origin can read the answer. The token is in no
 // page, so a page that is saved or passed on does not have it.
 func (d *Dashboard) giveToken(w http.ResponseWriter, r *http.Request) {
 	w.Header().Set("Content-Type", "text/plain; charset=utf-8")
-	if d.Keys != nil {
-		token, _ := d.token(r)
-		_, _ = io.WriteString(w, token)
+	// Never a header's, which a proxy may have added for all its users.
+	if held, err := r.Cookie(d.cookieName()); err == nil {
+		_, _ = io.WriteString(w, held.Value)
 	}
 }
 
