@@ -16,7 +16,7 @@ func testUnits(t *testing.T, h host) {
 		"/dev/sdc /srv/gfs/disk-1 ext4 _netdev,nofail 0 0",
 		"/dev/sdd /srv/gfs/disk2 ext4 nofail 0 0",
 		`10.0.0.1:7301,10.0.0.2:7301 /mnt/our\040files gfs keys=/etc/gfs/keys,_netdev,nofail 0 0`,
-		"10.0.0.1:7301 /srv/gfs/mounted/ gfs keys=/etc/gfs/keys 0 0",
+		"10.0.0.1:7301 /srv/gfs/mounted/ fuse.gfs keys=/etc/gfs/keys 0 0",
 		"/srv/gfs/mounted/team /srv/gfs/export none bind,_netdev 0 0",
 		"/dev/sde none swap sw 0 0")
 	h.run(t, "systemctl enable gfs-masterd gfs-chunkd gfs-gateway remote-fs.target")
