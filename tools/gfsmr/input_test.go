@@ -82,6 +82,9 @@ func TestDirectoriesAndGlobs(t *testing.T) {
 		"d/[!a].log":                      "b\n",
 		"d/_SUCCESS d/_temporary d/a.log": "a\n",
 		"d/_temporary/.":                  "t\n",
+		"d/_temporary/0 d/sub/c.txt":      "c\n",
+		"d/_temporary/./0/t":              "t\n",
+		"d/_temporary/./*":                "t\n",
 		"d/*/*":                           "c\n",
 		"d/b.log d/_meta d/.h.log":        "b\nh\nm\n",
 		"d ./d/a.log --input d/sub":       "a\nb\nc\n",
@@ -104,6 +107,9 @@ func TestInputThatCannotBeRead(t *testing.T) {
 		"parquet":              "PAR1\x15\x00\x15\n",
 		"orc":                  "ORC\x11\x00\x00\n",
 		"a.tgz":                gzipped("name" + strings.Repeat("\x00", 253) + "ustar  \x00"),
+		"a.br":                 "\x0b\x02\x80line\n\x03",
+		"example.com.br":       "caf\xe9\r\n",
+		"progress.gz":          gzipped(strings.Repeat("10%\r", 2000) + "\nline\n"),
 		"twice.gz":             gzipped(whole),
 		"mac":                  "a\rb\r",
 		"crashed/_temporary/a": "a\n",
@@ -125,7 +131,8 @@ func TestInputThatCannotBeRead(t *testing.T) {
 		"sequence":           "SequenceFile is not supported",
 		"parquet":            "Parquet is not supported",
 		"orc":                "ORC is not supported",
-		"a.tgz":              "inside its gzip: tar is not supported",
+		"a.tgz":              "inside its gzip: tar is not supported: decompress the file first",
+		"a.br":               "br is not supported",
 		"twice.gz":           "decompress the file first",
 		"crashed/_temporary": "unfinished job",
 		"loop":               "link to a directory above it",
@@ -135,6 +142,8 @@ func TestInputThatCannotBeRead(t *testing.T) {
 	} {
 		fails(t, 1, want, strings.Fields("--mapper cat --input "+args)...)
 	}
+	produces(t, "caf\xe9\n", "--input", "example.com.br", "--mapper", "cat")
+	produces(t, "line\n", "--input", "progress.gz", "--mapper", "tail -n 1")
 	produces(t, "YQpi\n", "--input", "binary", "--mapper", "cat", "--format", "records-base64")
 	produces(t, "\x28\xb5\x2f\xfd\n", "--input", "a.zst", "--mapper", "cat", "--format", "text")
 }

@@ -59,7 +59,9 @@ func Expand(patterns []string) ([]string, error) {
 				return nil, err
 			}
 			// A shell expands "out/*" before gfsmr sees it, so these come as if they were named.
-			if name := filepath.Base(match); name == unfinishedName || name == successName && len(patterns) > 1 {
+			if dir := unfinishedIn(match); dir != "" && !strings.Contains(pattern+"/", unfinishedName+"/./") {
+				warnOfSkipping(dir)
+			} else if filepath.Base(match) == successName && len(patterns) > 1 {
 				warnOfSkipping(path)
 			} else if !seen[path] {
 				seen[path] = true
@@ -71,6 +73,12 @@ func Expand(patterns []string) ([]string, error) {
 		return nil, errors.New("the input is only what an unfinished job has left: run that job again")
 	}
 	return paths, nil
+}
+
+// unfinishedIn returns a path up to its first unfinishedName, or "" if it has none.
+func unfinishedIn(path string) string {
+	names := strings.Split(path, "/")
+	return strings.Join(names[:slices.Index(names, unfinishedName)+1], "/")
 }
 
 // globToken matches an escaped character, or a class of characters.

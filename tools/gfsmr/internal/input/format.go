@@ -80,16 +80,21 @@ func detect(listed File) (Format, error) {
 		return "", err
 	}
 	format, err := formatOf(head, filepath.Ext(listed.Name))
-	if err != nil || !format.compressed() {
-		return format, err
+	switch {
+	case err != nil:
+		return "", fmt.Errorf("%w: convert it to text or gzip, or pass its bytes on with --format text", err)
+	case format == Text && bytes.Count(head, []byte("\r")) > 1 && !bytes.Contains(head, []byte("\n")):
+		return "", errors.New(`its lines seem to end in CR alone: convert it with tr '\r' '\n', or take CR as data with --format text`)
+	case !format.compressed():
+		return format, nil
 	}
 	head, _ = io.ReadAll(io.LimitReader(format.decompress(in), headSize)) // The map task reports damage.
 	inner, err := formatOf(head, "")
 	if err == nil && inner != Text && inner != utf16Text {
-		err = fmt.Errorf("%s is not supported there: decompress the file first", inner)
+		err = fmt.Errorf("%s is not supported there", inner)
 	}
 	if err != nil {
-		return "", fmt.Errorf("inside its %s: %w", format, err)
+		return "", fmt.Errorf("inside its %s: %w: decompress the file first", format, err)
 	}
 	return format, nil
 }
@@ -97,8 +102,9 @@ func detect(listed File) (Format, error) {
 // formatOf goes by the first bytes, and where those say nothing, by the name's suffix.
 func formatOf(head []byte, suffix string) (Format, error) {
 	starts := func(magic string) bool { return bytes.HasPrefix(head, []byte(magic)) }
-	refuse := func(name string) (Format, error) {
-		return "", fmt.Errorf("%s is not supported: convert it to text or gzip, or pass its bytes on with --format text", name)
+	refuse := func(name string) (Format, error) { return "", fmt.Errorf("%s is not supported", name) }
+	if !bytes.ContainsFunc(head, isBinary) {
+		suffix = "" // Such as that of access.example.com.br.
 	}
 	for magic, name := range unreadable {
 		if starts(magic) {
@@ -124,11 +130,12 @@ func formatOf(head []byte, suffix string) (Format, error) {
 		return refuse("ORC")
 	case tarMagic.Match(head[min(len(head), tarMagicAt):]):
 		return refuse("tar")
-	case bytes.Count(head, []byte("\r")) > 1 && !bytes.Contains(head, []byte("\n")):
-		return "", errors.New(`its lines seem to end in CR alone: convert it with tr '\r' '\n', or take CR as data with --format text`)
 	}
 	return Text, nil
 }
+
+// isBinary reports whether r is a control character that logs and terminals have no use for.
+func isBinary(r rune) bool { return r < '\a' || r > '\r' && r < ' ' && r != '\x1b' }
 
 // inflates tells a zlib stream from text that starts as one may, such as "x^2".
 func inflates(head []byte) bool {
