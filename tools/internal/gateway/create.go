@@ -56,10 +56,15 @@ func (r *request) create() error {
 	if err != nil {
 		return err
 	}
-	if copies != 0 {
+	var ino uint64
+	info, err := file.Stat()
+	if err == nil {
+		ino = info.(fs.Info).Ino()
+	}
+	if err == nil && copies != 0 {
 		err = file.SetCopies(copies)
 	}
-	if upload.open(file, replaces); err != nil {
+	if upload.open(file, ino, replaces); err != nil {
 		return err
 	}
 	if _, err := io.CopyBuffer(file, r.upload(r.gateway.idle), make([]byte, bufferSize)); err != nil {

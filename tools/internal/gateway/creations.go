@@ -34,6 +34,7 @@ type creation struct {
 
 	mu       sync.RWMutex // Guards the rest, and is held shared while the file is changed.
 	file     *fs.File     // Nil before and after the upload.
+	ino      uint64       // The file's.
 	replaces uint64       // The inode that the path led to when the upload began, or 0.
 }
 
@@ -108,10 +109,10 @@ func (t *creations) begin(key creationKey) *creation {
 }
 
 // open lets changes reach the upload's file, which end closes.
-func (c *creation) open(file *fs.File, replaces uint64) {
+func (c *creation) open(file *fs.File, ino, replaces uint64) {
 	c.mu.Lock()
 	defer c.mu.Unlock()
-	c.file, c.replaces = file, replaces
+	c.file, c.ino, c.replaces = file, ino, replaces
 	c.once.Do(func() { close(c.ready) })
 }
 
@@ -157,15 +158,15 @@ type changeable interface {
 }
 
 // change changes the files that the user is uploading to the path. It also changes
-// what the path leads to, unless that is the file which each of those is to replace.
+// what the path leads to, unless that is one of those, or the file which each is to replace.
 func (r *request) change(apply func(changeable) error) error {
 	uploads, err := r.gateway.creations.await(r.ctx, r.creationKey())
-	var replaced []uint64
+	var changed, replaced []uint64
 	for _, c := range uploads {
 		c.mu.RLock()
 		if c.file != nil {
 			err = errors.Join(err, apply(c.file))
-			replaced = append(replaced, c.replaces)
+			changed, replaced = append(changed, c.ino), append(replaced, c.replaces)
 		}
 		c.mu.RUnlock()
 	}
@@ -174,11 +175,17 @@ func (r *request) change(apply func(changeable) error) error {
 	}
 	if len(replaced) > 0 {
 		now, err := r.inodeAtPath()
-		if err != nil || now == 0 || !slices.ContainsFunc(replaced, func(ino uint64) bool { return ino != now }) {
+		if err != nil || !needsChange(now, changed, replaced) {
 			return err
 		}
 	}
 	return apply(inode.At(r.ctx, r.client, r.path))
+}
+
+// needsChange reports whether the inode at a path needs a change that its uploads have
+// had. An upload that has ended meanwhile is there itself, and must not get it twice.
+func needsChange(now uint64, changed, replaced []uint64) bool {
+	return now != 0 && !slices.Contains(changed, now) && slices.ContainsFunc(replaced, func(ino uint64) bool { return ino != now })
 }
 
 // inodeAtPath returns 0 if the path leads to nothing.

@@ -22,7 +22,7 @@ func TestAChangeThatOvertakesAnUploadWaitsForIt(t *testing.T) {
 		if len(found) > 0 {
 			t.Fatal("the change went on before the upload had its file")
 		}
-		upload.open(nil, 0)
+		upload.open(nil, 0, 0)
 		if all := <-found; len(all) != 1 || all[0] != upload {
 			t.Errorf("the change found %v", all)
 		}
@@ -30,6 +30,15 @@ func TestAChangeThatOvertakesAnUploadWaitsForIt(t *testing.T) {
 			t.Errorf("%d keys and %d announcements are left", len(table.byKey), table.announced)
 		}
 	})
+}
+
+func TestAnUploadThatHasEndedIsNotChangedTwice(t *testing.T) {
+	const nothing, old, upload, other = 0, 1, 2, 3
+	for now, want := range map[uint64]bool{nothing: false, old: false, upload: false, other: true} {
+		if got := needsChange(now, []uint64{upload}, []uint64{old}); got != want {
+			t.Errorf("with inode %d at the path: got %v", now, got)
+		}
+	}
 }
 
 func TestUploadsThatNeverComeAreForgotten(t *testing.T) {
