@@ -152,3 +152,17 @@ func TestCpToAFilesystemWithoutACLs(t *testing.T) {
 		gfsctl cp --archive $file ram/archived 2>errors || grep -o 'archived: cannot set the ACL' errors
 		stat -c '%a %s' ram/plain ram/archived`), "archived: cannot set the ACL", "600 7", "600 7")
 }
+
+func TestCpDoesNotFollowADirectoryThatIsSwappedForALink(t *testing.T) {
+	inEachDirection(t, func(t *testing.T, run func(string) string) {
+		// cp stalls as it reports the pipe, since its output is full. Hard links and the owners of directories come after that.
+		printsExactly(t, run(`mkdir -p $from/a/b $to/other/b; cd $from/a/b; mkfifo pipe; echo data >one; ln one two
+			chown -R 2000:2000 $from/a; chmod 700 $to/other/b; cd $to
+			{ head -c $((16 * $(getconf PAGESIZE))) /dev/zero; gfsctl cp --archive $from/a $to 2>&1; } | {
+				timeout 60 sh -c 'until test -d a/b; do sleep 0.05; done'
+				mv a moved; ln -s other a
+				grep -ac 'was replaced during the copy' | sed 's/^[1-9].*/reported/'
+			}
+			find other -printf '%p %U %m\n'`), "reported", "other 0 755", "other/b 0 700")
+	})
+}
