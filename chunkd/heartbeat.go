@@ -150,6 +150,9 @@ func (r *reporter) beat(ctx context.Context, run uint64, page []*wire.Replica, c
 		r.revoked = cmp.Or(uint32(len(reply.Revoked)), r.revoked)
 		r.learn(reply)
 		r.fence(reply.LowestTerm)
+		if reply.DisksAccepted {
+			r.identity.disksAccepted(r.log)
+		}
 	}
 	return err == nil && !reply.Restart
 }

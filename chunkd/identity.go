@@ -27,6 +27,9 @@ type identity struct {
 	failed []string     // Directories that could not be claimed.
 	disks  []*wire.Disk // Of all directories.
 
+	mounts   mountRecord
+	accepted sync.Once // Guards mounts once the directories are claimed.
+
 	mu     sync.Mutex    // Orders calls to join.
 	joined chan struct{} // Closed once id is set.
 	id     string
@@ -53,13 +56,13 @@ func claimDirs(paths []string, log *slog.Logger) (*identity, error) {
 }
 
 func (i *identity) claim(paths []string, log *slog.Logger) error {
-	mounts := recallMounts(paths)
+	i.mounts = recallMounts(paths)
 	for n, path := range paths {
 		if slices.ContainsFunc(paths[:n], func(other string) bool { return sameDir(path, other) }) {
 			return fmt.Errorf("data directory %s is given twice; give each --dir once", path)
 		}
 		var dir *datadir.Dir
-		disk, err := mounts.check(path)
+		disk, err := i.mounts.check(path)
 		if err == nil {
 			dir, err = datadir.Open(path, "chunkserver", store.Format)
 		}
@@ -74,8 +77,19 @@ func (i *identity) claim(paths []string, log *slog.Logger) error {
 			return err
 		}
 	}
-	mounts.save(i.dirs, log)
+	i.mounts.save(i.dirs, log)
 	return nil
+}
+
+// disksAccepted ends the confirmations for later starts. This one's heartbeats
+// keep them, for any master that has yet to hear.
+func (i *identity) disksAccepted(log *slog.Logger) {
+	i.accepted.Do(func() {
+		if len(i.mounts.Confirmed) > 0 {
+			clear(i.mounts.Confirmed)
+			i.mounts.save(i.dirs, log)
+		}
+	})
 }
 
 func sameDir(a, b string) bool {

@@ -30,6 +30,9 @@ type mountRecord struct {
 	// Points is keyed by absolute path. A directory that may have had a disk, at a
 	// point that was never recorded, has an empty one.
 	Points map[string]string `json:"mount_points"`
+	// Confirmed has the directories whose point has changed with good reason. The
+	// masters are told so at each start, until a leader has accepted it.
+	Confirmed map[string]bool `json:"confirmed,omitempty"`
 }
 
 // readMounts does without a file that it cannot read, as other directories have it too.
@@ -44,7 +47,7 @@ func readMounts(dir string) (read mountRecord) {
 // recallMounts merges the records of the directories. The deepest point wins, since
 // an old directory that lies beneath a disk has a record too.
 func recallMounts(paths []string) mountRecord {
-	all := mountRecord{Format: mountsFormat, Points: map[string]string{}}
+	all := mountRecord{Format: mountsFormat, Points: map[string]string{}, Confirmed: map[string]bool{}}
 	used := false
 	for _, path := range paths {
 		for dir, point := range readMounts(path).Points {
@@ -74,9 +77,11 @@ func (m mountRecord) check(path string) (*wire.Disk, error) {
 	}
 	now = strings.ToValidUTF8(now, "?")
 	// A directory that itself remembers being on the disk has been copied off it.
-	disk.Confirmed = exists(path, wire.ConfirmationFile) || wire.Unmounted(readMounts(path).Points[name], now)
+	own := readMounts(path)
+	disk.Confirmed = exists(path, wire.ConfirmationFile) || wire.Unmounted(own.Points[name], now) || own.Confirmed[name] && own.Points[name] == now
 	switch {
 	case disk.Confirmed:
+		m.Confirmed[name] = true
 	case wire.Unmounted(was, now):
 		return disk, fmt.Errorf("data directory %s: %w at %s; %s", path, errUnmounted, was, wire.UnmountedAdvice(name))
 	case known && was == "" && !exists(path, "chunks"):
@@ -86,10 +91,14 @@ func (m mountRecord) check(path string) (*wire.Disk, error) {
 	return disk, nil
 }
 
+// save also removes the operator's confirmation, which the record now has. Left
+// beneath a later disk, that file would excuse the disk's absence.
 func (m mountRecord) save(dirs []*datadir.Dir, log *slog.Logger) {
 	for _, dir := range dirs {
 		if err := dir.Save(mountsFile, m); err != nil {
 			log.Warn("cannot record where the disks are mounted", "dir", dir.Path(), "cause", err)
+		} else if err := os.Remove(filepath.Join(dir.Path(), wire.ConfirmationFile)); err != nil && !errors.Is(err, fs.ErrNotExist) {
+			log.Warn("cannot remove a confirmation that has been used; delete it", "cause", err)
 		}
 	}
 }

@@ -34,6 +34,7 @@ func (m *master) Heartbeat(ctx context.Context, beat *wire.HeartbeatRequest) (*w
 		}
 		if l := m.leader.Load(); l != nil {
 			reply.Masters, reply.Term = m.log.Peers(), l.term.Number
+			reply.DisksAccepted = !reply.Restart && m.replicas.DisksLogged(beat)
 		}
 	}
 	return reply, nil

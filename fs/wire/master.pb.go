@@ -2552,6 +2552,7 @@ type ReplicaStatus_Server struct {
 	Release       string                 `protobuf:"bytes,10,opt,name=release,proto3" json:"release,omitempty"`
 	NewestLevel   uint32                 `protobuf:"varint,11,opt,name=newest_level,json=newestLevel,proto3" json:"newest_level,omitempty"` // That its program knows; zero stands for 1.
 	Dead          bool                   `protobuf:"varint,12,opt,name=dead,proto3" json:"dead,omitempty"`                                  // Also if its state is drained.
+	Refused       bool                   `protobuf:"varint,13,opt,name=refused,proto3" json:"refused,omitempty"`                            // What runs at its address is being kept out.
 	unknownFields protoimpl.UnknownFields
 	sizeCache     protoimpl.SizeCache
 }
@@ -2666,6 +2667,13 @@ func (x *ReplicaStatus_Server) GetNewestLevel() uint32 {
 func (x *ReplicaStatus_Server) GetDead() bool {
 	if x != nil {
 		return x.Dead
+	}
+	return false
+}
+
+func (x *ReplicaStatus_Server) GetRefused() bool {
+	if x != nil {
+		return x.Refused
 	}
 	return false
 }
@@ -2864,7 +2872,7 @@ const file_master_proto_rawDesc = "" +
 	"\x06serial\x18\x0f \x01(\x04R\x06serial\x12\x14\n" +
 	"\x05level\x18\x10 \x01(\rR\x05level\x12!\n" +
 	"\fnewest_level\x18\x11 \x01(\rR\vnewestLevel\x12\x18\n" +
-	"\aaddress\x18\x19 \x01(\tR\aaddress\"\xc9\x04\n" +
+	"\aaddress\x18\x19 \x01(\tR\aaddress\"\xe3\x04\n" +
 	"\rReplicaStatus\x123\n" +
 	"\aservers\x18\x01 \x03(\v2\x19.gfs.ReplicaStatus.ServerR\aservers\x12\x14\n" +
 	"\x05total\x18\x02 \x01(\x04R\x05total\x12)\n" +
@@ -2875,7 +2883,7 @@ const file_master_proto_rawDesc = "" +
 	"\fcopied_bytes\x18\a \x01(\x04R\vcopiedBytes\x12\x1e\n" +
 	"\n" +
 	"collecting\x18\b \x01(\bR\n" +
-	"collecting\x1a\xb0\x02\n" +
+	"collecting\x1a\xca\x02\n" +
 	"\x06Server\x12\x18\n" +
 	"\aaddress\x18\x01 \x01(\tR\aaddress\x12\x14\n" +
 	"\x05state\x18\x02 \x01(\tR\x05state\x12\x12\n" +
@@ -2889,7 +2897,8 @@ const file_master_proto_rawDesc = "" +
 	"\arelease\x18\n" +
 	" \x01(\tR\arelease\x12!\n" +
 	"\fnewest_level\x18\v \x01(\rR\vnewestLevel\x12\x12\n" +
-	"\x04dead\x18\f \x01(\bR\x04dead2\xc2\x01\n" +
+	"\x04dead\x18\f \x01(\bR\x04dead\x12\x18\n" +
+	"\arefused\x18\r \x01(\bR\arefused2\xc2\x01\n" +
 	"\x06Master\x12!\n" +
 	"\x04Talk\x12\t.gfs.Call\x1a\n" +
 	".gfs.Reply(\x010\x01\x127\n" +

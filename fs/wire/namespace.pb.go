@@ -2948,6 +2948,7 @@ type RosterEntry struct {
 	Disks         []*Disk                `protobuf:"bytes,3,rep,name=disks,proto3" json:"disks,omitempty"`
 	Dead          bool                   `protobuf:"varint,4,opt,name=dead,proto3" json:"dead,omitempty"` // A leader has stopped waiting for it.
 	Drained       bool                   `protobuf:"varint,5,opt,name=drained,proto3" json:"drained,omitempty"`
+	Copies        []string               `protobuf:"bytes,6,rep,name=copies,proto3" json:"copies,omitempty"` // Addresses at which a copy of its disk was refused.
 	unknownFields protoimpl.UnknownFields
 	sizeCache     protoimpl.SizeCache
 }
@@ -3015,6 +3016,13 @@ func (x *RosterEntry) GetDrained() bool {
 		return x.Drained
 	}
 	return false
+}
+
+func (x *RosterEntry) GetCopies() []string {
+	if x != nil {
+		return x.Copies
+	}
+	return nil
 }
 
 // Disk says which filesystem one of a chunkserver's directories belongs on.
@@ -4318,13 +4326,14 @@ const file_namespace_proto_rawDesc = "" +
 	"\bUndelete\x12\x0e\n" +
 	"\x02id\x18\x01 \x01(\x04R\x02id\"\x1b\n" +
 	"\aDiscard\x12\x10\n" +
-	"\x03ids\x18\x01 \x03(\x04R\x03ids\"\x86\x01\n" +
+	"\x03ids\x18\x01 \x03(\x04R\x03ids\"\x9e\x01\n" +
 	"\vRosterEntry\x12\x0e\n" +
 	"\x02id\x18\x01 \x01(\tR\x02id\x12\x18\n" +
 	"\aaddress\x18\x02 \x01(\tR\aaddress\x12\x1f\n" +
 	"\x05disks\x18\x03 \x03(\v2\t.gfs.DiskR\x05disks\x12\x12\n" +
 	"\x04dead\x18\x04 \x01(\bR\x04dead\x12\x18\n" +
-	"\adrained\x18\x05 \x01(\bR\adrained\"Y\n" +
+	"\adrained\x18\x05 \x01(\bR\adrained\x12\x16\n" +
+	"\x06copies\x18\x06 \x03(\tR\x06copies\"Y\n" +
 	"\x04Disk\x12\x12\n" +
 	"\x04path\x18\x01 \x01(\tR\x04path\x12\x1f\n" +
 	"\vmount_point\x18\x02 \x01(\tR\n" +

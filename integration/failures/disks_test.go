@@ -141,10 +141,25 @@ func TestServerWhoseOnlyDiskIsNotMountedIsRefused(t *testing.T) {
 	unmount(t, p.Dirs[0])
 	p.Start()
 	awaitReason(t, c, "is not mounted")
+	refused(t, c, "is not mounted", "forget", p.Address)
 	confirm(t, p, p.Dirs[0])
 	p.Restart()
 	awaitState(c, p, "up")
 	written.check(t, c)
+
+	// The confirmation does not excuse a later disk.
+	eventually(t, "the leader to accept the directory", func() bool {
+		text, err := os.ReadFile(filepath.Join(p.Dirs[0], "mounts.json"))
+		return err == nil && !strings.Contains(string(text), `"confirmed"`)
+	})
+	p.Kill()
+	must(t, unix.Mount("tmpfs", p.Dirs[0], "tmpfs", 0, ""))
+	p.Start()
+	eventually(t, "the new disk to get a replica", func() bool { return len(p.Replicas()) > 0 })
+	p.Kill()
+	unmount(t, p.Dirs[0])
+	p.Start()
+	awaitReason(t, c, "is not mounted")
 }
 
 func TestAdviceForADamagedIdentityKeepsTheOnlyCopy(t *testing.T) {

@@ -34,6 +34,9 @@ func TestFirstLevelStaysUntilTheUpgradeIsFinished(t *testing.T) {
 		}
 	}
 	unfinished(true)
+	if r := c.TryCtl("forget", c.Chunkservers[0].Address); r.Code != 1 || !strings.Contains(r.Stderr, "gfsctl upgrade finish") {
+		t.Errorf("forgetting a chunkserver at level 1 gives %+v", r)
+	}
 
 	down := c.Followers()[0]
 	down.Kill()

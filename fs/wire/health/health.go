@@ -114,7 +114,7 @@ func Judge(views map[string]*wire.MasterStatus) ClusterStatus {
 			s.blame(HealthDegraded, "master %s: %s", address, alarm)
 		}
 	}
-	s.judgeChunkservers()
+	s.judgeChunkservers(best.Replicas.GetServers())
 	s.Health = cmp.Or(s.Health, HealthOK)
 	return s
 }
@@ -163,10 +163,10 @@ func (s *ClusterStatus) judgeChunks(copies int) {
 	}
 }
 
-func (s *ClusterStatus) judgeChunkservers() {
-	for _, c := range s.Chunkservers {
+func (s *ClusterStatus) judgeChunkservers(servers []*wire.ReplicaStatus_Server) {
+	for _, c := range servers {
 		switch {
-		case c.State == "dead" && s.Level >= wire.RosterLevel:
+		case c.State == "dead" && s.Level >= wire.RosterLevel && !c.Refused: // An alarm has the advice for that.
 			s.blame(HealthDegraded, "chunkserver %s is dead; start it or, if it is gone for good, run gfsctl forget", c.Address)
 		case c.State == "silent" || c.State == "dead":
 			s.blame(HealthDegraded, "chunkserver %s is %s", c.Address, c.State)

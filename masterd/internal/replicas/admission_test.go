@@ -1,6 +1,7 @@
 package replicas
 
 import (
+	"fmt"
 	"maps"
 	"strings"
 	"testing"
@@ -128,5 +129,132 @@ func TestServerWhoseOnlyDiskIsNotMountedIsRefused(t *testing.T) {
 
 		c.on("a", func(f *fake) { f.confirmed = true })
 		c.awaitAt(5*time.Second, chunk, "a b")
+	})
+}
+
+func TestRefusalOfACopyOutlastsRestarts(t *testing.T) {
+	for _, replayed := range []bool{true, false} {
+		story(t, "a b", func(c *cluster) {
+			c.start()
+			c.logRoster()
+			c.clone("a", "z")
+			c.awaitRefusal("chunkserver z")
+			c.logRoster()
+			chunk := c.write(1, "a")
+			c.kill("z")
+			time.Sleep(2 * silentAfter)
+			c.logRoster()
+
+			c.kill("a")
+			c.revive("z")
+			if roster := c.catalog.Roster(); replayed {
+				c.restartMaster()
+			} else {
+				c.catalog.unlist("A", "a")
+				c.restartMaster()
+				c.await(time.Second, "the copy", func() bool { return c.state("z") == "up" })
+				c.catalog.list(roster...)
+			}
+			for range 4 {
+				c.logRoster()
+				c.steady(silentAfter, "a b")
+			}
+			c.revive("a")
+			c.awaitAt(2*time.Second, chunk, "a")
+
+			c.awaitRefusal("gfsctl forget a")
+			c.kill("a")
+			id, err := c.AwaitStopped(c.ctx, "a")
+			equal(c, "error", err, nil)
+			c.catalog.unlist(id, "a")
+			c.await(2*time.Second, "the move", func() bool { return c.state("z") == "up" })
+		})
+	}
+}
+
+func TestLoggedCopyTakesThePlaceOfADeadOriginal(t *testing.T) {
+	story(t, "a b", func(c *cluster) {
+		c.start()
+		c.clone("a", "z")
+		c.awaitRefusal("chunkserver z")
+		c.kill("a")
+		for range (deadAfter + 3*silentAfter) / tick {
+			c.logRoster()
+			time.Sleep(tick)
+		}
+		c.restartMaster()
+		c.steady(deadAfter, "b z")
+		equal(c, "live", c.Live(), 2)
+	})
+}
+
+func TestRosterKeepsAllRunningCopiesAndFewStoppedOnes(t *testing.T) {
+	story(t, "a", func(c *cluster) {
+		c.start()
+		for n := range maxCopyAddresses + 2 {
+			c.clone("a", fmt.Sprint("z", n))
+		}
+		for _, want := range []int{maxCopyAddresses + 2, maxCopyAddresses} {
+			time.Sleep(2 * silentAfter)
+			c.logRoster()
+			copies := c.catalog.Roster()[0].Copies
+			equal(c, "copies", len(copies), want)
+			c.kill(strings.Join(copies, " "))
+		}
+	})
+}
+
+func TestRefusedServerIsNotForgottenWhileItRuns(t *testing.T) {
+	story(t, "a b", func(c *cluster) {
+		c.on("a", func(f *fake) { f.mountPoint = "/disk" })
+		c.start()
+		c.kill("a")
+		c.join("a")
+		c.on("a", func(f *fake) { f.mountPoint = "/" })
+		time.Sleep(2 * deadAfter)
+		c.logRoster()
+		for range 2 {
+			c.restartMaster()
+			_, err := c.AwaitStopped(c.ctx, "a")
+			equal(c, "the error gives the reason", strings.Contains(fmt.Sprint(err), "is not mounted"), true)
+			equal(c, "refused", c.Status().Servers[0].Refused, true)
+		}
+		c.kill("a")
+		id, err := c.AwaitStopped(c.ctx, "a")
+		equal(c, "error", err, nil)
+		equal(c, "id", id, "A")
+	})
+}
+
+func TestKnownServerIsComparedWithItsOwnDisks(t *testing.T) {
+	story(t, "a b c", func(c *cluster) {
+		c.on("a", func(f *fake) { f.mountPoint = "/disk" })
+		c.on("b", func(f *fake) { f.mountPoint = "/" })
+		chunk := c.write(1, "b")
+		c.start()
+		c.logRoster()
+		c.kill("a")
+		time.Sleep(2 * deadAfter)
+		c.on("b", func(f *fake) { f.address = "a"; f.restart() })
+		c.awaitAt(5*time.Second, chunk, "a")
+		c.logRoster()
+		c.steady(deadAfter, "a c")
+	})
+}
+
+func TestConfirmedDisksAreAcceptedOnceLogged(t *testing.T) {
+	story(t, "a", func(c *cluster) {
+		logged := func() (is bool) {
+			c.on("a", func(f *fake) { twin := *f; is = c.DisksLogged(twin.heartbeat()) })
+			return is
+		}
+		c.start()
+		equal(c, "with no roster", logged(), true)
+		c.logRoster()
+		c.on("a", func(f *fake) { f.confirmed = true })
+		time.Sleep(reportsDue)
+		equal(c, "before the entry", logged(), false)
+		c.logRoster()
+		equal(c, "after it", logged(), true)
 	})
 }

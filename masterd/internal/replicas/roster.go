@@ -17,6 +17,8 @@ func (t *Table) followRoster(roster []*wire.RosterEntry) {
 	t.roster = make(map[string]*wire.RosterEntry, len(roster))
 	for _, e := range roster {
 		t.roster[e.Id] = e
+	}
+	for _, e := range roster {
 		if e != before[e.Id] {
 			t.noteEntry(e)
 		}
@@ -40,9 +42,11 @@ func (t *Table) followRoster(roster []*wire.RosterEntry) {
 func (t *Table) noteEntry(e *wire.RosterEntry) {
 	if s := t.byID[e.Id]; s != nil && s.address != "" && !s.reported() {
 		t.forget(s) // It is made again, from the new entry.
+	} else if s != nil && !e.Dead && slices.Contains(e.Copies, s.address) {
+		t.forget(s) // A copy reported before the log was replayed.
 	}
 	switch s := t.byAddress[e.Address]; {
-	case s == nil:
+	case s == nil || s.id != e.Id && t.roster[s.id] != nil: // It has an entry of its own.
 	case s.state != up:
 		s.disks = e.Disks
 	case unmountedDisk(e.Disks, s.disks) != nil:
@@ -79,7 +83,7 @@ func (t *Table) RosterChanges() (changes []*wire.RosterEntry) {
 	}
 	for _, s := range t.servers {
 		logged := t.roster[s.id]
-		e := &wire.RosterEntry{Id: s.id, Address: s.address, Disks: s.disks, Dead: s.givenUp, Drained: t.drained(s)}
+		e := &wire.RosterEntry{Id: s.id, Address: s.address, Disks: s.disks, Dead: s.givenUp, Drained: t.drained(s), Copies: t.copiesOf(s)}
 		switch {
 		case s.address == "":
 		case s.address != logged.GetAddress():
@@ -88,11 +92,18 @@ func (t *Table) RosterChanges() (changes []*wire.RosterEntry) {
 			if logged == nil && (s.state == up || !taken[s.address]) || s.state == up && t.clock-s.movedAt > silentAfter {
 				changes = append(changes, e)
 			}
-		case e.Dead != logged.Dead || e.Drained != logged.Drained || !slices.EqualFunc(e.Disks, logged.Disks, sameDisk):
+		case e.Dead != logged.Dead || e.Drained != logged.Drained || !slices.EqualFunc(e.Disks, logged.Disks, sameDisk) || !slices.Equal(e.Copies, logged.Copies):
 			changes = append(changes, e)
 		}
 	}
 	return changes
+}
+
+// DisksLogged reports whether the roster, if there is one, has a heartbeat's disks.
+func (t *Table) DisksLogged(beat *wire.HeartbeatRequest) bool {
+	t.mu.RLock()
+	defer t.mu.RUnlock()
+	return len(t.roster) == 0 || slices.EqualFunc(t.roster[beat.Server].GetDisks(), beat.Disks, sameDisk)
 }
 
 func sameDisk(a, b *wire.Disk) bool {
@@ -100,21 +111,31 @@ func sameDisk(a, b *wire.Disk) bool {
 }
 
 // AwaitStopped returns the id of the server at the address, if there is one, once
-// it is known to have stopped. It fails if the server is still heard.
+// it is known to have stopped. It fails if the address is still heard, even if it is
+// refused: the server's entry may be all that keeps it out.
 func (t *Table) AwaitStopped(ctx context.Context, address string) (id string, err error) {
 	t.mu.RLock()
 	began := t.clock
 	t.mu.RUnlock()
 	for {
-		running, heard := false, false
+		running, heard, reason := false, false, ""
 		t.mu.RLock()
 		if s := t.byAddress[address]; s != nil {
 			// Its last heartbeat may have been on its way.
 			id, running, heard = s.id, s.state == up, s.heardAt > began+heartbeatEvery
 		}
+		if r := t.refusals[address]; r != nil {
+			running = true
+			if r.last > began+heartbeatEvery {
+				reason = r.reason
+			}
+		}
+		running = running || t.clock < reportsDue // A new master has yet to hear it.
 		t.mu.RUnlock()
 		if !running {
 			return id, nil
+		} else if reason != "" {
+			return "", wire.Errorf(wire.Kind_INVALID, "%s", reason)
 		} else if heard {
 			return "", wire.Errorf(wire.Kind_INVALID, "chunkserver %s is running; run gfsctl drain, and stop it once it is drained", address)
 		} else if !sleep(ctx, tick) {

@@ -3,6 +3,7 @@ package replicas
 import (
 	"errors"
 	"testing"
+	"testing/synctest"
 	"time"
 
 	"github.com/gfs/gfs/fs/wire"
@@ -11,6 +12,7 @@ import (
 // logRoster does what a leader of level 2 does at each tick.
 func (c *cluster) logRoster() {
 	c.t.Helper()
+	synctest.Wait() // A tick that is due now would come between the two looks.
 	c.catalog.list(c.RosterChanges()...)
 	equal(c, "changes after those that were logged", len(c.RosterChanges()), 0)
 }

@@ -49,7 +49,7 @@ func (t *Table) Status() *wire.ReplicaStatus {
 		}
 		status.Servers = append(status.Servers, &wire.ReplicaStatus_Server{
 			Address: s.address, State: t.stateOf(s), Rack: s.rack, Host: s.host, Release: s.release,
-			NewestLevel: s.newestLevel, Dead: s.state == dead,
+			NewestLevel: s.newestLevel, Dead: s.state == dead, Refused: t.refused(s.address),
 			Capacity: s.capacity, Used: s.used, Free: s.free,
 			Chunks: uint64(s.replicas()), FailedDisks: slices.Clone(s.failedDisks),
 		})

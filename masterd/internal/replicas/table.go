@@ -19,7 +19,9 @@
 //  4. A handle that the log has not allocated is never deleted. Nor is a
 //     replica that the Catalog spares, if it has bytes that the log does not know.
 //  5. A server has one address at a time. A copy of its disk that reports from
-//     another is refused, so its replicas never count.
+//     another while the server is heard is refused until the server is dead or
+//     forgotten. Only the roster makes that outlast a restart of the copy or the
+//     master. A copy that was never heard beside the server passes for a move.
 //
 // # Concurrency
 //
