@@ -1,6 +1,14 @@
 package fuse
 
-import "time"
+import (
+	"bytes"
+	"context"
+	"errors"
+	"time"
+
+	"github.com/gfs/gfs/fs/wire"
+	"github.com/gfs/gfs/fs/wire/posix"
+)
 
 // The kernel keeps an inode's ACLs, or their absence, with no timeout. It forgets
 // them when it is notified, and when it asks for the attributes. A lookup under a
@@ -8,7 +16,30 @@ import "time"
 // first. So the kernel is notified of each change to an inode whose ACL it has read.
 
 // readingACL notes that the kernel reads an ACL, before the answer is fetched.
-func (k *kernel) readingACL(ino uint64) { k.update(ino, func(in *inode) { in.aclRead = time.Now() }) }
+func (k *kernel) readingACL(ino uint64) {
+	k.update(ino, func(in *inode) { in.aclRead, in.acl = time.Now(), nil })
+}
+
+// gaveACL notes the answer to a read of the access ACL, unless a change may have overtaken it.
+func (k *kernel) gaveACL(r *request, acl []byte, err error) {
+	k.update(r.ino, func(in *inode) {
+		if aclFetched(err) && r.began.After(k.changed[r.ino]) && r.began.After(k.dropped) && time.Since(r.began) < contended {
+			in.acl = &acl
+		}
+	})
+}
+
+func aclFetched(err error) bool { return err == nil || errors.Is(err, wire.Kind_NO_ATTRIBUTE) }
+
+// dropChangedACL is dropACLs for an open file whose kernel may be asking for the size.
+// A notification would void the answer, and the read would miss earlier appends.
+func (k *kernel) dropChangedACL(ino uint64, given []byte) {
+	ctx, cancel := context.WithTimeout(context.Background(), maxHold/2)
+	defer cancel()
+	if acl, err := k.client.Xattr(ctx, nil, ino, posix.AccessACL); !aclFetched(err) || !bytes.Equal(acl, given) {
+		k.dropACLs(ino)
+	}
+}
 
 // aclInDoubt reports whether the kernel may have an ACL that DropAll has yet to
 // reach. The caller holds k.mu.

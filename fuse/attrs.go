@@ -1,7 +1,6 @@
 package fuse
 
 import (
-	"context"
 	"math"
 	"time"
 
@@ -33,13 +32,13 @@ func nanoseconds(t time.Time) *int64 {
 func (d *driver) GetAttr(cancel <-chan struct{}, in *gofuse.GetAttrIn, out *gofuse.AttrOut) gofuse.Status {
 	r := d.begin(cancel, &in.InHeader)
 	defer r.end()
-	e, err := d.stat(r)
+	e, code := askUnlessUnmounting(r, d.client.Stat)
 	reading := in.Flags()&gofuse.FUSE_GETATTR_FH != 0 // Not for fstat, which names no descriptor.
-	if reading && err == nil {
-		err = d.files.get(in.Fh()).ReadErr()
+	if reading && code.Ok() {
+		code = status(d.files.get(in.Fh()).ReadErr())
 	}
-	if err != nil {
-		return status(err)
+	if !code.Ok() {
+		return code
 	}
 	if d.kernel.giveAttr(r, e, out); reading {
 		d.kernel.beforeRead(e.Attr, out)
@@ -95,10 +94,10 @@ func (d *driver) Readlink(cancel <-chan struct{}, in *gofuse.InHeader) ([]byte, 
 func (d *driver) StatFs(cancel <-chan struct{}, in *gofuse.InHeader, out *gofuse.StatfsOut) gofuse.Status {
 	r := d.begin(cancel, in)
 	defer r.end()
-	space, _, err := askUnlessUnmounting(r, func(ctx context.Context) (*wire.Space, error) { return d.client.Space(ctx, in.NodeId) })
+	space, code := askUnlessUnmounting(r, d.client.Space)
 	*out = gofuse.StatfsOut{
 		Blocks: space.GetTotal() / wire.BlockSize, Bfree: space.GetFree() / wire.BlockSize, Bavail: space.GetFree() / wire.BlockSize,
 		Files: space.GetInodes() + space.GetFreeInodes(), Ffree: space.GetFreeInodes(), Bsize: wire.BlockSize, Frsize: wire.BlockSize, NameLen: wire.MaxName,
 	}
-	return status(err)
+	return code
 }

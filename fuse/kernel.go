@@ -36,6 +36,7 @@ const (
 // on its way, and go on with the size that it had. So none is sent needlessly.
 type kernel struct {
 	server       *gofuse.Server
+	client       *vfs.Client
 	capabilities uint64
 	requests     *requests
 	moves        *moves
@@ -54,11 +55,15 @@ type inode struct {
 	namesUntil time.Time // Of the names in a directory.
 	ctime      time.Time
 	aclRead    time.Time // Zero if the kernel has none of its ACLs.
+	acl        *[]byte   // The access ACL that it was given, if that is known.
 	pages
 }
 
-func newKernel(active *requests) *kernel {
-	return &kernel{requests: active, moves: newMoves(), inodes: map[uint64]*inode{wire.RootIno: {lookups: 1}}, changed: map[uint64]time.Time{}}
+func newKernel(client *vfs.Client, active *requests) *kernel {
+	return &kernel{
+		client: client, requests: active, moves: newMoves(),
+		inodes: map[uint64]*inode{wire.RootIno: {lookups: 1}}, changed: map[uint64]time.Time{},
+	}
 }
 
 // has reports whether the kernel offers a capability of the protocol.
@@ -200,7 +205,12 @@ func (k *kernel) Changed(changes []*wire.Change) (kept []uint64) {
 		if now.Before(in.attrUntil) {
 			work.Go(func() { k.dropAttr(change.Ino) })
 		}
-		if !in.aclRead.IsZero() {
+		switch given := in.acl; {
+		case in.aclRead.IsZero():
+		case given != nil && in.open > 0 && !in.loaded:
+			kept = append(kept, change.Ino)
+			work.Go(func() { k.dropChangedACL(change.Ino, *given) })
+		default:
 			work.Go(func() { k.dropACLs(change.Ino) })
 		}
 		k.dropPages(&work, change.Ino, in)

@@ -31,6 +31,10 @@ const Type = "fuse.gfs"
 // now: the masters, joined by commas, a newline, and the directory of its keys.
 const ClusterXattr = "system.gfs.cluster"
 
+// SettledXattr names an unlisted attribute that a mount has while it has nothing to
+// commit. Reading it at the mount point asks the cluster nothing.
+const SettledXattr = "system.gfs.settled"
+
 // Options say how to mount.
 type Options struct {
 	fs.Config
@@ -64,7 +68,6 @@ type driver struct {
 	dirs                 handles[*dirHandle]
 	positions            positions
 	stage                stage
-	lastRoot             lastRoot
 	device               atomic.Uint64 // The mount's number, once it is mounted.
 	beganReadOnly        bool
 }
@@ -81,7 +84,7 @@ func Mount(ctx context.Context, dir string, options Options) (*Server, error) {
 	options.ReadOnly = client.ReadOnly()
 	d := &driver{RawFileSystem: gofuse.NewDefaultRawFileSystem(), client: client, beganReadOnly: options.ReadOnly}
 	d.requests.metrics = newMetrics(client)
-	d.kernel = newKernel(&d.requests)
+	d.kernel = newKernel(client, &d.requests)
 	server, err := gofuse.NewServer(d, dir, options.forKernel(client))
 	if err != nil {
 		_ = client.Close()

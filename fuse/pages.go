@@ -62,7 +62,11 @@ func (k *kernel) released(ino uint64) {
 // Lost implements vfs.Observer. All of a file's descriptors share its pages. So from
 // now on the kernel keeps no attributes, and GetAttr can refuse each read by its descriptor.
 func (k *kernel) Lost(ino uint64) {
-	k.update(ino, func(in *inode) { in.of.generation, in.lost = math.MaxUint64, in.open > 0 })
+	k.update(ino, func(in *inode) {
+		if in.of.generation, in.lost = math.MaxUint64, in.open > 0; in.lost {
+			go k.server.InodeNotify(ino, 0, 0) // For mappings. It may block.
+		}
+	})
 	k.server.InodeNotify(ino, -1, 0)
 }
 

@@ -12,38 +12,38 @@ import (
 // The kernel does not tell a FUSE filesystem of a remount. While a mount is read-only
 // it refuses every change by itself but those of ioctls, which must look in the mount table.
 
-// readOnlyIn reports whether a process's mount table has this filesystem, and whether
-// all its mounts there are read-only.
-func (d *driver) readOnlyIn(table string) (readOnly, found bool) {
+// mountsIn returns how many mounts of this filesystem a process's mount table has, and
+// whether any is writable. ok is false if that cannot be told.
+func (d *driver) mountsIn(table string) (count int, writable, ok bool) {
 	file, err := os.Open(table)
 	if err != nil {
-		return false, false
+		return 0, false, false
 	}
 	defer file.Close()
 	device := d.device.Load()
-	mounts, _ := mountinfo.GetMountsFromReader(file, func(m *mountinfo.Info) (skip, stop bool) {
+	mounts, err := mountinfo.GetMountsFromReader(file, func(m *mountinfo.Info) (skip, stop bool) {
 		return unix.Mkdev(uint32(m.Major), uint32(m.Minor)) != device, false
 	})
-	writable := func(m *mountinfo.Info) bool {
+	writable = slices.ContainsFunc(mounts, func(m *mountinfo.Info) bool {
 		return !slices.Contains(strings.Split(m.Options+","+m.VFSOptions, ","), "ro")
-	}
-	return len(mounts) > 0 && !slices.ContainsFunc(mounts, writable), len(mounts) > 0
+	})
+	return len(mounts), writable, err == nil && device != 0
 }
 
 // readOnly reports whether the mount is read-only now. One that has left the table
 // counts as it began.
 func (d *driver) readOnly() bool {
-	if readOnly, found := d.readOnlyIn("/proc/self/mountinfo"); found {
-		return readOnly
+	if count, writable, _ := d.mountsIn("/proc/self/mountinfo"); count > 0 {
+		return !writable
 	}
 	return d.beganReadOnly
 }
 
 // readOnlyFor is readOnly for a caller, who may be in a container that has only a
-// read-only bind mount.
+// read-only bind mount, and may have hidden that by a chroot.
 func (d *driver) readOnlyFor(r *request) bool {
-	if readOnly, found := d.readOnlyIn(r.procFile("mountinfo")); found {
-		return readOnly
+	if _, writable, ok := d.mountsIn(r.procFile("mountinfo")); ok {
+		return !writable
 	}
 	return d.readOnly()
 }

@@ -27,8 +27,14 @@ func fit(value, dest []byte, err error) (uint32, gofuse.Status) {
 }
 
 func (d *driver) GetXAttr(cancel <-chan struct{}, in *gofuse.InHeader, name string, dest []byte) (uint32, gofuse.Status) {
-	if name == ClusterXattr {
+	switch name {
+	case ClusterXattr:
 		return fit(d.cluster(), dest, nil)
+	case SettledXattr:
+		if d.client.Settled() {
+			return 0, gofuse.OK
+		}
+		return 0, gofuse.ENODATA
 	}
 	r := d.begin(cancel, in)
 	defer r.end()
@@ -39,11 +45,10 @@ func (d *driver) GetXAttr(cancel <-chan struct{}, in *gofuse.InHeader, name stri
 	if name == posix.AccessACL || name == posix.DefaultACL {
 		d.kernel.readingACL(in.NodeId)
 	}
-	if name == posix.AccessACL && in.NodeId == wire.RootIno {
-		value, err := d.rootACL(r)
-		return fit(value, dest, err)
-	}
 	value, err := d.client.Xattr(r, nil, in.NodeId, name)
+	if name == posix.AccessACL {
+		d.kernel.gaveACL(r, value, err)
+	}
 	return fit(value, dest, err)
 }
 

@@ -3,12 +3,14 @@ package vfs
 import (
 	"context"
 	"time"
+
+	"github.com/gfs/gfs/fs/wire"
 )
 
 // The locks of flock and F_OFD_SETLK end with an open file's last descriptor. The
 // kernel tells of each close at once, but not whether it was the last. It tells of
 // the end only after close has returned, beside the caller's next request. So a call
-// that meets the lock of a File which has had a close gives that end time to come.
+// that meets the lock of a File which has just had a close gives that end time to come.
 
 const (
 	// lateRelease is the least that a call waits to hear of an open file's end.
@@ -34,31 +36,47 @@ func (f *File) DescriptorClosed() {
 }
 
 // closingHolders returns the other Files that may be about to give up their locks.
-func (f *File) closingHolders() (files []*File) {
+func (f *File) closingHolders() map[Owner]*File {
 	f.c.mu.Lock()
 	defer f.c.mu.Unlock()
-	for _, h := range f.n.locks {
-		if other := h.through; other != f && (other.unlocking || !other.closedAt.IsZero()) {
-			files = append(files, other)
+	files := map[Owner]*File{}
+	for owner, h := range f.n.locks {
+		if other := h.through; other != f && (other.unlocking || time.Since(other.closedAt) < latestRelease) {
+			files[owner] = other
 		}
 	}
 	return files
 }
 
-// awaitUnlocked waits for those of the Files that turn out to be closed to give up
-// their locks, and reports whether any has.
-func (c *Client) awaitUnlocked(ctx context.Context, files []*File) (some bool, _ error) {
+// lastingConflict returns a lock that stands in the way and is not about to go, or nil,
+// and whether it is this client's. closing is from before the lock was first met.
+func (f *File) lastingConflict(ctx context.Context, lock *wire.Lock, closing map[Owner]*File) (held *wire.Lock, here bool, err error) {
+	for {
+		if held, err = f.testLock(ctx, lock, false); held == nil {
+			return nil, false, err
+		}
+		f.c.mu.Lock()
+		here = held.Session == f.c.session.id
+		f.c.mu.Unlock()
+		owner := Owner{held.Owner, held.Flock}
+		if !here || closing[owner] == nil {
+			return held, here, nil
+		}
+		if unlocked, err := f.c.awaitUnlocked(ctx, closing[owner]); !unlocked {
+			return held, here, err
+		}
+		delete(closing, owner)
+	}
+}
+
+// awaitUnlocked waits for a File to give up its locks, if it turns out to be closed,
+// and reports whether it has.
+func (c *Client) awaitUnlocked(ctx context.Context, f *File) (bool, error) {
 	c.mu.Lock()
 	defer c.mu.Unlock()
-	began := time.Now()
-	for _, f := range files {
-		brief, cancel := context.WithTimeout(ctx, max(lateRelease-time.Since(began), latestRelease-time.Since(f.closedAt)))
-		_ = c.until(brief, func() bool { return f.unlocking }) // If it is not told in time, a descriptor is left.
-		cancel()
-		if err := c.until(ctx, func() bool { return f.unlocking == f.unlocked }); err != nil {
-			return false, err
-		}
-		some = some || f.unlocked
-	}
-	return some, nil
+	brief, cancel := context.WithTimeout(ctx, max(lateRelease, latestRelease-time.Since(f.closedAt)))
+	defer cancel()
+	_ = c.until(brief, func() bool { return f.unlocking }) // If it is not told in time, a descriptor is left.
+	err := c.until(ctx, func() bool { return f.unlocking == f.unlocked })
+	return f.unlocked, err
 }

@@ -136,6 +136,13 @@ func (c *Client) useShadows(ctx context.Context) {
 				_, err := l.call(c.ctx, &wire.Call{Call: &wire.Call_StatFs{StatFs: &wire.StatFS{}}})
 				return err
 			})
+			// The kernel keeps ACLs with no timeout, and no leader knows of these.
+			c.mu.Lock()
+			observer := c.observer
+			c.mu.Unlock()
+			if observer != nil {
+				observer.DropAll()
+			}
 		}
 	}
 }

@@ -24,15 +24,8 @@ type holder struct {
 
 // TestLock returns a lock that stands in the way of the given one, or nil.
 func (f *File) TestLock(ctx context.Context, lock *wire.Lock) (*wire.Lock, error) {
-	closing := f.closingHolders()
-	held, err := f.testLock(ctx, lock, false)
-	if held == nil {
-		return nil, err
-	}
-	if unlocked, err := f.c.awaitUnlocked(ctx, closing); !unlocked {
-		return held, err
-	}
-	return f.testLock(ctx, lock, false)
+	held, _, err := f.lastingConflict(ctx, lock, f.closingHolders())
+	return held, err
 }
 
 func (f *File) testLock(ctx context.Context, lock *wire.Lock, wait bool) (*wire.Lock, error) {
@@ -51,17 +44,18 @@ func (f *File) testLock(ctx context.Context, lock *wire.Lock, wait bool) (*wire.
 func (f *File) TryLock(ctx context.Context, lock *wire.Lock) error {
 	closing := f.closingHolders()
 	err := f.setOwnLock(ctx, lock)
-	if !errors.Is(err, wire.Kind_LOCKED) {
+	if !errors.Is(err, wire.Kind_LOCKED) || len(closing) == 0 && !lock.Flock {
 		return err
 	}
-	unlocked, late := f.c.awaitUnlocked(ctx, closing)
-	if lock.Flock && !unlocked && late == nil { // The holder may have been closed on another mount.
+	held, here, late := f.lastingConflict(ctx, lock, closing)
+	free := held == nil && late == nil
+	if lock.Flock && held != nil && !here { // The holder may have been closed on another mount.
 		brief, cancel := context.WithTimeout(ctx, lateRelease)
 		defer cancel()
 		held, err := f.testLock(brief, lock, true)
-		unlocked = held == nil && err == nil
+		free = held == nil && err == nil
 	}
-	if !unlocked {
+	if !free {
 		return cmp.Or(late, err)
 	}
 	return f.setOwnLock(ctx, lock)
@@ -78,7 +72,7 @@ func (f *File) setOwnLock(ctx context.Context, lock *wire.Lock) error {
 	predecessor := other != nil && other != f && !other.closedAt.IsZero() && f.id > other.openedByThen
 	f.c.mu.Unlock()
 	if predecessor {
-		if _, err := f.c.awaitUnlocked(ctx, []*File{other}); err != nil {
+		if _, err := f.c.awaitUnlocked(ctx, other); err != nil {
 			return err
 		}
 	}

@@ -321,6 +321,19 @@ func (c *Client) Sync(ctx context.Context) error {
 	return c.sync(ctx, slices.Concat(c.flying, c.queued)...)
 }
 
+// Settled reports whether there is nothing to commit or to report, and no file is open
+// for writing, of which the kernel may have dirty pages.
+func (c *Client) Settled() bool {
+	c.mu.Lock()
+	defer c.mu.Unlock()
+	for _, n := range c.nodes {
+		if slices.ContainsFunc(n.files, func(f *File) bool { return f.writable && !f.unlocking }) {
+			return false
+		}
+	}
+	return c.unreported == nil && len(c.filling) == 0 && len(slices.DeleteFunc(slices.Concat(c.flying, c.queued), (*change).transient)) == 0
+}
+
 // SyncNames is Sync without other files' data, as far as order allows.
 func (c *Client) SyncNames(ctx context.Context) error {
 	c.mu.Lock()

@@ -9,6 +9,8 @@ import (
 	"testing"
 	"time"
 
+	"golang.org/x/sys/unix"
+
 	"github.com/gfs/gfs/fs"
 	"github.com/gfs/gfs/integration/internal/cluster"
 )
@@ -117,6 +119,9 @@ func TestUnmountingWithNothingUnsentDoesNotWaitForTheCluster(t *testing.T) {
 	m := c.Mount("--timeout", "1h", "--writeback")
 	must(t, os.Chown(m.Path, 1234, 1234)) // The kernel now asks for an ACL to let root in.
 	f := create(t, m.Join("f"), 0)
+	if r := c.TryCtl("mount-settled", m.Path); r.Code != 1 {
+		t.Errorf("a mount with a writer is settled: %+v", r)
+	}
 	must(t, f.Close())
 	f, err := os.Open(m.Join("f"))
 	must(t, err)
@@ -125,27 +130,25 @@ func TestUnmountingWithNothingUnsentDoesNotWaitForTheCluster(t *testing.T) {
 	must(t, f.Close()) // Its unlock stays in the queue.
 
 	// Any other program waits for fresh attributes, once the kernel's have expired.
-	var stat *exec.Cmd
-	eventually(t, "stat to wait", func() bool {
-		stat = c.Command("stat", m.Path)
-		must(t, stat.Start())
-		defer time.AfterFunc(time.Second, func() { _ = stat.Process.Kill() }).Stop()
-		return stat.Wait() != nil
-	})
-	if stat.ProcessState.Exited() {
-		t.Errorf("stat ended by itself: %v", stat.ProcessState)
-	}
-
-	// The package's helper runs sync first.
-	for _, command := range [][]string{{"sync", "-f"}, {"sync"}, {"umount", "-i"}} {
-		cmd := c.Command(command[0], append(command[1:], m.Path)...)
-		done := make(chan error, 1)
-		go func() { done <- cmd.Run() }()
-		eventually(t, command[0]+" to return", func() bool { return len(done) > 0 })
-		if err := <-done; err != nil && command[0] == "sync" {
-			t.Error(command, err)
+	for _, program := range []string{"stat", "sync"} {
+		var cmd *exec.Cmd
+		eventually(t, program+" to wait", func() bool {
+			cmd = c.Command(program, m.Path)
+			must(t, cmd.Start())
+			defer time.AfterFunc(time.Second, func() { _ = cmd.Process.Kill() }).Stop()
+			return cmd.Wait() != nil
+		})
+		if cmd.ProcessState.Exited() {
+			t.Errorf("%s ended by itself: %v", program, cmd.ProcessState)
 		}
 	}
+
+	// The package's helper skips its sync on this answer.
+	c.Ctl("mount-settled", m.Path)
+	umount := c.Command("umount", "-i", m.Path+"/")
+	done := make(chan error, 1)
+	go func() { done <- umount.Run() }()
+	eventually(t, "umount to return", func() bool { return len(done) > 0 })
 	if m.Mounted() { // A child that another test was starting had a descriptor.
 		m.Unmount()
 	}
@@ -186,4 +189,30 @@ func TestMountThatIsMadeWritableStopsReadingFromShadows(t *testing.T) {
 	eventually(t, "a shadow to answer", func() bool { return strings.Contains(m.Log(), "reading from a shadow") && answers() })
 	must(t, syscall.Mount("", m.Path, "", syscall.MS_REMOUNT|syscall.MS_NOSUID|syscall.MS_NODEV, ""))
 	eventually(t, "the mount to leave the shadow", func() bool { return !answers() })
+}
+
+func TestACLThatAShadowGaveIsNotKept(t *testing.T) {
+	const accessACL = "system.posix_acl_access"
+	c := start(t, cluster.Options{Chunkservers: 1})
+	store(t, c, "f", 0)
+	m, writer := c.Mount("--read-only", "--allow-other"), c.Mount()
+	for _, follower := range c.Followers() {
+		awaitCaughtUp(t, c, follower)
+	}
+	heal := c.Partition(cluster.Requests(m.Process, c.Leader()))
+	eventually(t, "a shadow", func() bool { return strings.Contains(m.Log(), "reading from a shadow") })
+	f, err := os.Open(m.Join("f0"))
+	must(t, err)
+	defer f.Close()
+	_, err = unix.Fgetxattr(int(f.Fd()), accessACL, nil)
+	failsWith(t, "reading no ACL", err, syscall.ENODATA)
+	heal()
+	eventually(t, "the leader", func() bool { return syscall.Flock(int(f.Fd()), syscall.LOCK_SH) == nil })
+
+	// Version 2, and entries for the owner, user 7, the group, the mask and others.
+	const acl = "\x02\x00\x00\x00" + "\x01\x00\x06\x00\xff\xff\xff\xff" + "\x02\x00\x00\x00\x07\x00\x00\x00" +
+		"\x04\x00\x04\x00\xff\xff\xff\xff" + "\x10\x00\x04\x00\xff\xff\xff\xff" + "\x20\x00\x04\x00\xff\xff\xff\xff"
+	must(t, unix.Setxattr(writer.Join("f0"), accessACL, []byte(acl), 0))
+	_, err = unix.Fgetxattr(int(f.Fd()), accessACL, nil)
+	must(t, err)
 }

@@ -193,3 +193,22 @@ func TestDescriptorThatLostAWriteNeverReadsTheOldBytes(t *testing.T) {
 	_, err = writer.Stat()
 	must(t, err)
 }
+
+func TestMappingStopsShowingALostWrite(t *testing.T) {
+	c := start(t, smallest)
+	written, m := store(t, c, "f", os.Getpagesize()), c.Mount("--timeout", "2s")
+	reader, err := os.Open(m.Join("f0"))
+	must(t, err)
+	defer reader.Close()
+	mapping, err := unix.Mmap(int(reader.Fd()), 0, os.Getpagesize(), unix.PROT_READ, unix.MAP_SHARED)
+	must(t, err)
+	defer func() { must(t, unix.Munmap(mapping)) }()
+	same(t, "the mapping", mapping, written["f0"])
+	writer := create(t, m.Join("f0"), 0)
+	c.Chunkservers[0].Kill()
+	write(t, writer, make([]byte, os.Getpagesize()))
+	eventually(t, "the write to be lost", func() bool { return strings.Contains(m.Log(), "a change was lost") })
+	c.Chunkservers[0].Start()
+	awaitState(c, c.Chunkservers[0], "up")
+	eventually(t, "the mapping to show what is stored", func() bool { return bytes.Equal(mapping, written["f0"]) })
+}

@@ -75,3 +75,23 @@ func TestAContainerWithAReadOnlyMountTakesNoSnapshot(t *testing.T) {
 	}), unix.EROFS)
 	p.must(ioctl.Snapshot(p.a+"/f", p.a+"/g", false))
 }
+
+func TestAChrootDoesNotHideThatAMountIsReadOnly(t *testing.T) {
+	cluster.NeedRoot(t)
+	t.Parallel()
+	s := cluster.Shared(t)
+	p := pair{t, s.A, s.B}
+	p.write(p.a+"/f", "")
+	p.gives("taking a snapshot", onThread(func() error {
+		if err := unix.Unshare(unix.CLONE_NEWNS); err != nil {
+			return err
+		}
+		if err := unix.Mount("", filepath.Dir(p.a), "", unix.MS_REMOUNT|unix.MS_BIND|unix.MS_RDONLY, ""); err != nil {
+			return err
+		}
+		if err := unix.Chroot(p.a); err != nil {
+			return err
+		}
+		return ioctl.Snapshot("/f", "/g", false)
+	}), unix.EROFS)
+}
