@@ -55,14 +55,18 @@ func TestChunkserversKeysCannotStopTheMasters(t *testing.T) {
 	conn, err := wire.Network{Keys: own}.DialGRPC(master.Address, keys.Master)
 	must(t, err)
 	defer conn.Close()
-	reply, err := wire.NewMasterClient(conn).Heartbeat(t.Context(), &wire.HeartbeatRequest{
+	claim := &wire.HeartbeatRequest{
 		Protocol: wire.Protocol, Cluster: id, Server: "claimant", Address: "claimant:1", Sequence: 1, Term: later,
 		Attestations: []*wire.Attestation{{}, attest(own, id), attest(masters, "another"), altered},
-	})
-	if must(t, err); reply.Failure == nil || len(reply.Secrets) > 0 {
-		t.Errorf("the claim gets %v", reply.Failure)
 	}
-	contains(t, c.TryCtl("status").Stdout, "claims a later restore")
+	// The alarm lasts only a while after each heartbeat, and starting gfsctl can take longer.
+	eventually(t, "the status to tell of the claim", func() bool {
+		reply, err := wire.NewMasterClient(conn).Heartbeat(t.Context(), claim)
+		if must(t, err); reply.Failure == nil || len(reply.Secrets) > 0 {
+			t.Fatalf("the claim gets %v", reply.Failure)
+		}
+		return strings.Contains(c.TryCtl("status").Stdout, "claims a later restore")
+	})
 	written.check(t, c)
 	store(t, c, "later", 100).check(t, c)
 }
