@@ -42,14 +42,19 @@ func TestRollingUpgradeGoesForwardAndBackUnderLoad(t *testing.T) {
 	c.Ctl("upgrade", "finish")
 	c.needLevel(wire.NewestLevel)
 	stage("finished", m[2])
-	c.swap(released, s[0]) // It serves what it has.
+	must(t, c.Client().WriteFile(t.Context(), "everywhere", []byte("three copies"), 0o644))
+	c.swap(released, s[0])
+	load.finish()
+
+	// By itself, the old chunkserver serves what it has, and takes more.
 	s[1].Kill()
 	s[2].Kill()
-	load.awaitProgress()
-	c.run(released, "cp", "gfs:/finished-current/tree/f", filepath.Join(t.TempDir(), "f"))
-	current.start(s[1], s[2])
-	c.awaitOK()
-	load.finish()
+	local := filepath.Join(t.TempDir(), "f")
+	c.run(released, "cp", "gfs:/everywhere", local)
+	c.run(current, "cp", local, "gfs:/alone")
+	if got, err := c.Client().ReadFile(t.Context(), "alone"); string(got) != "three copies" {
+		t.Errorf("the copy has %q, %v", got, err)
+	}
 }
 
 func TestOldMasterIsShutOutOnceTheUpgradeIsFinished(t *testing.T) {
