@@ -5,6 +5,7 @@ import (
 	"math/rand/v2"
 	"testing"
 
+	"github.com/gfs/gfs/fs/transport"
 	"github.com/gfs/gfs/fs/wire"
 	"github.com/gfs/gfs/fs/wire/chunkio"
 )
@@ -46,7 +47,7 @@ func BenchmarkSmallWrite(b *testing.B) {
 func BenchmarkCachedRead(b *testing.B) {
 	_, chain := startNodes(b, 1)
 	writeChunk(b, 1, random(1, wire.ChunkSize), chain...)
-	r := chunkio.NewReader(wire.Network{})
+	r := chunkio.NewReader(transport.Network{})
 	defer r.Close()
 	for _, size := range []int{block, wire.FrameSize} {
 		b.Run(fmt.Sprintf("%dKiB", size>>10), func(b *testing.B) {

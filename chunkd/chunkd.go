@@ -16,7 +16,6 @@ import (
 	"net"
 	"net/http"
 	"net/netip"
-	"os"
 	"sync"
 	"sync/atomic"
 	"time"
@@ -24,10 +23,12 @@ import (
 	"golang.org/x/sync/errgroup"
 
 	"github.com/gfs/gfs/chunkd/internal/store"
+	"github.com/gfs/gfs/fs/host"
+	"github.com/gfs/gfs/fs/keys"
+	"github.com/gfs/gfs/fs/transport"
 	"github.com/gfs/gfs/fs/wire"
 	"github.com/gfs/gfs/fs/wire/chunkio"
 	"github.com/gfs/gfs/fs/wire/chunktoken"
-	"github.com/gfs/gfs/fs/wire/keys"
 )
 
 // Config says how to run a chunkserver.
@@ -63,7 +64,7 @@ type server struct {
 	wire.UnimplementedChunkServerServer
 	environment
 	config        Config
-	network       wire.Network
+	network       transport.Network
 	tokens        *chunktoken.Checker // Nil without keys.
 	log           *slog.Logger
 	address, host string
@@ -97,9 +98,10 @@ func run(ctx context.Context, c Config, env environment) error {
 	if err != nil {
 		return err
 	}
-	s.network = wire.Network{Keys: own, Insecure: c.Insecure, PlainData: c.PlainData}
+	local := host.From(ctx)
+	s.network = transport.Network{Keys: own, Insecure: c.Insecure, PlainData: c.PlainData, Net: local.Net}
 	if own != nil {
-		s.tokens = &chunktoken.Checker{}
+		s.tokens = &chunktoken.Checker{Clock: local.LeaseClock}
 	}
 	port, err := s.network.Listen(c.Listen)
 	if err != nil {
@@ -110,7 +112,7 @@ func run(ctx context.Context, c Config, env environment) error {
 		return err
 	}
 	s.address = port.Addr()
-	if s.host, err = hostOf(s.address); err != nil {
+	if s.host, err = hostOf(local, s.address); err != nil {
 		return err
 	}
 	if s.identity, err = claimDirs(c.Dirs, s.log); err != nil {
@@ -131,7 +133,7 @@ func run(ctx context.Context, c Config, env environment) error {
 	return s.serve(ctx, port)
 }
 
-func (s *server) serve(ctx context.Context, port *wire.Port) error {
+func (s *server) serve(ctx context.Context, port *transport.Port) error {
 	wire.RegisterChunkServerServer(port.GRPC, s)
 	port.Allow(wire.ChunkServer_ServiceDesc.ServiceName, keys.Master)
 	data, masters := port.Data(), s.recallMasters()
@@ -165,11 +167,11 @@ func (s *server) healthz(w http.ResponseWriter, _ *http.Request) {
 
 // hostOf names the machine. Each loopback address but the usual ones stands for
 // a machine of its own, so that one machine can play several.
-func hostOf(address string) (string, error) {
+func hostOf(local *host.Host, address string) (string, error) {
 	if at, err := netip.ParseAddrPort(address); err == nil {
 		if ip := at.Addr(); ip.Is4() && ip.IsLoopback() && ip.String() != "127.0.0.1" {
 			return ip.String(), nil
 		}
 	}
-	return os.Hostname()
+	return local.Name()
 }

@@ -14,8 +14,8 @@ import (
 	"testing"
 	"time"
 
+	"github.com/gfs/gfs/fs/datadir"
 	"github.com/gfs/gfs/fs/wire"
-	"github.com/gfs/gfs/fs/wire/datadir"
 )
 
 func claimedDir(t *testing.T, format int, cluster string) string {

@@ -16,10 +16,12 @@ import (
 	"time"
 
 	"github.com/gfs/gfs/chunkd/internal/store"
+	"github.com/gfs/gfs/fs/keys"
+	"github.com/gfs/gfs/fs/leaseclock"
+	"github.com/gfs/gfs/fs/transport"
 	"github.com/gfs/gfs/fs/wire"
 	"github.com/gfs/gfs/fs/wire/chunkio"
 	"github.com/gfs/gfs/fs/wire/chunktoken"
-	"github.com/gfs/gfs/fs/wire/keys"
 )
 
 const (
@@ -63,7 +65,7 @@ type master struct {
 	wire.UnimplementedMasterServer
 	address, cluster string
 	keys             string
-	network          wire.Network
+	network          transport.Network
 	tokens           *chunktoken.Issuer // Nil without keys.
 
 	mu          sync.Mutex
@@ -83,9 +85,9 @@ func startMaster(t testing.TB, cluster string) *master { return startMasterWith(
 func startMasterWith(t testing.TB, cluster, keysDir string) *master {
 	own, err := keys.Load(keysDir, keys.Master)
 	must(t, err)
-	m := &master{cluster: cluster, keys: keysDir, network: wire.Network{Keys: own}, servers: map[string]*reported{}}
+	m := &master{cluster: cluster, keys: keysDir, network: transport.Network{Keys: own}, servers: map[string]*reported{}}
 	if own != nil {
-		m.tokens = chunktoken.NewIssuer(time.Hour)
+		m.tokens = chunktoken.NewIssuer(time.Hour, leaseclock.Now)
 	}
 	port, err := m.network.Listen("127.0.0.1:0")
 	must(t, err)
@@ -272,7 +274,7 @@ func (n *node) build(handle uint64, sources ...*wire.BuildRequest_Source) error 
 
 func openWriter(t testing.TB, handle uint64, chain ...string) *chunkio.Writer {
 	t.Helper()
-	w, err := chunkio.OpenWriter(t.Context(), wire.Network{}, clusterID, handle, chain, chunktoken.Token{})
+	w, err := chunkio.OpenWriter(t.Context(), transport.Network{}, clusterID, handle, chain, chunktoken.Token{})
 	must(t, err)
 	t.Cleanup(w.Close)
 	return w
@@ -299,7 +301,7 @@ func writeChunk(t testing.TB, handle uint64, data []byte, chain ...string) {
 
 // read reads through a new Reader, which has no opinion of any server.
 func read(t testing.TB, handle uint64, offset, n int, replicas ...string) ([]byte, error) {
-	r := chunkio.NewReader(wire.Network{})
+	r := chunkio.NewReader(transport.Network{})
 	defer r.Close()
 	got := make([]byte, n)
 	return got, r.Read(t.Context(), chunkio.Source{Handle: handle, Replicas: replicas}, uint32(offset), got)

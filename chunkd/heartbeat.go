@@ -8,8 +8,9 @@ import (
 	"strings"
 	"time"
 
+	"github.com/gfs/gfs/fs/keys"
+	"github.com/gfs/gfs/fs/transport"
 	"github.com/gfs/gfs/fs/wire"
-	"github.com/gfs/gfs/fs/wire/keys"
 )
 
 const (
@@ -118,7 +119,7 @@ func (r *reporter) beat(ctx context.Context, run uint64, page []*wire.Replica, c
 	}
 	r.metrics.fill(beat)
 	reply, err := r.master.Heartbeat(call, beat)
-	if err = cmp.Or(wire.Refusal(err), err); err == nil {
+	if err = cmp.Or(transport.Refusal(err), err); err == nil {
 		err = reply.Failure.Err()
 	}
 	if err == nil { // Before the join, which lets writers in.

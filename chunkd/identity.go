@@ -13,8 +13,8 @@ import (
 	"time"
 
 	"github.com/gfs/gfs/chunkd/internal/store"
+	"github.com/gfs/gfs/fs/datadir"
 	"github.com/gfs/gfs/fs/wire"
-	"github.com/gfs/gfs/fs/wire/datadir"
 )
 
 // joinWait covers the moment when a master knows a new server that has not yet

@@ -8,8 +8,8 @@ import (
 	"github.com/prometheus/client_golang/prometheus"
 	model "github.com/prometheus/client_model/go"
 
+	"github.com/gfs/gfs/fs/measure"
 	"github.com/gfs/gfs/fs/wire"
-	"github.com/gfs/gfs/fs/wire/measure"
 )
 
 // maxPeers bounds the peers counted by name. Later ones count as "other".

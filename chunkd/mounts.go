@@ -11,8 +11,8 @@ import (
 	"strings"
 	"syscall"
 
+	"github.com/gfs/gfs/fs/datadir"
 	"github.com/gfs/gfs/fs/wire"
-	"github.com/gfs/gfs/fs/wire/datadir"
 )
 
 const (

@@ -12,6 +12,7 @@ import (
 	"testing"
 	"time"
 
+	"github.com/gfs/gfs/fs/transport"
 	"github.com/gfs/gfs/fs/wire"
 	"github.com/gfs/gfs/fs/wire/chunkio"
 )
@@ -20,7 +21,7 @@ func TestReadsOfAnyShape(t *testing.T) {
 	_, chain := startNodes(t, 1)
 	data := random(1, 3*wire.FrameSize)
 	writeChunk(t, 1, data, chain...)
-	r := chunkio.NewReader(wire.Network{})
+	r := chunkio.NewReader(transport.Network{})
 	defer r.Close()
 	var readers sync.WaitGroup
 	for seed := range uint64(4) {
@@ -105,7 +106,7 @@ func TestReplicaWithABadHeaderServesNothing(t *testing.T) {
 }
 
 func dial(t *testing.T, address string, frames ...[]byte) io.Reader {
-	conn, err := wire.Network{}.DialData(t.Context(), address)
+	conn, err := transport.Network{}.DialData(t.Context(), address)
 	must(t, err)
 	t.Cleanup(func() { _ = conn.Close() })
 	must(t, conn.SetDeadline(time.Now().Add(30*time.Second)))
@@ -133,7 +134,7 @@ func TestFrozenServerIsPassedOverThenSkipped(t *testing.T) {
 	writeChunk(t, 1, data, chain...)
 	p := startProxy(t, chain[0])
 	p.freeze()
-	r := chunkio.NewReader(wire.Network{})
+	r := chunkio.NewReader(transport.Network{})
 	defer r.Close()
 	for range 3 {
 		got := make([]byte, block)
@@ -170,7 +171,7 @@ func TestStaleConnectionIsNotAFailure(t *testing.T) {
 	_, chain := startNodes(t, 1)
 	writeChunk(t, 1, random(1, block), chain...)
 	p := startProxy(t, chain[0])
-	r := chunkio.NewReader(wire.Network{})
+	r := chunkio.NewReader(transport.Network{})
 	defer r.Close()
 	for round := range int32(3) {
 		for range 2 {
@@ -187,7 +188,7 @@ func TestReadEndsWithItsContext(t *testing.T) {
 	_, chain := startNodes(t, 1)
 	p := startProxy(t, chain[0])
 	p.freeze()
-	r := chunkio.NewReader(wire.Network{})
+	r := chunkio.NewReader(transport.Network{})
 	defer r.Close()
 	ctx, cancel := context.WithCancel(t.Context())
 	failed := make(chan error)

@@ -11,6 +11,7 @@ import (
 	"testing"
 	"time"
 
+	"github.com/gfs/gfs/fs/transport"
 	"github.com/gfs/gfs/fs/wire"
 	"github.com/gfs/gfs/fs/wire/chunkio"
 	"github.com/gfs/gfs/fs/wire/chunktoken"
@@ -121,7 +122,7 @@ func TestUnreachableServerIsBlamed(t *testing.T) {
 	eachPosition(t, func(t *testing.T, at int) {
 		_, chain := startNodes(t, 3)
 		chain[at] = refusingAddress(t)
-		w, err := chunkio.OpenWriter(t.Context(), wire.Network{}, clusterID, 1, chain, chunktoken.Token{})
+		w, err := chunkio.OpenWriter(t.Context(), transport.Network{}, clusterID, 1, chain, chunktoken.Token{})
 		if err == nil {
 			defer w.Close()
 			err = put(t, w, make([]byte, 8<<20))
@@ -197,7 +198,7 @@ func TestSlowDiskIsWaitedForThenBlamed(t *testing.T) {
 func TestWaitEndsWithItsContext(t *testing.T) {
 	_, chain := startNodes(t, 1)
 	ctx, cancel := context.WithCancel(t.Context())
-	w, err := chunkio.OpenWriter(ctx, wire.Network{}, clusterID, 1, chain, chunktoken.Token{})
+	w, err := chunkio.OpenWriter(ctx, transport.Network{}, clusterID, 1, chain, chunktoken.Token{})
 	must(t, err)
 	defer w.Close()
 	cancel()
@@ -215,7 +216,7 @@ func TestChunkIsWrittenOnce(t *testing.T) {
 
 func TestStreamFromAnotherClusterIsRefused(t *testing.T) {
 	_, chain := startNodes(t, 1)
-	w, err := chunkio.OpenWriter(t.Context(), wire.Network{}, "another", 1, chain, chunktoken.Token{})
+	w, err := chunkio.OpenWriter(t.Context(), transport.Network{}, "another", 1, chain, chunktoken.Token{})
 	must(t, err)
 	defer w.Close()
 	wantBlame(t, put(t, w, random(1, block)), chain[0], wire.Kind_INCOMPATIBLE)

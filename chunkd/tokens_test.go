@@ -6,10 +6,12 @@ import (
 	"testing"
 	"time"
 
+	"github.com/gfs/gfs/fs/keys"
+	"github.com/gfs/gfs/fs/leaseclock"
+	"github.com/gfs/gfs/fs/transport"
 	"github.com/gfs/gfs/fs/wire"
 	"github.com/gfs/gfs/fs/wire/chunkio"
 	"github.com/gfs/gfs/fs/wire/chunktoken"
-	"github.com/gfs/gfs/fs/wire/keys"
 )
 
 // startWithKeys starts chunkservers that demand tokens. Data on loopback is plain,
@@ -23,14 +25,14 @@ func startWithKeys(t *testing.T, count int) (*master, []*node, []string) {
 }
 
 func writeWith(t *testing.T, token chunktoken.Token, handle uint64, data []byte, chain ...string) error {
-	w, err := chunkio.OpenWriter(t.Context(), wire.Network{}, clusterID, handle, chain, token)
+	w, err := chunkio.OpenWriter(t.Context(), transport.Network{}, clusterID, handle, chain, token)
 	must(t, err)
 	defer w.Close()
 	return put(t, w, data)
 }
 
 func readWith(t *testing.T, token chunktoken.Token, handle uint64, offset, n int, replicas ...string) ([]byte, error) {
-	r := chunkio.NewReader(wire.Network{})
+	r := chunkio.NewReader(transport.Network{})
 	defer r.Close()
 	got := make([]byte, n)
 	return got, r.Read(t.Context(), chunkio.Source{Handle: handle, Replicas: replicas, Token: token}, uint32(offset), got)
@@ -58,7 +60,7 @@ func TestReadNeedsItsToken(t *testing.T) {
 	}{
 		"none":              {chunktoken.Token{}, "has no chunk token"},
 		"forged":            {forged, "forged"},
-		"another cluster's": {chunktoken.NewIssuer(time.Hour).Read(1, 0, wire.ChunkSize), "does not hear"},
+		"another cluster's": {chunktoken.NewIssuer(time.Hour, leaseclock.Now).Read(1, 0, wire.ChunkSize), "does not hear"},
 		"another chunk's":   {m.tokens.Read(2, 0, wire.ChunkSize), "for another request"},
 		"an earlier range":  {m.tokens.Read(1, 0, block), "another part"},
 		"a later range":     {m.tokens.Read(1, 2*block, 3*block), "another part"},
@@ -79,7 +81,7 @@ func TestRefusingServerIsNotShunned(t *testing.T) {
 	m, _, chain := startWithKeys(t, 2)
 	must(t, writeWith(t, m.tokens.Write(1, chain), 1, random(1, block), chain...))
 	first, second := startProxy(t, chain[0]), startProxy(t, chain[1])
-	r := chunkio.NewReader(wire.Network{})
+	r := chunkio.NewReader(transport.Network{})
 	defer r.Close()
 	from := chunkio.Source{Handle: 1, Replicas: []string{first.address}}
 	wantKind(t, r.Read(t.Context(), from, 0, make([]byte, 1)), wire.Kind_ACCESS)

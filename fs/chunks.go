@@ -5,8 +5,9 @@ import (
 	"context"
 	"iter"
 
+	"github.com/gfs/gfs/fs/posix"
+	"github.com/gfs/gfs/fs/transport"
 	"github.com/gfs/gfs/fs/wire"
-	"github.com/gfs/gfs/fs/wire/posix"
 )
 
 // Extent is a range of a file that lies in one chunk. Gaps between them are holes.
@@ -58,7 +59,7 @@ func (c *Client) CheckChunk(ctx context.Context, chunk uint64, deep bool) (Chunk
 
 // SetDraining starts or stops moving all chunks off a chunkserver.
 func (c *Client) SetDraining(ctx context.Context, address string, draining bool) error {
-	_, err := c.vfs.Change(ctx, &wire.Op{Cred: c.cred, Op: &wire.Op_Drain{Drain: &wire.Drain{Address: wire.CanonicalAddress(address), Cancel: !draining}}})
+	_, err := c.vfs.Change(ctx, &wire.Op{Cred: c.cred, Op: &wire.Op_Drain{Drain: &wire.Drain{Address: transport.CanonicalAddress(address), Cancel: !draining}}})
 	return err
 }
 

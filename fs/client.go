@@ -22,9 +22,9 @@ import (
 	"sync/atomic"
 	"time"
 
+	"github.com/gfs/gfs/fs/keys"
 	"github.com/gfs/gfs/fs/vfs"
 	"github.com/gfs/gfs/fs/wire"
-	"github.com/gfs/gfs/fs/wire/keys"
 )
 
 // Config says how to reach a cluster. Only Masters is needed, and Keys if it has them.

@@ -4,8 +4,8 @@ import (
 	"context"
 	"iter"
 
+	"github.com/gfs/gfs/fs/posix"
 	"github.com/gfs/gfs/fs/wire"
-	"github.com/gfs/gfs/fs/wire/posix"
 )
 
 // List yields the entries of a directory whose names come after the given one,

@@ -8,8 +8,8 @@ import (
 	"strings"
 	"syscall"
 
+	"github.com/gfs/gfs/fs/posix"
 	"github.com/gfs/gfs/fs/wire"
-	"github.com/gfs/gfs/fs/wire/posix"
 )
 
 func (c *Client) make(ctx context.Context, name string, op *wire.Create) error {

@@ -9,9 +9,9 @@ import (
 	"os"
 	"syscall"
 
+	"github.com/gfs/gfs/fs/posix"
 	"github.com/gfs/gfs/fs/vfs"
 	"github.com/gfs/gfs/fs/wire"
-	"github.com/gfs/gfs/fs/wire/posix"
 )
 
 // Open opens a regular file for reading. ctx covers all of the File's calls too.

@@ -4,8 +4,8 @@ import (
 	"context"
 	"strings"
 
+	"github.com/gfs/gfs/fs/posix"
 	"github.com/gfs/gfs/fs/wire"
-	"github.com/gfs/gfs/fs/wire/posix"
 )
 
 // maxLinks bounds the symbolic links in one path, as in Linux.

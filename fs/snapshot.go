@@ -5,8 +5,8 @@ import (
 	"path"
 	"time"
 
+	"github.com/gfs/gfs/fs/posix"
 	"github.com/gfs/gfs/fs/wire"
-	"github.com/gfs/gfs/fs/wire/posix"
 )
 
 // Snapshot makes dst a copy of the file or tree src as it is at one instant, and

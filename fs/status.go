@@ -3,8 +3,8 @@ package fs
 import (
 	"context"
 
+	"github.com/gfs/gfs/fs/health"
 	"github.com/gfs/gfs/fs/vfs"
-	"github.com/gfs/gfs/fs/wire/health"
 )
 
 // The values of ClusterStatus.Health.

@@ -6,8 +6,8 @@ import (
 	"errors"
 	"time"
 
+	"github.com/gfs/gfs/fs/posix"
 	"github.com/gfs/gfs/fs/wire"
-	"github.com/gfs/gfs/fs/wire/posix"
 )
 
 // The kernel keeps an inode's ACLs, or their absence, with no timeout. It forgets

@@ -8,9 +8,9 @@ import (
 	gofuse "github.com/hanwen/go-fuse/v2/fuse"
 	"golang.org/x/sys/unix"
 
+	"github.com/gfs/gfs/fs/posix"
 	"github.com/gfs/gfs/fs/vfs"
 	"github.com/gfs/gfs/fs/wire"
-	"github.com/gfs/gfs/fs/wire/posix"
 	"github.com/gfs/gfs/fuse/internal/abi"
 )
 

@@ -7,8 +7,8 @@ import (
 
 	"github.com/prometheus/client_golang/prometheus"
 
+	"github.com/gfs/gfs/fs/measure"
 	"github.com/gfs/gfs/fs/vfs"
-	"github.com/gfs/gfs/fs/wire/measure"
 )
 
 // operations names the kernel's opcodes that are timed apart. The rest are "other".

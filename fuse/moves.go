@@ -4,8 +4,8 @@ import (
 	"sync"
 	"time"
 
+	"github.com/gfs/gfs/fs/posix"
 	"github.com/gfs/gfs/fs/wire"
-	"github.com/gfs/gfs/fs/wire/posix"
 )
 
 // moves follows where the kernel believes each directory to be.

@@ -9,9 +9,9 @@ import (
 	"testing"
 
 	"github.com/gfs/gfs/fs"
+	"github.com/gfs/gfs/fs/keys"
 	"github.com/gfs/gfs/fs/vfs"
 	"github.com/gfs/gfs/fs/wire"
-	"github.com/gfs/gfs/fs/wire/keys"
 	"github.com/gfs/gfs/integration/internal/cluster"
 )
 

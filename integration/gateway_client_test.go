@@ -16,7 +16,7 @@ import (
 	"testing"
 	"time"
 
-	"github.com/gfs/gfs/fs/wire/keys"
+	"github.com/gfs/gfs/fs/keys"
 	"github.com/gfs/gfs/integration/internal/cluster"
 )
 

@@ -12,11 +12,12 @@ import (
 	"time"
 
 	"github.com/gfs/gfs/fs"
+	"github.com/gfs/gfs/fs/keys"
+	"github.com/gfs/gfs/fs/transport"
 	"github.com/gfs/gfs/fs/vfs"
 	"github.com/gfs/gfs/fs/wire"
 	"github.com/gfs/gfs/fs/wire/chunkio"
 	"github.com/gfs/gfs/fs/wire/chunktoken"
-	"github.com/gfs/gfs/fs/wire/keys"
 	"github.com/gfs/gfs/integration/internal/cluster"
 )
 
@@ -49,7 +50,7 @@ func grantFor(t *testing.T, c *cluster.Cluster, keysDir string, ino uint64) gran
 }
 
 func (g grant) read(offset, length uint32) ([]byte, error) {
-	reader := chunkio.NewReader(wire.Network{})
+	reader := chunkio.NewReader(transport.Network{})
 	defer reader.Close()
 	data := make([]byte, length)
 	return data, reader.Read(g.t.Context(), g.Source, offset, data)

@@ -8,8 +8,9 @@ import (
 	"strings"
 	"time"
 
+	"github.com/gfs/gfs/fs/keys"
+	"github.com/gfs/gfs/fs/transport"
 	"github.com/gfs/gfs/fs/wire"
-	"github.com/gfs/gfs/fs/wire/keys"
 	"github.com/gfs/gfs/raftlog"
 )
 
@@ -27,7 +28,7 @@ type admin struct {
 	*master
 }
 
-func (m *master) serveAdmin(port *wire.Port) {
+func (m *master) serveAdmin(port *transport.Port) {
 	wire.RegisterAdminServer(port.GRPC, admin{master: m})
 	port.Allow(wire.Admin_ServiceDesc.ServiceName, keys.Admin)
 	port.Allow(wire.Admin_Heard_FullMethodName, keys.Admin, keys.Master)
@@ -138,7 +139,7 @@ func (l *leader) addMaster(ctx context.Context, address string) error {
 	} else if err := l.term.Promote(ctx, address); err != nil {
 		return fmt.Errorf("%w; %s", err, again)
 	}
-	l.config.Logger.Info("added a master", "master", address, "by", wire.Caller(ctx).Name)
+	l.config.Logger.Info("added a master", "master", address, "by", transport.Caller(ctx).Name)
 	return nil
 }
 
@@ -172,7 +173,7 @@ func (l *leader) removeMaster(ctx context.Context, address string) error {
 	if address != l.config.Listen {
 		err := l.term.Remove(ctx, address)
 		if err == nil {
-			l.config.Logger.Info("removed a master", "master", address, "by", wire.Caller(ctx).Name)
+			l.config.Logger.Info("removed a master", "master", address, "by", transport.Caller(ctx).Name)
 		}
 		return err
 	}
@@ -202,7 +203,7 @@ func (l *leader) handOver(ctx context.Context, heir string) error {
 	if err := l.term.HandOver(ctx, heir); err != nil {
 		return err
 	}
-	l.config.Logger.Info("handed over", "to", heir, "by", wire.Caller(ctx).Name)
+	l.config.Logger.Info("handed over", "to", heir, "by", transport.Caller(ctx).Name)
 	return wire.Kind_NOT_LEADER
 }
 

@@ -6,6 +6,7 @@ import (
 	"slices"
 	"time"
 
+	"github.com/gfs/gfs/fs/transport"
 	"github.com/gfs/gfs/fs/wire"
 	"github.com/gfs/gfs/masterd/internal/namespace"
 )
@@ -58,7 +59,7 @@ func (m *master) admitEpoch(ctx context.Context, beat *wire.HeartbeatRequest) bo
 	}
 	m.claim.Store(&restoreClaim{until: time.Now().Add(claimAlarm), alarm: fmt.Sprintf(
 		"chunkserver %q, with the keys of %q, is turned away: it claims a later restore of the cluster, and has no proof; if there was one, stop this master; if not, revoke those keys",
-		beat.Address, wire.Caller(ctx).Name)})
+		beat.Address, transport.Caller(ctx).Name)})
 	return false
 }
 

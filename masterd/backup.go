@@ -7,6 +7,7 @@ import (
 	"slices"
 	"time"
 
+	"github.com/gfs/gfs/fs/transport"
 	"github.com/gfs/gfs/fs/wire"
 	"github.com/gfs/gfs/masterd/internal/namespace"
 )
@@ -46,7 +47,7 @@ func (a admin) Backup(call *wire.BackupRequest, stream wire.Admin_BackupServer) 
 	if failure != nil {
 		return stream.Send(&wire.BackupPiece{Failure: failure})
 	}
-	a.config.Logger.Info("sending a backup", "kept_until", info.KeptUntil, "by", wire.Caller(stream.Context()).Name)
+	a.config.Logger.Info("sending a backup", "kept_until", info.KeptUntil, "by", transport.Caller(stream.Context()).Name)
 	out := bufio.NewWriterSize(pieces{stream}, backupPiece)
 	if err := writeBackup(out, info, checkpoint); err != nil {
 		return err
@@ -83,7 +84,7 @@ func (l *leader) freezeForBackup(ctx context.Context, keep time.Duration) (Backu
 
 func (a admin) ReleaseBackups(ctx context.Context, _ *wire.AdminRequest) (*wire.AdminReply, error) {
 	return &wire.AdminReply{Failure: a.asLeader(ctx, func(ctx context.Context, l *leader) error {
-		l.config.Logger.Warn("releasing the data of all backups", "by", wire.Caller(ctx).Name)
+		l.config.Logger.Warn("releasing the data of all backups", "by", transport.Caller(ctx).Name)
 		return l.logBackups(&wire.Backups{Release: true})
 	})}, nil
 }
@@ -91,7 +92,7 @@ func (a admin) ReleaseBackups(ctx context.Context, _ *wire.AdminRequest) (*wire.
 func (a admin) DeleteUnknown(ctx context.Context, _ *wire.AdminRequest) (*wire.AdminReply, error) {
 	reply := &wire.AdminReply{Replicas: a.replicas.Spared()}
 	reply.Failure = a.asLeader(ctx, func(ctx context.Context, l *leader) error {
-		l.config.Logger.Warn("deleting what the restore spared", "replicas", reply.Replicas, "by", wire.Caller(ctx).Name)
+		l.config.Logger.Warn("deleting what the restore spared", "replicas", reply.Replicas, "by", transport.Caller(ctx).Name)
 		return l.logBackups(&wire.Backups{ForgetUnknown: true})
 	})
 	return reply, nil

@@ -9,8 +9,8 @@ import (
 
 	"google.golang.org/protobuf/proto"
 
+	"github.com/gfs/gfs/fs/keys"
 	"github.com/gfs/gfs/fs/wire"
-	"github.com/gfs/gfs/fs/wire/keys"
 	"github.com/gfs/gfs/masterd/internal/namespace"
 	"github.com/gfs/gfs/masterd/internal/replicas"
 )

@@ -17,10 +17,12 @@ import (
 
 	"golang.org/x/sync/errgroup"
 
+	"github.com/gfs/gfs/fs/datadir"
+	"github.com/gfs/gfs/fs/host"
+	"github.com/gfs/gfs/fs/keys"
+	"github.com/gfs/gfs/fs/transport"
 	"github.com/gfs/gfs/fs/wire"
 	"github.com/gfs/gfs/fs/wire/chunktoken"
-	"github.com/gfs/gfs/fs/wire/datadir"
-	"github.com/gfs/gfs/fs/wire/keys"
 	"github.com/gfs/gfs/masterd/internal/namespace"
 	"github.com/gfs/gfs/masterd/internal/replicas"
 	"github.com/gfs/gfs/raftlog"
@@ -92,7 +94,7 @@ func (c *Config) check() error {
 type master struct {
 	wire.UnimplementedMasterServer
 	config   Config
-	network  wire.Network
+	network  transport.Network
 	tokens   *chunktoken.Issuer // Nil without keys.
 	dir      *datadir.Dir
 	machine  *machine
@@ -113,7 +115,8 @@ func Run(ctx context.Context, config Config) error {
 	if err != nil {
 		return err
 	}
-	network := wire.Network{Keys: own, Insecure: config.Insecure}
+	local := host.From(ctx)
+	network := transport.Network{Keys: own, Insecure: config.Insecure, Net: local.Net}
 	dir, err := datadir.Open(config.Dir, "master", format)
 	if err != nil {
 		return err
@@ -130,7 +133,7 @@ func Run(ctx context.Context, config Config) error {
 
 	m := &master{config: config, network: network, dir: dir, machine: &machine{state: namespace.New(), keys: own, logger: config.Logger}}
 	if own != nil {
-		m.tokens = chunktoken.NewIssuer(config.TokenLifetime)
+		m.tokens = chunktoken.NewIssuer(config.TokenLifetime, local.LeaseClock)
 	}
 	m.replicas = replicas.New(replicas.Config{
 		Catalog: m.machine, DeadAfter: config.DeadAfter, RepairRate: config.RepairRate,
@@ -140,7 +143,7 @@ func Run(ctx context.Context, config Config) error {
 	m.machine.notify(m.replicas)
 	m.log, err = raftlog.Open(raftlog.Config{
 		Dir: config.Dir, Self: config.Listen, Peers: config.Peers, Join: config.Join, Listener: port.Raft(), Dial: network.DialRaft,
-		Identity: dir, Machine: m.machine, Logger: config.Logger,
+		Identity: dir, Machine: m.machine, Logger: config.Logger, Host: local,
 	})
 	if err != nil {
 		return err

@@ -7,9 +7,10 @@ import (
 	"github.com/prometheus/client_golang/prometheus"
 	"golang.org/x/sys/unix"
 
+	"github.com/gfs/gfs/fs/health"
+	"github.com/gfs/gfs/fs/measure"
+	"github.com/gfs/gfs/fs/transport"
 	"github.com/gfs/gfs/fs/wire"
-	"github.com/gfs/gfs/fs/wire/health"
-	"github.com/gfs/gfs/fs/wire/measure"
 	"github.com/gfs/gfs/masterd/internal/activity"
 )
 
@@ -23,7 +24,7 @@ func (m *master) observeHeartbeat(beat *wire.HeartbeatRequest) {
 	m.metrics.meter.Heartbeat(beat.Address, beat.BytesRead, beat.BytesWritten)
 }
 
-func (m *master) serveHTTP(port *wire.Port) {
+func (m *master) serveHTTP(port *transport.Port) {
 	set := measure.New(m.network.Keys)
 	calls := set.NewHistogramVec(prometheus.HistogramOpts{
 		Name: "gfs_master_call_seconds", Help: "Time to answer clients' calls.", Buckets: measure.Latencies,

@@ -10,8 +10,9 @@ import (
 	"golang.org/x/sync/errgroup"
 	"google.golang.org/grpc/peer"
 
+	"github.com/gfs/gfs/fs/keys"
+	"github.com/gfs/gfs/fs/transport"
 	"github.com/gfs/gfs/fs/wire"
-	"github.com/gfs/gfs/fs/wire/keys"
 	"github.com/gfs/gfs/masterd/internal/activity"
 	"github.com/gfs/gfs/masterd/internal/dashboard"
 	"github.com/gfs/gfs/masterd/internal/namespace"
@@ -35,7 +36,7 @@ type observer struct {
 }
 
 // serveOperators adds the dashboard, and the service behind gfsctl top and clients.
-func (m *master) serveOperators(port *wire.Port) {
+func (m *master) serveOperators(port *transport.Port) {
 	o := observer{master: m}
 	wire.RegisterObserveServer(port.GRPC, o)
 	port.Allow(wire.Observe_Activity_FullMethodName, keys.Admin, keys.Master)

@@ -11,7 +11,7 @@ import (
 	"slices"
 	"time"
 
-	"github.com/gfs/gfs/fs/wire/datadir"
+	"github.com/gfs/gfs/fs/datadir"
 	"github.com/gfs/gfs/masterd/internal/namespace"
 	"github.com/gfs/gfs/raftlog"
 )

@@ -4,8 +4,9 @@ import (
 	"context"
 	"slices"
 
+	"github.com/gfs/gfs/fs/health"
+	"github.com/gfs/gfs/fs/transport"
 	"github.com/gfs/gfs/fs/wire"
-	"github.com/gfs/gfs/fs/wire/health"
 	"github.com/gfs/gfs/masterd/internal/namespace"
 )
 
@@ -22,7 +23,7 @@ func (m *master) Revoke(ctx context.Context, call *wire.Revocation) (*wire.Revok
 		if _, err := l.own(&wire.Op{Op: &wire.Op_Revoke{Revoke: call}}); err != nil {
 			return &wire.RevokeReply{Failure: wire.Fail(err)}, nil
 		}
-		m.config.Logger.Warn("revoked", "serials", call.Serials, "by", wire.Caller(ctx).Name)
+		m.config.Logger.Warn("revoked", "serials", call.Serials, "by", transport.Caller(ctx).Name)
 	}
 	return &wire.RevokeReply{Serials: m.revokedSince(0)}, nil
 }
@@ -30,7 +31,7 @@ func (m *master) Revoke(ctx context.Context, call *wire.Revocation) (*wire.Revok
 // spares refuses a revocation that would lock out its caller, or a master: masters
 // that cannot talk could never take it back.
 func (m *master) spares(ctx context.Context, serials []uint64) error {
-	if slices.Contains(serials, wire.Caller(ctx).Serial) {
+	if slices.Contains(serials, transport.Caller(ctx).Serial) {
 		return wire.Errorf(wire.Kind_INVALID, "this command uses that certificate; issue a new admin's first")
 	}
 	if len(serials) == 0 {

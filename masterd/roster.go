@@ -3,6 +3,7 @@ package masterd
 import (
 	"context"
 
+	"github.com/gfs/gfs/fs/transport"
 	"github.com/gfs/gfs/fs/wire"
 	"github.com/gfs/gfs/masterd/internal/namespace"
 )
@@ -47,6 +48,6 @@ func (l *leader) forget(ctx context.Context, address string) error {
 		return err
 	}
 	l.replicas.Review()
-	l.config.Logger.Warn("forgot a chunkserver", "address", address, "by", wire.Caller(ctx).Name)
+	l.config.Logger.Warn("forgot a chunkserver", "address", address, "by", transport.Caller(ctx).Name)
 	return nil
 }

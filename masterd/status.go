@@ -5,8 +5,8 @@ import (
 	"fmt"
 	"time"
 
+	"github.com/gfs/gfs/fs/health"
 	"github.com/gfs/gfs/fs/wire"
-	"github.com/gfs/gfs/fs/wire/health"
 	"github.com/gfs/gfs/masterd/internal/namespace"
 )
 

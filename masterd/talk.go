@@ -6,8 +6,9 @@ import (
 	"sync"
 	"time"
 
+	"github.com/gfs/gfs/fs/keys"
+	"github.com/gfs/gfs/fs/transport"
 	"github.com/gfs/gfs/fs/wire"
-	"github.com/gfs/gfs/fs/wire/keys"
 	"github.com/gfs/gfs/masterd/internal/namespace"
 )
 
@@ -54,7 +55,7 @@ func (m *master) Talk(stream wire.Master_TalkServer) error {
 	if err != nil {
 		return err
 	}
-	t := &talk{master: m, stream: stream, holder: wire.Caller(stream.Context())}
+	t := &talk{master: m, stream: stream, holder: transport.Caller(stream.Context())}
 	wake, err := t.attach(first.GetAttach())
 	t.send(&wire.Reply{Id: first.Id, Failure: wire.Fail(err), Cluster: m.dir.Cluster(), Masters: m.log.Peers(), Revoked: m.revokedSince(0), Level: m.machine.level()})
 	if err != nil {

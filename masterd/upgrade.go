@@ -3,8 +3,9 @@ package masterd
 import (
 	"context"
 
+	"github.com/gfs/gfs/fs/health"
+	"github.com/gfs/gfs/fs/transport"
 	"github.com/gfs/gfs/fs/wire"
-	"github.com/gfs/gfs/fs/wire/health"
 )
 
 func (a admin) FinishUpgrade(ctx context.Context, _ *wire.AdminRequest) (*wire.AdminReply, error) {
@@ -32,7 +33,7 @@ func (l *leader) finishUpgrade(ctx context.Context) error {
 	} else if err := l.term.RequireLevel(ctx, wire.NewestLevel); err != nil {
 		return err
 	}
-	l.config.Logger.Info("finishing the upgrade", "level", wire.NewestLevel, "by", wire.Caller(ctx).Name)
+	l.config.Logger.Info("finishing the upgrade", "level", wire.NewestLevel, "by", transport.Caller(ctx).Name)
 	return l.raiseLevel(wire.NewestLevel)
 }
 

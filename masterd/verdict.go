@@ -5,7 +5,7 @@ import (
 	"slices"
 	"sync/atomic"
 
-	"github.com/gfs/gfs/fs/wire/health"
+	"github.com/gfs/gfs/fs/health"
 	"github.com/gfs/gfs/masterd/internal/dashboard"
 )
 

@@ -8,7 +8,7 @@ import (
 
 	"github.com/hashicorp/raft"
 
-	"github.com/gfs/gfs/fs/wire/leaseclock"
+	"github.com/gfs/gfs/fs/leaseclock"
 )
 
 const (
@@ -47,8 +47,8 @@ type grant struct {
 	alone bool // This master is a majority by itself.
 }
 
-func newLease(self string) *lease {
-	l := &lease{start: time.Now(), clock: leaseclock.Now, self: self, sent: map[raft.ServerID]leaseclock.Time{}}
+func newLease(self string, clock leaseclock.Clock) *lease {
+	l := &lease{start: time.Now(), clock: clock, self: self, sent: map[raft.ServerID]leaseclock.Time{}}
 	l.members.Store(&Members{})
 	l.grant.Store(&grant{})
 	return l

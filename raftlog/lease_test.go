@@ -10,12 +10,12 @@ import (
 
 	"github.com/hashicorp/raft"
 
-	"github.com/gfs/gfs/fs/wire/leaseclock"
+	"github.com/gfs/gfs/fs/leaseclock"
 )
 
 func TestLeaseRunsFromWhenAMajorityWasCalled(t *testing.T) {
 	synctest.Test(t, func(t *testing.T) {
-		l := newLease("self")
+		l := newLease("self", leaseclock.Now)
 		l.follow(Members{Version: 1, Voters: []string{"a", "b", "c", "d", "self"}, Joining: []string{"e"}})
 		expect := func(why string, term uint64, want bool) {
 			t.Helper()
@@ -49,7 +49,7 @@ func TestLeaseRunsFromWhenAMajorityWasCalled(t *testing.T) {
 }
 
 func TestLeaseEndsWhileTheMachineIsSuspended(t *testing.T) {
-	l, now := newLease("self"), leaseclock.Now()
+	l, now := newLease("self", leaseclock.Now), leaseclock.Now()
 	l.clock = func() leaseclock.Time { return now }
 	l.follow(Members{Version: 1, Voters: []string{"a", "b", "self"}})
 	sent := l.clock()
@@ -71,7 +71,7 @@ func TestLeaseIsSafeBesideReleasedMasters(t *testing.T) {
 
 func TestPromiseOutlastsTheLeaseAndARestart(t *testing.T) {
 	synctest.Test(t, func(t *testing.T) {
-		l := newLease("self")
+		l := newLease("self", leaseclock.Now)
 		for range 2 {
 			time.Sleep(leaseTime + leaseTime/10)
 			if !l.promised() {

@@ -1,6 +1,7 @@
 package raftlog
 
 import (
+	"cmp"
 	"context"
 	"errors"
 	"fmt"
@@ -16,6 +17,8 @@ import (
 
 	"github.com/hashicorp/go-hclog"
 	"github.com/hashicorp/raft"
+
+	"github.com/gfs/gfs/fs/host"
 )
 
 // MaxCommand is the size in bytes of the largest command. One of several MiB also
@@ -62,7 +65,7 @@ type Identity interface {
 	Join(cluster string) error
 }
 
-// Config describes one master. Only Peers, Join and Logger may be left out.
+// Config describes one master. Only Peers, Join, Logger and Host may be left out.
 type Config struct {
 	// Dir gets the files log.db and log.tail, and the folder snapshots.
 	Dir string
@@ -79,6 +82,8 @@ type Config struct {
 	Identity Identity
 	Machine  Machine
 	Logger   *slog.Logger
+	// Host is for the simulator. It defaults to this machine.
+	Host *host.Host
 }
 
 // Log is one master's part in the replicated log.
@@ -147,7 +152,8 @@ func Open(config Config) (*Log, error) {
 }
 
 func newLog(config Config) *Log {
-	l := &Log{config: config, failed: make(chan error, 1), lease: newLease(config.Self)}
+	config.Host = cmp.Or(config.Host, host.Local)
+	l := &Log{config: config, failed: make(chan error, 1), lease: newLease(config.Self, config.Host.LeaseClock)}
 	l.ctx, l.stop = context.WithCancelCause(context.Background())
 	l.close = sync.OnceValue(l.shutDown)
 	l.alarms = &alarms{logger: config.Logger, raised: map[string]string{}}

@@ -3,8 +3,8 @@ package vfs
 import (
 	"context"
 
+	"github.com/gfs/gfs/fs/posix"
 	"github.com/gfs/gfs/fs/wire"
-	"github.com/gfs/gfs/fs/wire/posix"
 )
 
 // SetAttr changes an inode's attributes or size.

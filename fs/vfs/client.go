@@ -22,7 +22,6 @@ import (
 	"fmt"
 	"log/slog"
 	"net"
-	"os"
 	"slices"
 	"sync"
 	"sync/atomic"
@@ -30,10 +29,12 @@ import (
 
 	"golang.org/x/sync/semaphore"
 
+	"github.com/gfs/gfs/fs/host"
+	"github.com/gfs/gfs/fs/keys"
+	"github.com/gfs/gfs/fs/leaseclock"
+	"github.com/gfs/gfs/fs/transport"
 	"github.com/gfs/gfs/fs/wire"
 	"github.com/gfs/gfs/fs/wire/chunkio"
-	"github.com/gfs/gfs/fs/wire/keys"
-	"github.com/gfs/gfs/fs/wire/leaseclock"
 )
 
 const (
@@ -63,7 +64,7 @@ type Client struct {
 	config     Config
 	host       string
 	leaseClock func() leaseclock.Time
-	network    wire.Network
+	network    transport.Network
 	reader     *chunkio.Reader
 	neighbours neighbours
 	readAhead  *semaphore.Weighted // Bytes.
@@ -97,7 +98,8 @@ func DialWithin(ctx context.Context, config Config, wait time.Duration) (*Client
 	if config.Timeout < 0 || config.Buffers < minBuffers {
 		return nil, errors.New("the timeout must be above zero, and the buffers at least 16 MiB")
 	}
-	host, err := os.Hostname()
+	local := host.From(ctx)
+	name, err := local.Name()
 	if err != nil {
 		return nil, err
 	}
@@ -105,8 +107,9 @@ func DialWithin(ctx context.Context, config Config, wait time.Duration) (*Client
 	if err != nil {
 		return nil, err
 	}
+	network.Net = local.Net
 	c := &Client{
-		config: config, host: host, leaseClock: leaseclock.Now, network: network, reader: chunkio.NewReader(network),
+		config: config, host: name, leaseClock: local.LeaseClock, network: network, reader: chunkio.NewReader(network),
 		readAhead: semaphore.NewWeighted(config.Buffers / 8), neighbours: neighbours{most: int(config.Buffers / 16 / windowSize)}, wake: make(chan struct{}, 1),
 	}
 	c.ctx, c.cancel = context.WithCancelCause(context.Background())
@@ -126,17 +129,17 @@ func DialWithin(ctx context.Context, config Config, wait time.Duration) (*Client
 }
 
 // Network checks a Config's addresses, and loads its keys.
-func Network(config Config) (wire.Network, error) {
+func Network(config Config) (transport.Network, error) {
 	if len(config.Masters) == 0 {
-		return wire.Network{}, errors.New("no master's address was given")
+		return transport.Network{}, errors.New("no master's address was given")
 	}
 	for _, address := range config.Masters {
 		if _, _, err := net.SplitHostPort(address); err != nil {
-			return wire.Network{}, fmt.Errorf("bad master address %q; give HOST:PORT", address)
+			return transport.Network{}, fmt.Errorf("bad master address %q; give HOST:PORT", address)
 		}
 	}
 	own, err := keys.Load(config.Keys, keys.Admin, keys.Client)
-	return wire.Network{Keys: own, PlainData: config.PlainData}, err
+	return transport.Network{Keys: own, PlainData: config.PlainData}, err
 }
 
 // Keys returns the client's keys, or nil.

@@ -7,8 +7,8 @@ import (
 	"sync"
 	"time"
 
+	"github.com/gfs/gfs/fs/leaseclock"
 	"github.com/gfs/gfs/fs/wire"
-	"github.com/gfs/gfs/fs/wire/leaseclock"
 )
 
 const (

@@ -4,8 +4,8 @@ import (
 	"testing"
 	"time"
 
+	"github.com/gfs/gfs/fs/leaseclock"
 	"github.com/gfs/gfs/fs/wire"
-	"github.com/gfs/gfs/fs/wire/leaseclock"
 )
 
 func TestCacheIsNotUsedAfterASuspension(t *testing.T) {

@@ -4,9 +4,9 @@ import (
 	"context"
 	"time"
 
+	"github.com/gfs/gfs/fs/leaseclock"
+	"github.com/gfs/gfs/fs/posix"
 	"github.com/gfs/gfs/fs/wire"
-	"github.com/gfs/gfs/fs/wire/leaseclock"
-	"github.com/gfs/gfs/fs/wire/posix"
 )
 
 // Entry is the answer to a lookup.

@@ -7,8 +7,9 @@ import (
 	"sync"
 	"time"
 
+	"github.com/gfs/gfs/fs/keys"
+	"github.com/gfs/gfs/fs/transport"
 	"github.com/gfs/gfs/fs/wire"
-	"github.com/gfs/gfs/fs/wire/keys"
 )
 
 // headStart lets the addresses that the user gave answer before those that the
@@ -74,7 +75,7 @@ func (s *search) pursue(address string) {
 		attempt, cancel := context.WithTimeout(s.running, 2*patience)
 		l, reply, err := openLink(attempt, s.life, conn, s.attach)
 		cancel()
-		switch err = cmp.Or(wire.Refusal(err), err); wire.KindOf(err) {
+		switch err = cmp.Or(transport.Refusal(err), err); wire.KindOf(err) {
 		case wire.Kind_OK:
 			context.AfterFunc(l.ctx, func() { _ = conn.Close() })
 			s.win(l, reply)

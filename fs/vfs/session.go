@@ -9,8 +9,8 @@ import (
 	"sync/atomic"
 	"time"
 
+	"github.com/gfs/gfs/fs/leaseclock"
 	"github.com/gfs/gfs/fs/wire"
-	"github.com/gfs/gfs/fs/wire/leaseclock"
 )
 
 // session is what the log knows this client by, with all that is void once the

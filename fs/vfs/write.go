@@ -7,9 +7,9 @@ import (
 
 	"google.golang.org/protobuf/proto"
 
+	"github.com/gfs/gfs/fs/posix"
 	"github.com/gfs/gfs/fs/wire"
 	"github.com/gfs/gfs/fs/wire/chunkio"
-	"github.com/gfs/gfs/fs/wire/posix"
 )
 
 // A write is committed when it reaches one of these sizes, if not before.

@@ -5,7 +5,7 @@ import (
 
 	"google.golang.org/protobuf/proto"
 
-	"github.com/gfs/gfs/fs/wire/keys"
+	"github.com/gfs/gfs/fs/keys"
 )
 
 // MaxAttestations is how many a chunkserver keeps. It needs more than one only

@@ -1,5 +1,5 @@
 // Package wire holds what clients, masters and chunkservers must agree on:
-// messages, error kinds, limits and the shared port.
+// messages, error kinds and limits. Its subpackages have the protocol of chunk data.
 //
 // It is exported because three trees need it. Neither it nor its subpackages
 // are offered to users, and their names may change in any release.

@@ -6,8 +6,9 @@ import (
 	"strings"
 	"testing"
 
+	"github.com/gfs/gfs/fs/keys"
+	"github.com/gfs/gfs/fs/transport"
 	"github.com/gfs/gfs/fs/wire"
-	"github.com/gfs/gfs/fs/wire/keys"
 	"github.com/gfs/gfs/integration/internal/cluster"
 )
 
@@ -52,7 +53,7 @@ func TestChunkserversKeysCannotStopTheMasters(t *testing.T) {
 	altered := attest(masters, "another")
 	altered.Facts = attest(own, id).Facts
 
-	conn, err := wire.Network{Keys: own}.DialGRPC(master.Address, keys.Master)
+	conn, err := transport.Network{Keys: own}.DialGRPC(master.Address, keys.Master)
 	must(t, err)
 	defer conn.Close()
 	claim := &wire.HeartbeatRequest{

@@ -10,7 +10,7 @@ import (
 	"testing"
 	"time"
 
-	"github.com/gfs/gfs/fs/wire/keys"
+	"github.com/gfs/gfs/fs/keys"
 	"github.com/gfs/gfs/integration/internal/cluster"
 )
 

@@ -15,10 +15,11 @@ import (
 	"google.golang.org/grpc/status"
 
 	"github.com/gfs/gfs/fs"
+	"github.com/gfs/gfs/fs/health"
+	"github.com/gfs/gfs/fs/keys"
+	"github.com/gfs/gfs/fs/transport"
 	"github.com/gfs/gfs/fs/vfs"
 	"github.com/gfs/gfs/fs/wire"
-	"github.com/gfs/gfs/fs/wire/health"
-	"github.com/gfs/gfs/fs/wire/keys"
 	"github.com/gfs/gfs/tools/internal/cli"
 )
 
@@ -31,7 +32,7 @@ const (
 
 // adminLine reaches a cluster's leader, through elections and changes of masters.
 type adminLine struct {
-	network wire.Network
+	network transport.Network
 	masters []string
 }
 
@@ -81,7 +82,7 @@ func (a *adminLine) reach(ctx context.Context, work func(*grpc.ClientConn) error
 		}
 		err = work(conn)
 		_ = conn.Close()
-		if refusal := wire.Refusal(err); refusal != nil {
+		if refusal := transport.Refusal(err); refusal != nil {
 			return refusal
 		} else if err != nil && ctx.Err() != nil {
 			return errors.New("interrupted; running the command again is safe")
@@ -119,7 +120,7 @@ func (a *adminLine) respell(ctx context.Context, given []string) (addresses []st
 		known = append(known, m.Address)
 	}
 	for _, address := range given {
-		if address, err = wire.MatchAddress(ctx, address, known); err != nil {
+		if address, err = transport.MatchAddress(ctx, address, known); err != nil {
 			return nil, err
 		} else if !slices.Contains(addresses, address) {
 			addresses = append(addresses, address)

@@ -7,7 +7,7 @@ import (
 	"github.com/spf13/cobra"
 
 	"github.com/gfs/gfs/fs"
-	"github.com/gfs/gfs/fs/wire"
+	"github.com/gfs/gfs/fs/transport"
 )
 
 func init() { register(drainCommand) }
@@ -27,7 +27,7 @@ every copy.`,
 			address := addresses[0]
 			return connect(cmd, nil, func(ctx context.Context, client *fs.Client) error {
 				if cancel { // Also for one that no master has heard of since it started.
-					return client.SetDraining(ctx, wire.CanonicalAddress(address), false)
+					return client.SetDraining(ctx, transport.CanonicalAddress(address), false)
 				}
 				if cluster, err := line.awaitLeader(ctx); err != nil {
 					return err

@@ -12,9 +12,9 @@ import (
 	"github.com/spf13/cobra"
 
 	"github.com/gfs/gfs/fs"
+	metrics "github.com/gfs/gfs/fs/measure"
+	"github.com/gfs/gfs/fs/transport"
 	"github.com/gfs/gfs/fs/vfs"
-	"github.com/gfs/gfs/fs/wire"
-	metrics "github.com/gfs/gfs/fs/wire/measure"
 	"github.com/gfs/gfs/tools/internal/cli"
 	"github.com/gfs/gfs/tools/internal/gateway"
 )
@@ -91,7 +91,7 @@ func (g gatewayFlags) serve(cmd *cobra.Command) error {
 	return port.Serve(cmd.Context())
 }
 
-func (g gatewayFlags) openPort(network wire.Network) (*wire.Port, error) {
+func (g gatewayFlags) openPort(network transport.Network) (*transport.Port, error) {
 	switch {
 	case network.Keys == nil && g.cert != "":
 		return nil, errors.New("HTTPS without tokens would protect nothing; give --keys too")

@@ -12,7 +12,7 @@ import (
 
 	"github.com/spf13/cobra"
 
-	"github.com/gfs/gfs/fs/wire/keys"
+	"github.com/gfs/gfs/fs/keys"
 	"github.com/gfs/gfs/tools/internal/cli"
 	"github.com/gfs/gfs/tools/internal/local"
 )

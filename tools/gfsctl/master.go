@@ -8,8 +8,9 @@ import (
 
 	"github.com/spf13/cobra"
 
+	"github.com/gfs/gfs/fs/health"
+	"github.com/gfs/gfs/fs/transport"
 	"github.com/gfs/gfs/fs/wire"
-	"github.com/gfs/gfs/fs/wire/health"
 )
 
 func init() { register(masterCommand) }
@@ -73,7 +74,7 @@ func changeMasters(cmd *cobra.Command, line *adminLine, method adminMethod, addr
 // does not know yet. If the master does not answer, the leader says so.
 func addMaster(cmd *cobra.Command, line *adminLine, addresses []string) error {
 	view, _ := health.AskOne(cmd.Context(), line.network, addresses[0])
-	address, err := wire.MatchAddress(cmd.Context(), addresses[0], []string{cmp.Or(view.GetAddress(), addresses[0])})
+	address, err := transport.MatchAddress(cmd.Context(), addresses[0], []string{cmp.Or(view.GetAddress(), addresses[0])})
 	if err != nil {
 		return err
 	}

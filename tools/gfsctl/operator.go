@@ -4,7 +4,7 @@ import (
 	"github.com/spf13/cobra"
 
 	"github.com/gfs/gfs/fs"
-	"github.com/gfs/gfs/fs/wire/keys"
+	"github.com/gfs/gfs/fs/keys"
 )
 
 // asOperator is onPaths for a command that looks after the cluster. Whoever has an

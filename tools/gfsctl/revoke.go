@@ -11,10 +11,11 @@ import (
 
 	"github.com/spf13/cobra"
 
+	"github.com/gfs/gfs/fs/health"
+	"github.com/gfs/gfs/fs/keys"
+	"github.com/gfs/gfs/fs/transport"
 	"github.com/gfs/gfs/fs/vfs"
 	"github.com/gfs/gfs/fs/wire"
-	"github.com/gfs/gfs/fs/wire/health"
-	"github.com/gfs/gfs/fs/wire/keys"
 )
 
 func keysRevokeCommand() *cobra.Command {
@@ -76,5 +77,5 @@ func revoke(cmd *cobra.Command, serials []uint64) ([]uint64, error) {
 	}
 	defer conn.Close()
 	reply, err := wire.NewMasterClient(conn).Revoke(ctx, &wire.Revocation{Serials: serials})
-	return reply.GetSerials(), cmp.Or(wire.Refusal(err), err, reply.GetFailure().Err())
+	return reply.GetSerials(), cmp.Or(transport.Refusal(err), err, reply.GetFailure().Err())
 }

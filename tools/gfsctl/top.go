@@ -19,8 +19,8 @@ import (
 	"golang.org/x/sys/unix"
 
 	"github.com/gfs/gfs/fs"
+	"github.com/gfs/gfs/fs/health"
 	"github.com/gfs/gfs/fs/wire"
-	"github.com/gfs/gfs/fs/wire/health"
 	"github.com/gfs/gfs/tools/internal/cli"
 )
 

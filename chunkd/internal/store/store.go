@@ -25,8 +25,8 @@ import (
 	"sync"
 	"sync/atomic"
 
+	"github.com/gfs/gfs/fs/datadir"
 	"github.com/gfs/gfs/fs/wire"
-	"github.com/gfs/gfs/fs/wire/datadir"
 )
 
 // Store is the replicas on a set of disks.

@@ -5,8 +5,8 @@ import (
 	"fmt"
 	"syscall"
 
+	"github.com/gfs/gfs/fs/datadir"
 	"github.com/gfs/gfs/fs/wire"
-	"github.com/gfs/gfs/fs/wire/datadir"
 )
 
 var errNoDisk = wire.Errorf(wire.Kind_IO, "no data directory works; repair or replace the disks")

@@ -8,6 +8,7 @@ import (
 	"net"
 	"time"
 
+	"github.com/gfs/gfs/fs/transport"
 	"github.com/gfs/gfs/fs/wire"
 	"github.com/gfs/gfs/fs/wire/chunktoken"
 )
@@ -30,7 +31,7 @@ type readConn struct {
 	edge   [wire.BlockSize]byte // A block of which only a part is wanted.
 }
 
-func dialRead(ctx context.Context, network wire.Network, server string, patience time.Duration) (*readConn, error) {
+func dialRead(ctx context.Context, network transport.Network, server string, patience time.Duration) (*readConn, error) {
 	ctx, cancel := context.WithTimeout(ctx, patience)
 	defer cancel()
 	conn, err := network.DialData(ctx, server)

@@ -8,6 +8,7 @@ import (
 	"strings"
 	"time"
 
+	"github.com/gfs/gfs/fs/transport"
 	"github.com/gfs/gfs/fs/wire"
 	"github.com/gfs/gfs/fs/wire/chunktoken"
 )
@@ -27,12 +28,12 @@ type Source struct {
 
 // Reader reads chunks from their replicas. It is safe for concurrent use.
 type Reader struct {
-	network wire.Network
+	network transport.Network
 	pool    pool
 }
 
 // NewReader returns a Reader, which connects to servers as it needs them.
-func NewReader(network wire.Network) *Reader {
+func NewReader(network transport.Network) *Reader {
 	return &Reader{network: network, pool: pool{shunned: map[string]time.Time{}}}
 }
 

@@ -11,6 +11,7 @@ import (
 	"sync/atomic"
 	"time"
 
+	"github.com/gfs/gfs/fs/transport"
 	"github.com/gfs/gfs/fs/wire"
 	"github.com/gfs/gfs/fs/wire/chunktoken"
 )
@@ -55,7 +56,7 @@ type Writer struct {
 
 // OpenWriter connects to the first server of the chain, and does not wait for
 // its answer: a refusal comes from later calls. ctx covers only the opening.
-func OpenWriter(ctx context.Context, network wire.Network, cluster string, handle uint64, chain []string, token chunktoken.Token) (*Writer, error) {
+func OpenWriter(ctx context.Context, network transport.Network, cluster string, handle uint64, chain []string, token chunktoken.Token) (*Writer, error) {
 	if len(chain) == 0 || len(chain) > wire.MaxCopies {
 		return nil, wire.Errorf(wire.Kind_INVALID, "a chain has 1 to %d servers, not %d", wire.MaxCopies, len(chain))
 	}

@@ -7,8 +7,8 @@ import (
 	"sync"
 	"time"
 
+	"github.com/gfs/gfs/fs/leaseclock"
 	"github.com/gfs/gfs/fs/wire"
-	"github.com/gfs/gfs/fs/wire/leaseclock"
 )
 
 // trustFor is how long the secrets of a master that has gone silent are accepted.
@@ -23,9 +23,11 @@ var (
 	errUsed    = wire.Errorf(wire.Kind_ACCESS, "the chunk token has been used already")
 )
 
-// Checker is a chunkserver's knowledge of the masters' secrets. The zero value
+// Checker is a chunkserver's knowledge of the masters' secrets. A new one
 // knows none, and so refuses everything.
 type Checker struct {
+	Clock leaseclock.Clock
+
 	mu      sync.RWMutex // Guards secrets, and all that they point to.
 	secrets map[uint64]*trusted
 }
@@ -38,7 +40,7 @@ type trusted struct {
 	written map[uint64]bool // The chunks whose write tokens are spent.
 }
 
-func (t *trusted) live() bool { return t != nil && t.heard.Add(trustFor).Left(leaseclock.Now()) > 0 }
+func (c *Checker) live(t *trusted) bool { return t != nil && t.heard.Add(trustFor).Left(c.Clock()) > 0 }
 
 // Learn takes what Issuer.Secrets returned, in place of all from that master before.
 func (c *Checker) Learn(master string, keys [][]byte) {
@@ -60,14 +62,14 @@ func (c *Checker) Learn(master string, keys [][]byte) {
 			c.secrets[s.id] = &trusted{secret: s, written: map[uint64]bool{}}
 		}
 		t := c.secrets[s.id]
-		t.master, t.inUse, t.heard = master, i == 0, leaseclock.Now()
+		t.master, t.inUse, t.heard = master, i == 0, c.Clock()
 	}
 }
 
 func (c *Checker) check(t Token, m mode, handle uint64, chain []string) (*trusted, error) {
 	c.mu.RLock()
 	s := c.secrets[t.secretID()]
-	live := s.live()
+	live := c.live(s)
 	c.mu.RUnlock()
 	switch {
 	case t == Token{}:
@@ -128,7 +130,7 @@ func (c *Checker) ForCopy(handle uint64) []Token {
 	defer c.mu.RUnlock()
 	var tokens []Token
 	for _, s := range slices.SortedFunc(maps.Values(c.secrets), func(a, b *trusted) int { return b.heard.Compare(a.heard) }) {
-		if s.inUse && s.live() {
+		if s.inUse && c.live(s) {
 			tokens = append(tokens, s.sign(unsigned(0, wire.ChunkSize), reading, handle, nil))
 		}
 	}

@@ -6,12 +6,13 @@ import (
 	"sync/atomic"
 	"time"
 
-	"github.com/gfs/gfs/fs/wire/leaseclock"
+	"github.com/gfs/gfs/fs/leaseclock"
 )
 
 // Issuer makes a master's tokens.
 type Issuer struct {
 	period  time.Duration
+	clock   leaseclock.Clock
 	current atomic.Pointer[secret]
 
 	mu sync.Mutex // Guards the fields below, and changes of current.
@@ -22,8 +23,8 @@ type Issuer struct {
 }
 
 // NewIssuer returns an Issuer whose tokens last from half of lifetime to all of it.
-func NewIssuer(lifetime time.Duration) *Issuer {
-	i := &Issuer{period: lifetime / 2}
+func NewIssuer(lifetime time.Duration, clock leaseclock.Clock) *Issuer {
+	i := &Issuer{period: lifetime / 2, clock: clock}
 	i.startAfresh()
 	return i
 }
@@ -35,7 +36,7 @@ func randomSecret() *secret {
 }
 
 func (i *Issuer) startAfresh() {
-	i.previous, i.next, i.since = nil, randomSecret(), leaseclock.Now()
+	i.previous, i.next, i.since = nil, randomSecret(), i.clock()
 	i.current.Store(randomSecret())
 }
 
@@ -47,7 +48,7 @@ func (i *Issuer) Secrets(revocations int) [][]byte {
 	}
 	i.mu.Lock()
 	defer i.mu.Unlock()
-	switch age := -i.since.Left(leaseclock.Now()); {
+	switch age := -i.since.Left(i.clock()); {
 	case revocations != i.revocations || age >= 2*i.period:
 		i.revocations = revocations
 		i.startAfresh() // A revoked chunkserver knows the next secret too.

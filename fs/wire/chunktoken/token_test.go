@@ -7,6 +7,7 @@ import (
 	"testing/synctest"
 	"time"
 
+	"github.com/gfs/gfs/fs/leaseclock"
 	"github.com/gfs/gfs/fs/wire"
 )
 
@@ -16,7 +17,7 @@ const (
 )
 
 func pair() (*Issuer, *Checker) {
-	i, c := NewIssuer(lifetime), &Checker{}
+	i, c := NewIssuer(lifetime, leaseclock.Now), &Checker{Clock: leaseclock.Now}
 	c.Learn("master", i.Secrets(0))
 	return i, c
 }
@@ -95,7 +96,7 @@ func TestTokensOfASilentMasterExpire(t *testing.T) {
 
 func TestARevocationVoidsEverySecretOfThatMaster(t *testing.T) {
 	i, c := pair()
-	other := NewIssuer(lifetime)
+	other := NewIssuer(lifetime, leaseclock.Now)
 	c.Learn("other", other.Secrets(0))
 	known := i.Secrets(0)
 	c.Learn("master", i.Secrets(1))

@@ -21,7 +21,7 @@ import (
 	"testing"
 
 	"github.com/gfs/gfs/fs"
-	"github.com/gfs/gfs/fs/wire/keys"
+	"github.com/gfs/gfs/fs/keys"
 )
 
 // Options say what to start. The zero value is three masters and three

@@ -6,9 +6,10 @@ import (
 	"slices"
 	"time"
 
+	"github.com/gfs/gfs/fs/health"
+	"github.com/gfs/gfs/fs/keys"
+	"github.com/gfs/gfs/fs/transport"
 	"github.com/gfs/gfs/fs/wire"
-	"github.com/gfs/gfs/fs/wire/health"
-	"github.com/gfs/gfs/fs/wire/keys"
 )
 
 // Status is the part of gfsctl status --json that scripts rely on.
@@ -40,7 +41,7 @@ func (p *Process) Ask() *wire.MasterStatus {
 	}
 	ctx, cancel := context.WithTimeout(context.Background(), time.Second)
 	defer cancel()
-	status, _ := health.AskOne(ctx, wire.Network{Keys: own}, p.Address)
+	status, _ := health.AskOne(ctx, transport.Network{Keys: own}, p.Address)
 	return status
 }
 

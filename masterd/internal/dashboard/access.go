@@ -8,7 +8,7 @@ import (
 	"net/url"
 	"strings"
 
-	"github.com/gfs/gfs/fs/wire/keys"
+	"github.com/gfs/gfs/fs/keys"
 )
 
 // maxForm bounds the body of a request, which is a token or a name.

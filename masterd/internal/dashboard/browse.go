@@ -8,8 +8,8 @@ import (
 	"strings"
 	"syscall"
 
+	"github.com/gfs/gfs/fs/posix"
 	"github.com/gfs/gfs/fs/wire"
-	"github.com/gfs/gfs/fs/wire/posix"
 	"github.com/gfs/gfs/masterd/internal/namespace"
 	"github.com/gfs/gfs/masterd/internal/replicas"
 )

@@ -17,9 +17,9 @@ import (
 	"net/http"
 	"time"
 
+	"github.com/gfs/gfs/fs/health"
+	"github.com/gfs/gfs/fs/keys"
 	"github.com/gfs/gfs/fs/wire"
-	"github.com/gfs/gfs/fs/wire/health"
-	"github.com/gfs/gfs/fs/wire/keys"
 	"github.com/gfs/gfs/masterd/internal/namespace"
 	"github.com/gfs/gfs/masterd/internal/replicas"
 )

@@ -5,7 +5,7 @@ import (
 	"net/http"
 	"strings"
 
-	"github.com/gfs/gfs/fs/wire/health"
+	"github.com/gfs/gfs/fs/health"
 )
 
 // OwnState says how far a master's own copy of the namespace can be trusted.

@@ -4,7 +4,7 @@ import (
 	"net/http/httptest"
 	"testing"
 
-	"github.com/gfs/gfs/fs/wire/keys"
+	"github.com/gfs/gfs/fs/keys"
 )
 
 func TestLinksNeverTakeATokenOverANetworkInPlainText(t *testing.T) {

@@ -7,8 +7,8 @@ import (
 	"slices"
 	"sync"
 
+	"github.com/gfs/gfs/fs/health"
 	"github.com/gfs/gfs/fs/wire"
-	"github.com/gfs/gfs/fs/wire/health"
 	"github.com/gfs/gfs/masterd/internal/replicas"
 )
 

@@ -3,8 +3,8 @@ package namespace
 import (
 	"fmt"
 
+	"github.com/gfs/gfs/fs/posix"
 	"github.com/gfs/gfs/fs/wire"
-	"github.com/gfs/gfs/fs/wire/posix"
 )
 
 // Applied says what a command did.

@@ -5,8 +5,8 @@ import (
 	"strings"
 	"syscall"
 
+	"github.com/gfs/gfs/fs/posix"
 	"github.com/gfs/gfs/fs/wire"
-	"github.com/gfs/gfs/fs/wire/posix"
 )
 
 // capabilities is the attribute that, like setuid, a changed file must lose.

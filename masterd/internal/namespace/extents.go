@@ -4,8 +4,8 @@ import (
 	"iter"
 	"slices"
 
+	"github.com/gfs/gfs/fs/posix"
 	"github.com/gfs/gfs/fs/wire"
-	"github.com/gfs/gfs/fs/wire/posix"
 )
 
 type extent struct {

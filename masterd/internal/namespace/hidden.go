@@ -4,8 +4,8 @@ import (
 	"path"
 	"syscall"
 
+	"github.com/gfs/gfs/fs/posix"
 	"github.com/gfs/gfs/fs/wire"
-	"github.com/gfs/gfs/fs/wire/posix"
 )
 
 // keepHidden narrows the top of a snapshot if the directories above the source

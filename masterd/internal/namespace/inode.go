@@ -4,8 +4,8 @@ import (
 	"slices"
 	"syscall"
 
+	"github.com/gfs/gfs/fs/posix"
 	"github.com/gfs/gfs/fs/wire"
-	"github.com/gfs/gfs/fs/wire/posix"
 )
 
 // inode is the stored form. It has no pointers, so the collector skips it.

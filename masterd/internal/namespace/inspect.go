@@ -1,8 +1,8 @@
 package namespace
 
 import (
+	"github.com/gfs/gfs/fs/posix"
 	"github.com/gfs/gfs/fs/wire"
-	"github.com/gfs/gfs/fs/wire/posix"
 )
 
 // What is here serves operators, and checks no permissions. Whatever may take

@@ -4,7 +4,7 @@ import (
 	"cmp"
 	"iter"
 
-	"github.com/gfs/gfs/fs/wire/posix"
+	"github.com/gfs/gfs/fs/posix"
 )
 
 // link counts a file's names in one directory, apart from the one name that the

@@ -4,8 +4,8 @@ import (
 	"math"
 	"slices"
 
+	"github.com/gfs/gfs/fs/posix"
 	"github.com/gfs/gfs/fs/wire"
-	"github.com/gfs/gfs/fs/wire/posix"
 )
 
 func sameHolder(a, b *wire.Lock) bool {

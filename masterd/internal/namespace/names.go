@@ -5,8 +5,8 @@ import (
 	"slices"
 	"syscall"
 
+	"github.com/gfs/gfs/fs/posix"
 	"github.com/gfs/gfs/fs/wire"
-	"github.com/gfs/gfs/fs/wire/posix"
 )
 
 // children yields a directory's entries whose names come after the given one.

@@ -7,8 +7,8 @@ import (
 	"syscall"
 	"testing"
 
+	"github.com/gfs/gfs/fs/posix"
 	"github.com/gfs/gfs/fs/wire"
-	"github.com/gfs/gfs/fs/wire/posix"
 )
 
 // listFor returns an access list for a mode, with an entry for one more user.

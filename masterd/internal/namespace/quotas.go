@@ -5,8 +5,8 @@ import (
 	"math"
 	"slices"
 
+	"github.com/gfs/gfs/fs/posix"
 	"github.com/gfs/gfs/fs/wire"
-	"github.com/gfs/gfs/fs/wire/posix"
 )
 
 // quota is an amount of the two things that are limited. As a limit, zero is none,

@@ -4,8 +4,8 @@ import (
 	"slices"
 	"strings"
 
+	"github.com/gfs/gfs/fs/posix"
 	"github.com/gfs/gfs/fs/wire"
-	"github.com/gfs/gfs/fs/wire/posix"
 )
 
 // How much one reply holds.

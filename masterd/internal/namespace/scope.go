@@ -3,8 +3,8 @@ package namespace
 import (
 	"bytes"
 
+	"github.com/gfs/gfs/fs/posix"
 	"github.com/gfs/gfs/fs/wire"
-	"github.com/gfs/gfs/fs/wire/posix"
 )
 
 // maxSourcePath bounds the label that a client gives a snapshot.

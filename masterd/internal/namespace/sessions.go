@@ -6,8 +6,8 @@ import (
 
 	"google.golang.org/protobuf/proto"
 
+	"github.com/gfs/gfs/fs/posix"
 	"github.com/gfs/gfs/fs/wire"
-	"github.com/gfs/gfs/fs/wire/posix"
 )
 
 // maxReserves bounds the ranges of inode numbers that a session holds. A client

@@ -1,8 +1,8 @@
 package namespace
 
 import (
+	"github.com/gfs/gfs/fs/posix"
 	"github.com/gfs/gfs/fs/wire"
-	"github.com/gfs/gfs/fs/wire/posix"
 )
 
 // Quotas are the operator's policy and no part of a tree's contents, so a restore

@@ -4,8 +4,8 @@ import (
 	"slices"
 	"syscall"
 
+	"github.com/gfs/gfs/fs/posix"
 	"github.com/gfs/gfs/fs/wire"
-	"github.com/gfs/gfs/fs/wire/posix"
 )
 
 // totals is what lies below a directory, or a change in that. A file counts in

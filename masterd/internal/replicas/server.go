@@ -6,8 +6,8 @@ import (
 	"sync"
 	"time"
 
+	"github.com/gfs/gfs/fs/keys"
 	"github.com/gfs/gfs/fs/wire"
-	"github.com/gfs/gfs/fs/wire/keys"
 )
 
 type liveness int

@@ -37,6 +37,7 @@ import (
 	"sync"
 	"time"
 
+	"github.com/gfs/gfs/fs/transport"
 	"github.com/gfs/gfs/fs/wire"
 )
 
@@ -76,7 +77,7 @@ type Config struct {
 	MinCopies  int           // The fewest servers for a new chunk.
 	ScrubEvery time.Duration // Zero for no scrubbing.
 	Logger     *slog.Logger
-	Network    wire.Network
+	Network    transport.Network
 	// Dial must not block. Nil means Network.DialGRPC.
 	Dial func(address string) (wire.ChunkServerClient, error)
 }

@@ -10,7 +10,7 @@ import (
 	"path/filepath"
 	"time"
 
-	"github.com/gfs/gfs/fs/wire/keys"
+	"github.com/gfs/gfs/fs/keys"
 	"github.com/gfs/gfs/tools/internal/local"
 	"github.com/gfs/gfs/tools/internal/mounts"
 )

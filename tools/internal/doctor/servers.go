@@ -19,8 +19,8 @@ import (
 	"golang.org/x/sync/errgroup"
 
 	"github.com/gfs/gfs/fs"
+	"github.com/gfs/gfs/fs/measure"
 	"github.com/gfs/gfs/fs/wire"
-	"github.com/gfs/gfs/fs/wire/measure"
 )
 
 const (

@@ -22,7 +22,7 @@ import (
 	"time"
 
 	gfs "github.com/gfs/gfs/fs"
-	"github.com/gfs/gfs/fs/wire/keys"
+	"github.com/gfs/gfs/fs/keys"
 	"github.com/gfs/gfs/tools/internal/child"
 )
 

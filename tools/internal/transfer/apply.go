@@ -9,7 +9,7 @@ import (
 	"syscall"
 	"time"
 
-	"github.com/gfs/gfs/fs/wire/posix"
+	"github.com/gfs/gfs/fs/posix"
 	"github.com/gfs/gfs/tools/internal/inode"
 )
 

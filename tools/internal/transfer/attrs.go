@@ -10,7 +10,7 @@ import (
 	"strings"
 	"time"
 
-	"github.com/gfs/gfs/fs/wire/posix"
+	"github.com/gfs/gfs/fs/posix"
 	"github.com/gfs/gfs/tools/internal/inode"
 )
 

@@ -6,7 +6,7 @@ import (
 	"io/fs"
 	"time"
 
-	"github.com/gfs/gfs/fs/wire/posix"
+	"github.com/gfs/gfs/fs/posix"
 	"github.com/gfs/gfs/tools/internal/inode"
 )
 

@@ -7,15 +7,16 @@ import (
 	"slices"
 	"time"
 
+	"github.com/gfs/gfs/fs/keys"
+	"github.com/gfs/gfs/fs/transport"
 	"github.com/gfs/gfs/fs/wire"
-	"github.com/gfs/gfs/fs/wire/keys"
 )
 
 // patience is how long a master may take to answer before it counts as down.
 const patience = 1500 * time.Millisecond
 
 // Status is Judge of Ask.
-func Status(ctx context.Context, network wire.Network, masters []string) (ClusterStatus, error) {
+func Status(ctx context.Context, network transport.Network, masters []string) (ClusterStatus, error) {
 	views, err := Ask(ctx, network, masters)
 	if err != nil {
 		return ClusterStatus{}, err
@@ -24,7 +25,7 @@ func Status(ctx context.Context, network wire.Network, masters []string) (Cluste
 }
 
 // AskOne returns one master's view.
-func AskOne(ctx context.Context, network wire.Network, address string) (*wire.MasterStatus, error) {
+func AskOne(ctx context.Context, network transport.Network, address string) (*wire.MasterStatus, error) {
 	ctx, cancel := context.WithTimeout(ctx, patience)
 	defer cancel()
 	conn, err := network.DialGRPC(address, keys.Master)
@@ -37,7 +38,7 @@ func AskOne(ctx context.Context, network wire.Network, address string) (*wire.Ma
 
 // Ask returns the views of the given masters, and of all that they know of, by
 // address: nil for one that gave none. It fails if keys are why none answers.
-func Ask(ctx context.Context, network wire.Network, given []string) (map[string]*wire.MasterStatus, error) {
+func Ask(ctx context.Context, network transport.Network, given []string) (map[string]*wire.MasterStatus, error) {
 	type answer struct {
 		address string
 		view    *wire.MasterStatus
@@ -62,7 +63,7 @@ func Ask(ctx context.Context, network wire.Network, given []string) (map[string]
 	var refusal error
 	for ; waiting > 0; waiting-- {
 		a := <-answers
-		views[a.address], refusal = a.view, cmp.Or(refusal, wire.Refusal(a.err))
+		views[a.address], refusal = a.view, cmp.Or(refusal, transport.Refusal(a.err))
 		members = append(members, a.view.GetPeers()...)
 		if a.view.GetLeading() {
 			leaders = a.view.Peers // The others may be behind on who belongs.

@@ -1,4 +1,7 @@
-package wire
+// Package transport makes the connections between clients, masters and
+// chunkservers: a daemon's one port, the ways to dial it, and who is at the other
+// end. It is not offered to users, and its names may change in any release.
+package transport
 
 import (
 	"context"

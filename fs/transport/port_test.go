@@ -1,4 +1,4 @@
-package wire
+package transport
 
 import (
 	"context"
@@ -14,7 +14,8 @@ import (
 	"testing"
 	"time"
 
-	"github.com/gfs/gfs/fs/wire/keys"
+	"github.com/gfs/gfs/fs/keys"
+	"github.com/gfs/gfs/fs/wire"
 )
 
 func must[T any](value T, err error) T {
@@ -45,17 +46,17 @@ func (i issuer) network(role keys.Role, valid time.Duration) Network {
 }
 
 // echo answers Status with its caller's name.
-type echo struct{ UnimplementedMasterServer }
+type echo struct{ wire.UnimplementedMasterServer }
 
-func (echo) Status(ctx context.Context, _ *StatusRequest) (*MasterStatus, error) {
-	return &MasterStatus{Leader: Caller(ctx).Name}, nil
+func (echo) Status(ctx context.Context, _ *wire.StatusRequest) (*wire.MasterStatus, error) {
+	return &wire.MasterStatus{Leader: Caller(ctx).Name}, nil
 }
 
 // serve starts a port that echoes raw connections, and takes Status from clients.
 func serve(t *testing.T, n Network, raw func(*Port) net.Listener) string {
 	p := must(n.Listen("127.0.0.1:0"))
-	RegisterMasterServer(p.GRPC, echo{})
-	p.Allow(Master_Status_FullMethodName, keys.Client)
+	wire.RegisterMasterServer(p.GRPC, echo{})
+	p.Allow(wire.Master_Status_FullMethodName, keys.Client)
 	p.HTTP.HandleFunc("/", func(w http.ResponseWriter, r *http.Request) { _, _ = io.WriteString(w, r.URL.Path) })
 	go each(raw(p), func(conn net.Conn) {
 		defer conn.Close()
@@ -68,7 +69,7 @@ func serve(t *testing.T, n Network, raw func(*Port) net.Listener) string {
 func ask(t *testing.T, n Network, address string) (string, error) {
 	conn := must(n.DialGRPC(address, keys.Master))
 	defer conn.Close()
-	status, err := NewMasterClient(conn).Status(t.Context(), &StatusRequest{})
+	status, err := wire.NewMasterClient(conn).Status(t.Context(), &wire.StatusRequest{})
 	return status.GetLeader(), err
 }
 
@@ -83,7 +84,7 @@ func echoes(conn net.Conn, err error) bool {
 
 func refused(t *testing.T, err error, why string) {
 	t.Helper()
-	if r := Refusal(err); !errors.Is(r, Kind_ACCESS) || !strings.Contains(r.Error(), why) {
+	if r := Refusal(err); !errors.Is(r, wire.Kind_ACCESS) || !strings.Contains(r.Error(), why) {
 		t.Errorf("got %v; want a refusal with %q", err, why)
 	}
 }
@@ -112,7 +113,7 @@ func TestRefusalsSayWhy(t *testing.T) {
 	}
 	conn := must(client.DialGRPC(address, keys.Master))
 	defer conn.Close()
-	_, err := NewMasterClient(conn).Heartbeat(t.Context(), &HeartbeatRequest{})
+	_, err := wire.NewMasterClient(conn).Heartbeat(t.Context(), &wire.HeartbeatRequest{})
 	refused(t, err, "wrong role") // Nothing allows that method.
 }
 
@@ -217,11 +218,5 @@ func TestOneHostCannotTakeEveryConnection(t *testing.T) {
 	_ = held[0].Close()
 	if <-ended; !dial(1) {
 		t.Error("a closed connection still counts")
-	}
-}
-
-func TestProtocolsNeedOnlyOverlap(t *testing.T) {
-	if CheckProtocol(Protocol, Protocol+1) != nil || CheckProtocol(Protocol+1, Protocol+2) == nil || CheckProtocol(0, OldestProtocol-1) == nil {
-		t.Error("want a newer peer taken while it speaks this version, and no other")
 	}
 }

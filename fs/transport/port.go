@@ -1,4 +1,4 @@
-package wire
+package transport
 
 import (
 	"context"
@@ -22,7 +22,8 @@ import (
 	"google.golang.org/grpc/status"
 	"google.golang.org/grpc/tap"
 
-	"github.com/gfs/gfs/fs/wire/keys"
+	"github.com/gfs/gfs/fs/keys"
+	"github.com/gfs/gfs/fs/wire"
 )
 
 const (
@@ -59,18 +60,21 @@ func (n Network) Listen(address string) (*Port, error) {
 	if n.Keys == nil && !n.Insecure && !at.IP.IsLoopback() {
 		return nil, fmt.Errorf("cannot listen on %s without keys, except on loopback; give --keys, or --insecure to trust the whole network", address)
 	}
-	root, err := net.ListenTCP("tcp", at)
+	root, err := n.net().Listen(at)
 	if errors.Is(err, syscall.EADDRINUSE) {
 		return nil, fmt.Errorf("port %s is in use; stop what listens there, or choose another port", address)
 	} else if err != nil {
 		return nil, err
 	}
+	if tcp, ok := root.(*net.TCPListener); ok { // Only sockets are scarce.
+		root = limit(tcp, maxConns, maxConnsPerHost)
+	}
 	p := &Port{
-		HTTP: http.NewServeMux(), WebCertificate: n.Keys.Certificate, network: n, root: limit(root, maxConns, maxConnsPerHost),
+		HTTP: http.NewServeMux(), WebCertificate: n.Keys.Certificate, network: n, root: root,
 		allowed: map[string][]keys.Role{}, raw: newHandover(root), grpc: newHandover(root), web: newHandover(root),
 	}
-	p.GRPC = grpc.NewServer(grpc.Creds(transport{TransportCredentials: insecure.NewCredentials()}), grpc.InTapHandle(p.admit),
-		grpc.MaxRecvMsgSize(MaxMessage), grpc.MaxConcurrentStreams(maxStreams), grpc.ConnectionTimeout(greetingTimeout),
+	p.GRPC = grpc.NewServer(grpc.Creds(handshaker{TransportCredentials: insecure.NewCredentials()}), grpc.InTapHandle(p.admit),
+		grpc.MaxRecvMsgSize(wire.MaxMessage), grpc.MaxConcurrentStreams(maxStreams), grpc.ConnectionTimeout(greetingTimeout),
 		grpc.KeepaliveParams(keepalive.ServerParameters{MaxConnectionIdle: idleTimeout, Time: idleTimeout}),
 		grpc.StaticStreamWindowSize(flowWindow), grpc.StaticConnWindowSize(flowWindow))
 	return p, nil

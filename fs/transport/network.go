@@ -1,6 +1,7 @@
-package wire
+package transport
 
 import (
+	"cmp"
 	"context"
 	"crypto/tls"
 	"errors"
@@ -16,7 +17,9 @@ import (
 	"google.golang.org/grpc/credentials/insecure"
 	"google.golang.org/grpc/status"
 
-	"github.com/gfs/gfs/fs/wire/keys"
+	"github.com/gfs/gfs/fs/host"
+	"github.com/gfs/gfs/fs/keys"
+	"github.com/gfs/gfs/fs/wire"
 )
 
 // Network is how a program listens and dials. The zero value has no keys, and
@@ -27,7 +30,11 @@ type Network struct {
 	Insecure bool
 	// PlainData sends and takes chunk data without encryption, as loopback always does.
 	PlainData bool
+	// Net is nil for this machine's.
+	Net host.Net
 }
+
+func (n Network) net() host.Net { return cmp.Or(n.Net, host.Local.Net) }
 
 // What a TLS connection carries, as ALPN names it, besides keys.Web.
 const (
@@ -57,7 +64,7 @@ func (n Network) DialRaft(ctx context.Context, address string) (net.Conn, error)
 }
 
 func (n Network) dialRaw(ctx context.Context, address string, server keys.Role) (net.Conn, error) {
-	conn, err := new(net.Dialer).DialContext(ctx, "tcp", address)
+	conn, err := n.net().Dial(ctx, address)
 	if err != nil {
 		return nil, err
 	}
@@ -85,29 +92,29 @@ func (a abrupt) Close() error { return a.NetConn().Close() }
 // role. It connects when first used, and again soon after each failure.
 func (n Network) DialGRPC(address string, server keys.Role) (*grpc.ClientConn, error) {
 	return grpc.NewClient("passthrough:///"+address,
-		grpc.WithTransportCredentials(transport{insecure.NewCredentials(), n.Keys, server}),
-		grpc.WithNoProxy(),
+		grpc.WithTransportCredentials(handshaker{insecure.NewCredentials(), n.Keys, server}),
+		grpc.WithContextDialer(n.net().Dial),
 		grpc.WithStaticStreamWindowSize(flowWindow), grpc.WithStaticConnWindowSize(flowWindow),
-		grpc.WithDefaultCallOptions(grpc.MaxCallRecvMsgSize(MaxMessage)),
+		grpc.WithDefaultCallOptions(grpc.MaxCallRecvMsgSize(wire.MaxMessage)),
 		grpc.WithConnectParams(grpc.ConnectParams{
 			Backoff:           backoff.Config{BaseDelay: 50 * time.Millisecond, Multiplier: 1.5, Jitter: 0.2, MaxDelay: 500 * time.Millisecond},
 			MinConnectTimeout: 2 * time.Second,
 		}))
 }
 
-// transport joins gRPC to the handshakes of package keys.
-type transport struct {
+// handshaker joins gRPC to the handshakes of package keys.
+type handshaker struct {
 	credentials.TransportCredentials
 	keys   *keys.Keys
 	server keys.Role
 }
 
-func (t transport) Clone() credentials.TransportCredentials { return t }
+func (t handshaker) Clone() credentials.TransportCredentials { return t }
 
 // distrusted marks a handshake's error, of which gRPC passes on only the text.
 const distrusted = "the server cannot be trusted: "
 
-func (t transport) ClientHandshake(ctx context.Context, authority string, conn net.Conn) (net.Conn, credentials.AuthInfo, error) {
+func (t handshaker) ClientHandshake(ctx context.Context, authority string, conn net.Conn) (net.Conn, credentials.AuthInfo, error) {
 	if t.keys == nil {
 		return t.TransportCredentials.ClientHandshake(ctx, authority, conn)
 	}
@@ -124,7 +131,7 @@ func (t transport) ClientHandshake(ctx context.Context, authority string, conn n
 
 // ServerHandshake finds the work done: the port has to know what a connection
 // carries before it can hand it over.
-func (t transport) ServerHandshake(conn net.Conn) (net.Conn, credentials.AuthInfo, error) {
+func (t handshaker) ServerHandshake(conn net.Conn) (net.Conn, credentials.AuthInfo, error) {
 	return conn, conn.(*caller), nil
 }
 
@@ -132,9 +139,9 @@ func (t transport) ServerHandshake(conn net.Conn) (net.Conn, credentials.AuthInf
 func Refusal(err error) error {
 	s := status.Convert(err)
 	if s.Code() == codes.PermissionDenied {
-		return Errorf(Kind_ACCESS, "%s", s.Message())
+		return wire.Errorf(wire.Kind_ACCESS, "%s", s.Message())
 	} else if _, why, found := strings.Cut(s.Message(), distrusted); found {
-		return Errorf(Kind_ACCESS, "%s%s", distrusted, strings.TrimSuffix(why, `"`))
+		return wire.Errorf(wire.Kind_ACCESS, "%s%s", distrusted, strings.TrimSuffix(why, `"`))
 	}
 	return nil
 }

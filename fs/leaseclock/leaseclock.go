@@ -25,6 +25,15 @@ type Time struct {
 	Wall time.Duration // Since 1970.
 }
 
+// Clock is Now, or a test's stand-in for it.
+type Clock func() Time
+
+// Fake is the Clock for a testing/synctest bubble, which fakes only package time.
+func Fake() Time {
+	now := time.Duration(time.Now().UnixNano())
+	return Time{now, now}
+}
+
 // Now reads both clocks.
 func Now() Time {
 	var boot unix.Timespec

@@ -6,6 +6,7 @@ import (
 	"strings"
 	"testing"
 
+	"github.com/gfs/gfs/fs/transport"
 	"github.com/gfs/gfs/fs/wire"
 )
 
@@ -51,7 +52,7 @@ func TestStatusOfAMasterThatNeverAnswers(t *testing.T) {
 		t.Fatal(err)
 	}
 	defer silent.Close()
-	s, err := Status(t.Context(), wire.Network{}, []string{silent.Addr().String()})
+	s, err := Status(t.Context(), transport.Network{}, []string{silent.Addr().String()})
 	text, _ := json.Marshal(s)
 	for _, want := range []string{`"health":"down"`, `"leader":""`, `"chunkservers":[]`, `"chunks":{"total":0,"under_replicated":0,"missing":0`} {
 		if err != nil || !strings.Contains(string(text), want) {
