@@ -14,7 +14,6 @@ import (
 	"fmt"
 	"log/slog"
 	"net"
-	"net/http"
 	"net/netip"
 	"sync"
 	"sync/atomic"
@@ -25,6 +24,7 @@ import (
 	"github.com/gfs/gfs/chunkd/internal/store"
 	"github.com/gfs/gfs/fs/host"
 	"github.com/gfs/gfs/fs/keys"
+	"github.com/gfs/gfs/fs/measure"
 	"github.com/gfs/gfs/fs/transport"
 	"github.com/gfs/gfs/fs/wire"
 	"github.com/gfs/gfs/fs/wire/chunkio"
@@ -137,8 +137,7 @@ func (s *server) serve(ctx context.Context, port *transport.Port) error {
 	wire.RegisterChunkServerServer(port.GRPC, s)
 	port.Allow(wire.ChunkServer_ServiceDesc.ServiceName, keys.Master)
 	data, masters := port.Data(), s.recallMasters()
-	port.HTTP.Handle("GET /metrics", s.metrics.handler)
-	port.HTTP.HandleFunc("GET /healthz", s.healthz)
+	measure.Route(port.HTTP, s.metrics.handler, s.checkDisks)
 	s.log.Info("chunkserver is up", "address", s.address, "replicas", s.usage().Replicas)
 
 	group, running := errgroup.WithContext(ctx)
@@ -157,12 +156,12 @@ func (s *server) usage() store.Usage {
 	return u
 }
 
-func (s *server) healthz(w http.ResponseWriter, _ *http.Request) {
+// checkDisks returns an error if the server has no disk left to serve from.
+func (s *server) checkDisks() error {
 	if len(s.usage().FailedDisks) == len(s.config.Dirs) {
-		http.Error(w, "every disk has failed", http.StatusServiceUnavailable)
-		return
+		return errors.New("every disk has failed")
 	}
-	fmt.Fprintln(w, "ok")
+	return nil
 }
 
 // hostOf names the machine. Each loopback address but the usual ones stands for

@@ -1,9 +1,6 @@
 package masterd
 
 import (
-	"fmt"
-	"net/http"
-
 	"github.com/prometheus/client_golang/prometheus"
 	"golang.org/x/sys/unix"
 
@@ -34,8 +31,7 @@ func (m *master) serveHTTP(port *transport.Port) {
 		"verdict", []string{health.HealthOK, health.HealthDegraded, health.HealthDown}, func(v string) uint64 { return measure.Bit(m.metrics.verdicts.latest().Health == v) })
 	m.measureLog(set)
 	m.measureChunks(set)
-	port.HTTP.Handle("GET /metrics", set)
-	port.HTTP.HandleFunc("GET /healthz", func(w http.ResponseWriter, _ *http.Request) { fmt.Fprintln(w, "ok") })
+	measure.Route(port.HTTP, set, nil)
 	m.serveOperators(port)
 }
 

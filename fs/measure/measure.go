@@ -3,6 +3,7 @@
 package measure
 
 import (
+	"fmt"
 	"net/http"
 
 	"github.com/prometheus/client_golang/prometheus"
@@ -44,6 +45,21 @@ func New(k *keys.Keys) Set {
 		s.Gauge(CertificateExpiry, "When this process's certificate expires.", func() uint64 { return uint64(k.Holder().Expires.Unix()) })
 	}
 	return s
+}
+
+// Route has mux answer /metrics with metrics, and /healthz with "ok". While check
+// returns an error, /healthz gives status 503 and that error's text. Check may be nil.
+func Route(mux *http.ServeMux, metrics http.Handler, check func() error) {
+	mux.Handle("GET /metrics", metrics)
+	mux.HandleFunc("GET /healthz", func(w http.ResponseWriter, _ *http.Request) {
+		if check != nil {
+			if err := check(); err != nil {
+				http.Error(w, err.Error(), http.StatusServiceUnavailable)
+				return
+			}
+		}
+		fmt.Fprintln(w, "ok")
+	})
 }
 
 // Gauge adds a value that is read at each scrape.

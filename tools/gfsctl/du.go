@@ -27,7 +27,7 @@ limit. WITH COPIES is that times each file's number of copies. Hard links, and d
 that snapshots and copies share, count each time. A sum stops at "8.0 EiB+".`,
 		Example: `  gfsctl du
   gfsctl du /gfs/home/*`,
-		RunE: onPaths(measure, reads),
+		RunE: onPaths(diskUsage, reads),
 	})
 }
 
@@ -41,7 +41,7 @@ func sumText(bytes int64) string {
 	return sizeText(bytes)
 }
 
-func measure(cmd *cobra.Command, client *fs.Client, targets []target) error {
+func diskUsage(cmd *cobra.Command, client *fs.Client, targets []target) error {
 	type usage struct {
 		Path        cli.Name `json:"path"`
 		Length      int64    `json:"length"`

@@ -4,15 +4,13 @@ import (
 	"crypto/tls"
 	"errors"
 	"fmt"
-	"io"
 	"log/slog"
-	"net/http"
 	"sync/atomic"
 
 	"github.com/spf13/cobra"
 
 	"github.com/gfs/gfs/fs"
-	metrics "github.com/gfs/gfs/fs/measure"
+	"github.com/gfs/gfs/fs/measure"
 	"github.com/gfs/gfs/fs/transport"
 	"github.com/gfs/gfs/fs/vfs"
 	"github.com/gfs/gfs/tools/internal/cli"
@@ -76,7 +74,7 @@ func (g gatewayFlags) serve(cmd *cobra.Command) error {
 	if _, err := client.Sub(cmd.Context(), g.root); err != nil {
 		return fmt.Errorf("--root must be a directory inside the cluster: %w", err)
 	}
-	set := metrics.New(network.Keys)
+	set := measure.New(network.Keys)
 	served, scheme := gateway.Config{Client: client, Root: g.root, Listen: g.listen, Metrics: set.Factory}, "http"
 	if config.Keys != "" {
 		scheme, served.CheckToken = "https", func(token string) (string, error) {
@@ -85,8 +83,7 @@ func (g gatewayFlags) serve(cmd *cobra.Command) error {
 		}
 	}
 	port.HTTP.Handle("/", gateway.New(served))
-	port.HTTP.Handle("GET /metrics", set)
-	port.HTTP.HandleFunc("GET /healthz", func(w http.ResponseWriter, _ *http.Request) { _, _ = io.WriteString(w, "ok\n") })
+	measure.Route(port.HTTP, set, nil)
 	slog.Info("serving", "url", scheme+"://"+port.Addr()+gateway.Prefix, "root", g.root)
 	return port.Serve(cmd.Context())
 }

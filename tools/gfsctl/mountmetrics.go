@@ -3,13 +3,13 @@ package main
 import (
 	"context"
 	"fmt"
-	"io"
 	"net"
 	"net/http"
 	"time"
 
 	"golang.org/x/net/netutil"
 
+	"github.com/gfs/gfs/fs/measure"
 	"github.com/gfs/gfs/fuse"
 )
 
@@ -30,8 +30,7 @@ func mountWithMetrics(ctx context.Context, dir string, options fuse.Options, add
 	}
 	const patience, maxConns = 10 * time.Second, 64
 	mux := http.NewServeMux()
-	mux.Handle("GET /metrics", server.Metrics())
-	mux.HandleFunc("GET /healthz", func(w http.ResponseWriter, _ *http.Request) { _, _ = io.WriteString(w, "ok\n") })
+	measure.Route(mux, server.Metrics(), nil)
 	web := &http.Server{Handler: mux, ReadTimeout: patience, WriteTimeout: patience, MaxHeaderBytes: 16 << 10}
 	go func() { _ = web.Serve(netutil.LimitListener(listener, maxConns)) }()
 	return server, nil
