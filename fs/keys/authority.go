@@ -21,6 +21,8 @@ import (
 	"os"
 	"path/filepath"
 	"time"
+
+	"github.com/gfs/gfs/fs/atomicfile"
 )
 
 const (
@@ -221,14 +223,8 @@ func encodeKey(key *ecdsa.PrivateKey) ([]byte, error) {
 
 // writeFile replaces a file in one step, since a running program may read it.
 func writeFile(name string, data []byte, mode fs.FileMode) error {
-	file, err := os.CreateTemp(filepath.Dir(name), ".new-")
-	if err != nil {
+	return atomicfile.Replace(name, mode, func(file *os.File) error {
+		_, err := file.Write(data)
 		return err
-	}
-	defer os.Remove(file.Name())
-	_, err = file.Write(data)
-	if err := errors.Join(err, file.Chmod(mode), file.Sync(), file.Close()); err != nil {
-		return err
-	}
-	return os.Rename(file.Name(), name)
+	})
 }

@@ -8,7 +8,6 @@ import (
 	"math"
 	"time"
 
-	"github.com/dustin/go-humanize"
 	"google.golang.org/grpc"
 	"google.golang.org/grpc/codes"
 	"google.golang.org/grpc/status"
@@ -49,11 +48,11 @@ func printClients(w io.Writer, clients []clientReport) {
 	}
 }
 
-func speed(bytes float64) string { return humanize.IBytes(uint64(bytes)) + "/s" }
+func speed(bytes float64) string { return sizeText(bytes) + "/s" }
 
 // observe calls the leader's service for operators. One that takes longer than
 // patience may be frozen, so the leader is looked for again.
-func (a *adminLine) observe(ctx context.Context, patience time.Duration, call func(context.Context, wire.ObserveClient) error) error {
+func (a *adminClient) observe(ctx context.Context, patience time.Duration, call func(context.Context, wire.ObserveClient) error) error {
 	return a.reach(ctx, func(conn *grpc.ClientConn) error {
 		ctx, cancel := context.WithTimeout(ctx, patience)
 		defer cancel()
@@ -64,7 +63,7 @@ func (a *adminLine) observe(ctx context.Context, patience time.Duration, call fu
 	})
 }
 
-func (a *adminLine) activity(ctx context.Context, request *wire.ActivityRequest) (reply *wire.ActivityReply, err error) {
+func (a *adminClient) activity(ctx context.Context, request *wire.ActivityRequest) (reply *wire.ActivityReply, err error) {
 	err = a.observe(ctx, answerPatience, func(ctx context.Context, leader wire.ObserveClient) (err error) {
 		if reply, err = leader.Activity(ctx, request); err == nil && !reply.Leading {
 			return wire.Kind_NOT_LEADER

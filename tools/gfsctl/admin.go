@@ -30,27 +30,27 @@ const (
 	leaderTries = 10
 )
 
-// adminLine reaches a cluster's leader, through elections and changes of masters.
-type adminLine struct {
+// adminClient reaches a cluster's leader, through elections and changes of masters.
+type adminClient struct {
 	network transport.Network
 	masters []string
 }
 
-func openAdmin(cmd *cobra.Command) (*adminLine, error) {
+func openAdmin(cmd *cobra.Command) (*adminClient, error) {
 	config, err := findCluster(cmd)
 	if err != nil {
 		return nil, err
 	}
-	return newAdminLine(config)
+	return newAdminClient(config)
 }
 
-func newAdminLine(config fs.Config) (*adminLine, error) {
+func newAdminClient(config fs.Config) (*adminClient, error) {
 	network, err := vfs.Network(vfs.Config(config))
-	return &adminLine{network, config.Masters}, err
+	return &adminClient{network, config.Masters}, err
 }
 
 // awaitLeader returns the status of a cluster that has a leader.
-func (a *adminLine) awaitLeader(ctx context.Context) (health.ClusterStatus, error) {
+func (a *adminClient) awaitLeader(ctx context.Context) (health.ClusterStatus, error) {
 	for end := time.Now().Add(leaderWait); ; time.Sleep(50 * time.Millisecond) {
 		views, err := health.Ask(ctx, a.network, a.masters)
 		if err != nil {
@@ -65,12 +65,12 @@ func (a *adminLine) awaitLeader(ctx context.Context) (health.ClusterStatus, erro
 	}
 }
 
-func (a *adminLine) onLeader(ctx context.Context, work func(wire.AdminClient) error) error {
+func (a *adminClient) onLeader(ctx context.Context, work func(wire.AdminClient) error) error {
 	return a.reach(ctx, func(conn *grpc.ClientConn) error { return work(wire.NewAdminClient(conn)) })
 }
 
 // reach runs work on the leader, and again whenever the lead moves while it runs.
-func (a *adminLine) reach(ctx context.Context, work func(*grpc.ClientConn) error) error {
+func (a *adminClient) reach(ctx context.Context, work func(*grpc.ClientConn) error) error {
 	for range leaderTries {
 		cluster, err := a.awaitLeader(ctx)
 		if err != nil {
@@ -95,7 +95,7 @@ func (a *adminLine) reach(ctx context.Context, work func(*grpc.ClientConn) error
 
 type adminMethod func(wire.AdminClient, context.Context, *wire.AdminRequest, ...grpc.CallOption) (*wire.AdminReply, error)
 
-func (a *adminLine) call(ctx context.Context, method adminMethod, addresses ...string) (reply *wire.AdminReply, err error) {
+func (a *adminClient) call(ctx context.Context, method adminMethod, addresses ...string) (reply *wire.AdminReply, err error) {
 	err = a.onLeader(ctx, func(client wire.AdminClient) (err error) {
 		if reply, err = method(client, ctx, &wire.AdminRequest{Addresses: addresses}); err != nil {
 			return err
@@ -105,9 +105,9 @@ func (a *adminLine) call(ctx context.Context, method adminMethod, addresses ...s
 	return reply, err
 }
 
-// respell returns the addresses, each once, as the cluster spells its daemons'.
+// matchAddresses returns the addresses, each once, as the cluster spells its daemons'.
 // One that it does not know stays as it is.
-func (a *adminLine) respell(ctx context.Context, given []string) (addresses []string, err error) {
+func (a *adminClient) matchAddresses(ctx context.Context, given []string) (addresses []string, err error) {
 	if len(given) == 0 {
 		return nil, nil
 	}
@@ -146,7 +146,7 @@ func needChunkserver(cluster health.ClusterStatus, address string) error {
 
 // withAdmin returns a command's RunE, for arguments that are all addresses. The work
 // gets them as the cluster spells them.
-func withAdmin(work func(cmd *cobra.Command, line *adminLine, addresses []string) error) func(*cobra.Command, []string) error {
+func withAdmin(work func(cmd *cobra.Command, admin *adminClient, addresses []string) error) func(*cobra.Command, []string) error {
 	return func(cmd *cobra.Command, args []string) error {
 		for _, arg := range args {
 			var parsed cli.Addresses
@@ -154,14 +154,14 @@ func withAdmin(work func(cmd *cobra.Command, line *adminLine, addresses []string
 				return cli.Usagef("%q is not HOST:PORT", arg)
 			}
 		}
-		line, err := openAdmin(cmd)
+		admin, err := openAdmin(cmd)
 		if err != nil {
 			return err
 		}
-		addresses, err := line.respell(cmd.Context(), args)
+		addresses, err := admin.matchAddresses(cmd.Context(), args)
 		if err != nil {
 			return err
 		}
-		return work(cmd, line, addresses)
+		return work(cmd, admin, addresses)
 	}
 }

@@ -15,8 +15,6 @@ import (
 	"github.com/gfs/gfs/fs"
 )
 
-func init() { register(appendCommand) }
-
 func appendCommand() *cobra.Command {
 	return &cobra.Command{
 		Use:   "append PATH",

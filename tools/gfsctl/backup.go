@@ -2,7 +2,6 @@ package main
 
 import (
 	"cmp"
-	"errors"
 	"fmt"
 	"io"
 	"os"
@@ -11,12 +10,11 @@ import (
 
 	"github.com/spf13/cobra"
 
+	"github.com/gfs/gfs/fs/atomicfile"
 	"github.com/gfs/gfs/fs/wire"
 	"github.com/gfs/gfs/masterd"
 	"github.com/gfs/gfs/tools/internal/cli"
 )
-
-func init() { register(backupCommand) }
 
 func backupCommand() *cobra.Command {
 	var keep time.Duration
@@ -75,21 +73,21 @@ masters is lost. See gfsctl restore --help.`,
 }
 
 func releaseBackups(cmd *cobra.Command) error {
-	line, err := openAdmin(cmd)
+	admin, err := openAdmin(cmd)
 	if err != nil {
 		return err
-	} else if _, err := line.call(cmd.Context(), wire.AdminClient.ReleaseBackups); err != nil {
+	} else if _, err := admin.call(cmd.Context(), wire.AdminClient.ReleaseBackups); err != nil {
 		return err
 	}
 	return report(cmd, struct{}{}, func(w io.Writer) { fmt.Fprintln(w, "data that only backups refer to is being deleted") })
 }
 
 func fetchBackup(cmd *cobra.Command, keep time.Duration, file *os.File) error {
-	line, err := openAdmin(cmd)
+	admin, err := openAdmin(cmd)
 	if err != nil {
 		return err
 	}
-	return line.onLeader(cmd.Context(), func(client wire.AdminClient) error {
+	return admin.onLeader(cmd.Context(), func(client wire.AdminClient) error {
 		stream, err := client.Backup(cmd.Context(), &wire.BackupRequest{Keep: int64(keep)})
 		if err == nil {
 			err = file.Truncate(0) // An earlier leader may have sent a part.
@@ -115,23 +113,11 @@ func saveBackup(path string, write func(*os.File) error) (info masterd.BackupInf
 	if old, err := os.Lstat(path); err == nil && !old.Mode().IsRegular() {
 		return info, fmt.Errorf("%s is not a regular file; give the backup a name of its own", path)
 	}
-	dir, err := os.Open(filepath.Dir(path))
-	if err != nil {
-		return info, err
-	}
-	defer dir.Close()
-	file, err := os.CreateTemp(dir.Name(), ".gfsbackup-*")
-	if err != nil {
-		return info, err
-	}
-	defer os.Remove(file.Name())
-	if err := cmp.Or(write(file), errors.Join(file.Sync(), file.Close())); err != nil {
-		return info, err
-	}
-	if info, err = masterd.CheckBackup(file.Name()); err != nil {
-		return info, err
-	} else if err := os.Rename(file.Name(), path); err != nil {
-		return info, err
-	}
-	return info, dir.Sync()
+	err = atomicfile.Replace(path, 0o600, func(file *os.File) (err error) {
+		if err = write(file); err == nil {
+			info, err = masterd.CheckBackup(file.Name())
+		}
+		return err
+	})
+	return info, err
 }

@@ -14,8 +14,6 @@ import (
 	"github.com/gfs/gfs/tools/internal/cli"
 )
 
-func init() { register(benchCommand) }
-
 func benchCommand() *cobra.Command {
 	var options bench.Options
 	size := cli.Size(1 << 30)
@@ -42,9 +40,8 @@ With --second, reads go through another mount, which has nothing cached.`,
 				return cli.Usagef("bench needs a directory of a mounted filesystem")
 			}
 			figures := []bench.Figure{}
-			asJSON, _ := cmd.Flags().GetBool("json")
 			err := bench.Run(cmd.Context(), options, func(f bench.Figure) {
-				if figures = append(figures, f); !asJSON {
+				if figures = append(figures, f); !wantsJSON(cmd) {
 					fmt.Fprintf(cmd.OutOrStdout(), "%-14s %-20s %10.1f %s\n", f.Workload, f.Case, f.Value, f.Unit)
 				}
 			})

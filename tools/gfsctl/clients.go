@@ -15,8 +15,6 @@ import (
 	"github.com/gfs/gfs/tools/internal/cli"
 )
 
-func init() { register(clientsCommand) }
-
 type lockReport struct {
 	Client uint64   `json:"client,string"`
 	Path   cli.Name `json:"path"` // Empty if the file has none, or it was not found.
@@ -34,12 +32,8 @@ up to 1,000 of their locks. Rates are over two seconds. It takes an admin's keys
 		Example: `  gfsctl clients
   gfsctl clients --json | jq -r '.clients[] | select(.locks > 0) | .id'`,
 		Args: cobra.NoArgs,
-		RunE: func(cmd *cobra.Command, _ []string) error {
-			line, err := openAdmin(cmd)
-			if err != nil {
-				return err
-			}
-			activity, err := line.activity(cmd.Context(), &wire.ActivityRequest{Locks: true})
+		RunE: withAdmin(func(cmd *cobra.Command, admin *adminClient, _ []string) error {
+			activity, err := admin.activity(cmd.Context(), &wire.ActivityRequest{Locks: true})
 			if err != nil {
 				return err
 			}
@@ -51,7 +45,7 @@ up to 1,000 of their locks. Rates are over two seconds. It takes an admin's keys
 				printClients(w, clients)
 				printLocks(w, locks, clients)
 			})
-		},
+		}),
 	})
 	cmd.AddCommand(evictCommand())
 	return cmd
@@ -90,11 +84,11 @@ A client that still runs comes back with a new id. To keep it out, revoke its ke
 			if err != nil {
 				return cli.Usagef("%q is not a client's id; gfsctl clients lists them", args[0])
 			}
-			line, err := openAdmin(cmd)
+			admin, err := openAdmin(cmd)
 			if err != nil {
 				return err
 			}
-			if err = line.evict(cmd.Context(), session); err == nil {
+			if err = admin.evict(cmd.Context(), session); err == nil {
 				fmt.Fprintf(cmd.OutOrStdout(), "evicted client %d\n", session)
 			}
 			return err
@@ -104,7 +98,7 @@ A client that still runs comes back with a new id. To keep it out, revoke its ke
 
 // evict looks for the client first. Later, its absence cannot tell a mistyped id from
 // the work of a leader that fell before it could answer.
-func (a *adminLine) evict(ctx context.Context, session uint64) error {
+func (a *adminClient) evict(ctx context.Context, session uint64) error {
 	activity, err := a.activity(ctx, &wire.ActivityRequest{})
 	if err != nil {
 		return err

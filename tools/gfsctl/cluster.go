@@ -95,7 +95,7 @@ func overlap(a, b []string) bool {
 
 // connect runs work with a client of the targets' cluster. It closes the client
 // however work ends, so that nobody has to wait for what that held.
-func connect(cmd *cobra.Command, targets []target, work func(context.Context, *fs.Client) error) error {
+func connect(cmd *cobra.Command, targets []target, work func(*fs.Client) error) error {
 	config, err := findCluster(cmd, targets...)
 	if err != nil {
 		return err
@@ -105,7 +105,7 @@ func connect(cmd *cobra.Command, targets []target, work func(context.Context, *f
 	if err != nil {
 		return err
 	}
-	return cmp.Or(work(cmd.Context(), client), client.Close())
+	return cmp.Or(work(client), client.Close())
 }
 
 // onPaths returns a command's RunE, for arguments that are all paths in the
@@ -121,6 +121,6 @@ func onPaths(work func(*cobra.Command, *fs.Client, []target) error, uses ...use)
 				return fmt.Errorf("%s is not under a gfs mount; for a path inside the cluster, write %s/path", arg, scheme)
 			}
 		}
-		return connect(cmd, targets, func(_ context.Context, client *fs.Client) error { return work(cmd, client, targets) })
+		return connect(cmd, targets, func(client *fs.Client) error { return work(cmd, client, targets) })
 	}
 }

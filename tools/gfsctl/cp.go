@@ -15,8 +15,6 @@ import (
 	"github.com/gfs/gfs/tools/internal/transfer"
 )
 
-func init() { register(cpCommand) }
-
 func cpCommand() *cobra.Command {
 	var jobs int
 	var archive bool
@@ -49,8 +47,8 @@ whose copies have their size and time.`,
 					return fmt.Errorf("neither %s nor %s is under a gfs mount; for a path inside the cluster, write %s/path", arg, args[last], scheme)
 				}
 			}
-			return connect(cmd, targets, func(_ context.Context, client *fs.Client) error {
-				c := &copier{crew: newCrew(cmd, jobs-1), client: client, archive: archive}
+			return connect(cmd, targets, func(client *fs.Client) error {
+				c := &copier{workers: newWorkers(cmd, jobs-1), client: client, archive: archive}
 				return c.run(targets[:last], targets[last])
 			})
 		},

@@ -16,7 +16,7 @@ import (
 // copier is one run of cp. It lists all the sources first, so it knows how much
 // there is to do, and never meets its own output.
 type copier struct {
-	*crew
+	*workers
 	client  *fs.Client
 	archive bool
 	files   *transfer.Copier
@@ -57,11 +57,11 @@ func (c *copier) run(sources []target, dst target) error {
 	for i, from := range sources {
 		c.scan(c.site(from), &tops[i])
 	}
-	_ = c.wait() // After a failure, the crew does no more.
+	_ = c.wait() // After a failure, the workers start no more tasks.
 	progress, end := showProgress(c.cmd, c.total)
 	defer end()
 	var err error
-	if c.files, err = transfer.New(transfer.Options{Archive: c.archive, Progress: progress, Lost: c.note}); err != nil {
+	if c.files, err = transfer.New(transfer.Options{Archive: c.archive, Progress: progress, Lost: c.record}); err != nil {
 		return err
 	}
 	c.linked = map[transfer.ID][]leaf{}
@@ -159,7 +159,7 @@ func (c *copier) copyLeaf(names ...leaf) error {
 		}
 		if err := copyOne(c.ctx, l.from, l.to, l.there); err != nil {
 			for _, other := range names[1:] {
-				c.note(fmt.Errorf("%s is not copied, as it is another name of %s", other.from.Path, l.from.Path))
+				c.record(fmt.Errorf("%s is not copied, as it is another name of %s", other.from.Path, l.from.Path))
 			}
 			return err
 		}
@@ -167,7 +167,7 @@ func (c *copier) copyLeaf(names ...leaf) error {
 	}
 	for i, l := range names {
 		if i != first {
-			c.note(transfer.Link(c.ctx, names[first].to, l.to, l.there))
+			c.record(transfer.Link(c.ctx, names[first].to, l.to, l.there))
 			c.passOver(l)
 		}
 	}

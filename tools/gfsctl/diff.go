@@ -26,7 +26,7 @@ type difference struct {
 
 // comparison is one run of snapshot diff.
 type comparison struct {
-	*crew
+	*workers
 
 	mu    sync.Mutex // Guards found.
 	found []difference
@@ -47,7 +47,7 @@ has takes one line. The exit status is 0 whether or not they differ.`,
 			if err := cmp.Or(errA, errB); err != nil {
 				return err
 			}
-			c := &comparison{crew: newCrew(cmd, 16), found: []difference{}}
+			c := &comparison{workers: newWorkers(cmd, 16), found: []difference{}}
 			c.do(func() error { return c.compare(topOf(client, t[0], a), topOf(client, t[1], b)) })
 			if c.wait() != nil {
 				return c.finish()
@@ -115,19 +115,9 @@ func (c *comparison) compare(a, b *treeFile) (err error) {
 	return nil
 }
 
-func (c *comparison) entries(dir *treeFile) (files []*treeFile, _ error) {
-	for f, err := range dir.children(c.ctx) {
-		if err != nil {
-			return nil, err
-		}
-		files = append(files, f)
-	}
-	return files, nil
-}
-
 func (c *comparison) compareDirs(a, b *treeFile) error {
-	before, errA := c.entries(a)
-	after, errB := c.entries(b)
+	before, errA := collect(a.children(c.ctx))
+	after, errB := collect(b.children(c.ctx))
 	if err := cmp.Or(errA, errB); err != nil {
 		return err
 	}

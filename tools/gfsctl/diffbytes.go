@@ -25,11 +25,8 @@ func sameBytes(ctx context.Context, a, b *treeFile) (bool, error) {
 			return false, s.explain(err)
 		}
 		defer files[i].Close()
-		for e, err := range s.client.Extents(ctx, s.path, 0) {
-			if err != nil {
-				return false, s.explain(err)
-			}
-			extents[i] = append(extents[i], e)
+		if extents[i], err = collect(s.client.Extents(ctx, s.path, 0)); err != nil {
+			return false, s.explain(err)
 		}
 	}
 	for _, s := range unshared(extents[0], extents[1], a.Size()) {

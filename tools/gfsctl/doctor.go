@@ -12,8 +12,6 @@ import (
 	"github.com/gfs/gfs/tools/internal/doctor"
 )
 
-func init() { register(doctorCommand) }
-
 func doctorCommand() *cobra.Command {
 	return reporting(&cobra.Command{
 		Use:   "doctor",
@@ -33,7 +31,8 @@ not for a warning.`,
 			if err := cmd.Context().Err(); err != nil {
 				return err
 			}
-			err = report(cmd, findings, func(w io.Writer) {
+			ok := !slices.ContainsFunc(findings, func(f doctor.Finding) bool { return f.Level == doctor.Problem })
+			return reportVerdict(cmd, ok, findings, func(w io.Writer) {
 				for _, f := range findings {
 					fmt.Fprintf(w, "%s\t%s\t%s\n", f.Level, f.Check, cli.Name(f.Detail))
 					if f.Remedy != "" {
@@ -41,10 +40,6 @@ not for a warning.`,
 					}
 				}
 			})
-			if err == nil && slices.ContainsFunc(findings, func(f doctor.Finding) bool { return f.Level == doctor.Problem }) {
-				return cli.ErrReported
-			}
-			return err
 		},
 	})
 }

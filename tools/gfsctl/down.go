@@ -9,8 +9,6 @@ import (
 	"github.com/gfs/gfs/tools/internal/local"
 )
 
-func init() { register(downCommand) }
-
 func downCommand() *cobra.Command {
 	return withClusterDir(&cobra.Command{
 		Use:   "down",

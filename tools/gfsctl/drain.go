@@ -1,7 +1,6 @@
 package main
 
 import (
-	"context"
 	"fmt"
 
 	"github.com/spf13/cobra"
@@ -9,8 +8,6 @@ import (
 	"github.com/gfs/gfs/fs"
 	"github.com/gfs/gfs/fs/transport"
 )
-
-func init() { register(drainCommand) }
 
 func drainCommand() *cobra.Command {
 	var cancel bool
@@ -23,13 +20,13 @@ every copy.`,
 		Example: `  gfsctl drain 127.0.0.1:7312
   gfsctl drain 127.0.0.1:7312 --cancel`,
 		Args: cobra.ExactArgs(1),
-		RunE: withAdmin(func(cmd *cobra.Command, line *adminLine, addresses []string) error {
-			address := addresses[0]
-			return connect(cmd, nil, func(ctx context.Context, client *fs.Client) error {
+		RunE: withAdmin(func(cmd *cobra.Command, admin *adminClient, addresses []string) error {
+			ctx, address := cmd.Context(), addresses[0]
+			return connect(cmd, nil, func(client *fs.Client) error {
 				if cancel { // Also for one that no master has heard of since it started.
 					return client.SetDraining(ctx, transport.CanonicalAddress(address), false)
 				}
-				if cluster, err := line.awaitLeader(ctx); err != nil {
+				if cluster, err := admin.awaitLeader(ctx); err != nil {
 					return err
 				} else if err := needChunkserver(cluster, address); err != nil {
 					return err

@@ -6,14 +6,11 @@ import (
 	"io"
 	"math"
 
-	"github.com/dustin/go-humanize"
 	"github.com/spf13/cobra"
 
 	"github.com/gfs/gfs/fs"
 	"github.com/gfs/gfs/tools/internal/cli"
 )
-
-func init() { register(duCommand) }
 
 func duCommand() *cobra.Command {
 	return reporting(&cobra.Command{
@@ -30,8 +27,6 @@ that snapshots and copies share, count each time. A sum stops at "8.0 EiB+".`,
 		RunE: onPaths(diskUsage, reads),
 	})
 }
-
-func sizeText(bytes int64) string { return humanize.IBytes(uint64(bytes)) }
 
 // sumText marks a sum that has stopped at its largest value.
 func sumText(bytes int64) string {

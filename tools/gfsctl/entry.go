@@ -55,5 +55,3 @@ func typeName(mode os.FileMode) string {
 	}
 	return "device"
 }
-
-func stamp(t time.Time) string { return t.Local().Format(time.DateTime) }

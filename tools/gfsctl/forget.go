@@ -8,8 +8,6 @@ import (
 	"github.com/gfs/gfs/fs/wire"
 )
 
-func init() { register(forgetCommand) }
-
 func forgetCommand() *cobra.Command {
 	return &cobra.Command{
 		Use:   "forget ADDRESS",
@@ -25,15 +23,15 @@ it joins again with all that it has. One that is running is refused.`,
 	}
 }
 
-func forget(cmd *cobra.Command, line *adminLine, addresses []string) error {
-	cluster, err := line.awaitLeader(cmd.Context())
+func forget(cmd *cobra.Command, admin *adminClient, addresses []string) error {
+	cluster, err := admin.awaitLeader(cmd.Context())
 	if err != nil {
 		return err
 	} else if err := wire.NeedLevel(cluster.Level, wire.RosterLevel); err != nil { // A leader of the first release lacks the call.
 		return err
 	} else if err := needChunkserver(cluster, addresses[0]); err != nil {
 		return err
-	} else if _, err := line.call(cmd.Context(), wire.AdminClient.Forget, addresses[0]); err != nil {
+	} else if _, err := admin.call(cmd.Context(), wire.AdminClient.Forget, addresses[0]); err != nil {
 		return err
 	}
 	fmt.Fprintln(cmd.OutOrStdout(), "forgot", addresses[0])

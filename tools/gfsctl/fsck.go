@@ -20,8 +20,6 @@ import (
 // relocations bounds how often a file is located again because its data has moved.
 const relocations = 3
 
-func init() { register(fsckCommand) }
-
 // finding is a range of a file whose chunk is not as it should be.
 type finding struct {
 	Path    cli.Name `json:"path"`
@@ -43,7 +41,7 @@ type fsckReport struct {
 
 // checker is one run of fsck.
 type checker struct {
-	*crew
+	*workers
 	client *fs.Client
 	deep   bool
 
@@ -79,7 +77,7 @@ func fsck(cmd *cobra.Command, client *fs.Client, top target, deep bool) error {
 		return err
 	}
 	c := &checker{
-		crew: newCrew(cmd, 8), client: client, deep: deep, health: map[uint64]func() (fs.ChunkHealth, error){},
+		workers: newWorkers(cmd, 8), client: client, deep: deep, health: map[uint64]func() (fs.ChunkHealth, error){},
 		report: fsckReport{Damaged: []finding{}, UnderReplicated: []finding{}},
 	}
 	c.visitTree(topOf(client, top, info), func(f *treeFile) error {
@@ -99,10 +97,7 @@ func fsck(cmd *cobra.Command, client *fs.Client, top target, deep bool) error {
 	for _, findings := range [][]finding{r.Damaged, r.UnderReplicated} {
 		slices.SortFunc(findings, func(a, b finding) int { return cmp.Or(cmp.Compare(a.Path, b.Path), cmp.Compare(a.Offset, b.Offset)) })
 	}
-	if err = cmp.Or(c.finish(), report(cmd, r, r.print)); err == nil && len(r.Damaged) > 0 {
-		return cli.ErrReported
-	}
-	return err
+	return cmp.Or(c.finish(), reportVerdict(cmd, len(r.Damaged) == 0, r, r.print))
 }
 
 func (c *checker) checkFile(f *treeFile, within span, tries int) error {

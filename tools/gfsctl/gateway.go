@@ -17,8 +17,6 @@ import (
 	"github.com/gfs/gfs/tools/internal/gateway"
 )
 
-func init() { register(gatewayCommand) }
-
 type gatewayFlags struct {
 	listen, root, cert, key string
 	insecure                bool

@@ -6,13 +6,10 @@ import (
 	"io"
 	"strings"
 
-	"github.com/dustin/go-humanize"
 	"github.com/spf13/cobra"
 
 	"github.com/gfs/gfs/fs"
 )
-
-func init() { register(infoCommand) }
 
 // piece is a range of a file that lies in one chunk.
 type piece struct {
@@ -68,8 +65,8 @@ func piecesOf(ctx context.Context, client *fs.Client, name string) ([]piece, err
 }
 
 func printInfo(w io.Writer, e entry, pieces []piece) {
-	fmt.Fprintf(w, "path:\t%s\ntype:\t%s\nsize:\t%s (%d bytes, of which %d are stored)\n", e.Name, e.Type, humanize.IBytes(uint64(e.Size)), e.Size, e.Stored)
-	fmt.Fprintf(w, "mode:\t%s\nowner:\t%d:%d\nmodified:\t%s\ncopies:\t%d\n", e.Mode, e.UID, e.GID, stamp(e.Modified), e.Copies)
+	fmt.Fprintf(w, "path:\t%s\ntype:\t%s\nsize:\t%s (%d bytes, of which %d are stored)\n", e.Name, e.Type, sizeText(e.Size), e.Size, e.Stored)
+	fmt.Fprintf(w, "mode:\t%s\nowner:\t%d:%d\nmodified:\t%s\ncopies:\t%d\n", e.Mode, e.UID, e.GID, timeText(e.Modified), e.Copies)
 	if e.ReadOnly {
 		fmt.Fprintln(w, "read-only:\tpart of a snapshot")
 	}

@@ -17,8 +17,6 @@ import (
 	"github.com/gfs/gfs/tools/internal/local"
 )
 
-func init() { register(keysCommand) }
-
 func keysCommand() *cobra.Command {
 	return group(&cobra.Command{
 		Use:   "keys",
@@ -214,7 +212,7 @@ func reportKeys(cmd *cobra.Command, list []issuedKey) error {
 	return report(cmd, list, func(w io.Writer) {
 		fmt.Fprintln(w, "SERIAL\tNAME\tROLE\tEXPIRES\tSTATE\tCONFINED TO")
 		for _, k := range list {
-			fmt.Fprintf(w, "%d\t%s\t%s\t%s\t%s\t", k.Serial, cli.Name(k.Name), cli.Name(k.Role), k.Expires.Local().Format(time.DateTime), k.State)
+			fmt.Fprintf(w, "%d\t%s\t%s\t%s\t%s\t", k.Serial, cli.Name(k.Name), cli.Name(k.Role), timeText(k.Expires), k.State)
 			if k.Subtree != "" {
 				fmt.Fprint(w, cli.Name(k.Subtree), " ")
 			}

@@ -6,14 +6,11 @@ import (
 	"io"
 	"os"
 
-	"github.com/dustin/go-humanize"
 	"github.com/spf13/cobra"
 
 	"github.com/gfs/gfs/fs"
 	"github.com/gfs/gfs/tools/internal/cli"
 )
-
-func init() { register(lsCommand) }
 
 func lsCommand() *cobra.Command {
 	var long bool
@@ -31,7 +28,7 @@ func lsCommand() *cobra.Command {
 			return report(cmd, entries, func(w io.Writer) {
 				for _, e := range entries {
 					if long {
-						fmt.Fprintf(w, "%s\t%s\t%d:%d\t%dx\t%s\t%s\t", e.Type, e.Mode, e.UID, e.GID, e.Copies, humanize.IBytes(uint64(e.Size)), stamp(e.Modified))
+						fmt.Fprintf(w, "%s\t%s\t%d:%d\t%dx\t%s\t%s\t", e.Type, e.Mode, e.UID, e.GID, e.Copies, sizeText(e.Size), timeText(e.Modified))
 					}
 					if long && e.Target != "" {
 						fmt.Fprintln(w, e.Name, "->", e.Target)

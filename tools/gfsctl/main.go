@@ -1,6 +1,6 @@
 // Command gfsctl starts, mounts, inspects and looks after a gfs cluster.
 //
-// Each command has a file, which calls register from its init function.
+// Each command has a file, with a function that makes it. rootCommand lists them all.
 package main
 
 import (
@@ -11,11 +11,6 @@ import (
 	"github.com/gfs/gfs/tools/internal/cli"
 	"github.com/gfs/gfs/tools/internal/daemon"
 )
-
-var commands []func() *cobra.Command
-
-// register adds a command to gfsctl.
-func register(command func() *cobra.Command) { commands = append(commands, command) }
 
 func main() { cli.Main(rootCommand()) }
 
@@ -43,10 +38,18 @@ Exit status: 0 done, 1 failed or found damage, 2 wrong usage.`,
 	root.PersistentFlags().Var(new(cli.Addresses), "masters", "the masters' addresses, each as HOST:PORT")
 	root.PersistentFlags().String("keys", "", "the `DIR` with an admin's or a client's certificate, from gfsctl keys")
 	root.PersistentFlags().Bool("plain-data", false, "send chunk data without encryption, which the chunkservers must allow")
-	for _, command := range commands {
-		root.AddCommand(command())
-	}
-	// With these, up needs no other program.
+	root.AddCommand(upCommand(), downCommand(), mountCommand(), gatewayCommand(), benchCommand(), versionCommand())
+	// These work on files.
+	root.AddCommand(lsCommand(), infoCommand(), duCommand(), cpCommand(), rmCommand(), appendCommand())
+	root.AddCommand(snapshotCommand(), trashCommand(), quotaCommand(), replicationCommand())
+	// These show how the cluster is.
+	root.AddCommand(statusCommand(), topCommand(), clientsCommand(), doctorCommand(), fsckCommand(), okToStopCommand())
+	// These change the cluster.
+	root.AddCommand(masterCommand(), drainCommand(), forgetCommand(), keysCommand(), upgradeCommand())
+	root.AddCommand(backupCommand(), restoreCommand(), deleteUnknownCommand())
+	// These are hidden. The package's mount helpers run them.
+	root.AddCommand(mountSettledCommand(), subtreeMountedCommand())
+	// The daemons are hidden commands too, so that up needs no other program.
 	for _, cmd := range []*cobra.Command{daemon.Master(), daemon.Chunk()} {
 		cmd.Hidden = true
 		root.AddCommand(cmd)
@@ -65,9 +68,7 @@ func shareSettings(cmd *cobra.Command) {
 	case "gfsctl up", "gfsctl down", "gfsctl version", "gfsctl keys init", "gfsctl masterd":
 		cli.IgnoreInherited(cmd) // They are not about the cluster that GFS_MASTERS names.
 	}
-	if flag := cmd.Flags().Lookup("json"); flag != nil {
-		cli.ShareShortName(flag)
-	}
+	cli.ShareShortName(cmd, "json")
 	for _, sub := range cmd.Commands() {
 		shareSettings(sub)
 	}

@@ -13,8 +13,6 @@ import (
 	"github.com/gfs/gfs/fs/wire"
 )
 
-func init() { register(masterCommand) }
-
 // member is a master, as the leader sees it.
 type member struct {
 	Address string `json:"address"`
@@ -33,7 +31,7 @@ chunkservers follow by themselves. Each command ends by listing the masters.`,
 		Short:   "List the masters, and whether each can be counted on",
 		Example: "  gfsctl master list",
 		Args:    cobra.NoArgs,
-		RunE:    withAdmin(func(cmd *cobra.Command, line *adminLine, _ []string) error { return listMasters(cmd, line) }),
+		RunE:    withAdmin(func(cmd *cobra.Command, admin *adminClient, _ []string) error { return listMasters(cmd, admin) }),
 	}), reporting(&cobra.Command{
 		Use:   "add ADDRESS",
 		Short: "Add a master that was started with --join",
@@ -57,33 +55,33 @@ leads, it hands over first. Its process exits, and its directory serves no more.
 		Long:    "Make the master at ADDRESS the leader. Clients pause for about half a second.",
 		Example: "  gfsctl master transfer 127.0.0.1:7302",
 		Args:    cobra.ExactArgs(1),
-		RunE: withAdmin(func(cmd *cobra.Command, line *adminLine, addresses []string) error {
-			return changeMasters(cmd, line, wire.AdminClient.TransferLead, addresses[0])
+		RunE: withAdmin(func(cmd *cobra.Command, admin *adminClient, addresses []string) error {
+			return changeMasters(cmd, admin, wire.AdminClient.TransferLead, addresses[0])
 		}),
 	}))
 }
 
-func changeMasters(cmd *cobra.Command, line *adminLine, method adminMethod, address string) error {
-	if _, err := line.call(cmd.Context(), method, address); err != nil {
+func changeMasters(cmd *cobra.Command, admin *adminClient, method adminMethod, address string) error {
+	if _, err := admin.call(cmd.Context(), method, address); err != nil {
 		return err
 	}
-	return listMasters(cmd, line)
+	return listMasters(cmd, admin)
 }
 
 // addMaster adds a master by the address that it has for itself, which the cluster
 // does not know yet. If the master does not answer, the leader says so.
-func addMaster(cmd *cobra.Command, line *adminLine, addresses []string) error {
-	view, _ := health.AskOne(cmd.Context(), line.network, addresses[0])
+func addMaster(cmd *cobra.Command, admin *adminClient, addresses []string) error {
+	view, _ := health.AskOne(cmd.Context(), admin.network, addresses[0])
 	address, err := transport.MatchAddress(cmd.Context(), addresses[0], []string{cmp.Or(view.GetAddress(), addresses[0])})
 	if err != nil {
 		return err
 	}
-	return changeMasters(cmd, line, wire.AdminClient.AddMaster, address)
+	return changeMasters(cmd, admin, wire.AdminClient.AddMaster, address)
 }
 
-func removeMaster(cmd *cobra.Command, line *adminLine, addresses []string) error {
+func removeMaster(cmd *cobra.Command, admin *adminClient, addresses []string) error {
 	ctx, tried := cmd.Context(), false
-	err := line.onLeader(ctx, func(client wire.AdminClient) error {
+	err := admin.onLeader(ctx, func(client wire.AdminClient) error {
 		if tried { // That try may have worked, though its leader could not say so.
 			list, err := client.ListMasters(ctx, &wire.AdminRequest{})
 			if err = cmp.Or(err, list.GetFailure().Err()); err != nil ||
@@ -98,11 +96,11 @@ func removeMaster(cmd *cobra.Command, line *adminLine, addresses []string) error
 	if err != nil {
 		return err
 	}
-	return listMasters(cmd, line)
+	return listMasters(cmd, admin)
 }
 
-func listMasters(cmd *cobra.Command, line *adminLine) error {
-	reply, err := line.call(cmd.Context(), wire.AdminClient.ListMasters)
+func listMasters(cmd *cobra.Command, admin *adminClient) error {
+	reply, err := admin.call(cmd.Context(), wire.AdminClient.ListMasters)
 	if err != nil {
 		return err
 	}

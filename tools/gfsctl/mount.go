@@ -32,11 +32,6 @@ const (
 	grace = 2 * time.Second
 )
 
-func init() {
-	register(mountCommand)
-	register(mountSettledCommand)
-}
-
 // mountSettledCommand spares the mount helpers a sync, which needs the cluster even
 // to open the mount point.
 func mountSettledCommand() *cobra.Command {

@@ -8,10 +8,7 @@ import (
 	"github.com/spf13/cobra"
 
 	"github.com/gfs/gfs/fs/wire"
-	"github.com/gfs/gfs/tools/internal/cli"
 )
-
-func init() { register(okToStopCommand) }
 
 type stopVerdict struct {
 	OK      bool     `json:"ok"`
@@ -30,13 +27,13 @@ The answer is for this moment, and reserves nothing.`,
 		Example: `  gfsctl ok-to-stop 127.0.0.1:7301 127.0.0.1:7311
   until gfsctl ok-to-stop 127.0.0.1:7312; do sleep 1; done`,
 		Args: cobra.MinimumNArgs(1),
-		RunE: withAdmin(func(cmd *cobra.Command, line *adminLine, addresses []string) error {
-			reply, err := line.call(cmd.Context(), wire.AdminClient.CheckStop, addresses...)
+		RunE: withAdmin(func(cmd *cobra.Command, admin *adminClient, addresses []string) error {
+			reply, err := admin.call(cmd.Context(), wire.AdminClient.CheckStop, addresses...)
 			if err != nil {
 				return err
 			}
 			v := stopVerdict{len(reply.Reasons) == 0, append([]string{}, reply.Reasons...)}
-			err = report(cmd, v, func(w io.Writer) {
+			return reportVerdict(cmd, v.OK, v, func(w io.Writer) {
 				if v.OK {
 					fmt.Fprintln(w, "ok to stop", strings.Join(addresses, " "))
 				}
@@ -44,10 +41,6 @@ The answer is for this moment, and reserves nothing.`,
 					fmt.Fprintln(w, "not ok:", reason)
 				}
 			})
-			if err == nil && !v.OK {
-				return cli.ErrReported
-			}
-			return err
 		}),
 	})
 }

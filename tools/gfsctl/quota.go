@@ -11,8 +11,6 @@ import (
 	"github.com/gfs/gfs/tools/internal/cli"
 )
 
-func init() { register(quotaCommand) }
-
 func quotaCommand() *cobra.Command {
 	return group(&cobra.Command{
 		Use:   "quota",

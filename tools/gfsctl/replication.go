@@ -14,8 +14,6 @@ import (
 	"github.com/gfs/gfs/tools/internal/cli"
 )
 
-func init() { register(replicationCommand) }
-
 func replicationCommand() *cobra.Command {
 	return reporting(&cobra.Command{
 		Use:   "replication N PATH",
@@ -47,7 +45,7 @@ func setCopies(cmd *cobra.Command, client *fs.Client, top target, copies int) er
 		return fmt.Errorf("%s is part of a read-only snapshot", top.arg)
 	}
 	var changed atomic.Int64
-	c := newCrew(cmd, 64) // They share commits.
+	c := newWorkers(cmd, 64) // They share commits.
 	c.visitTree(topOf(client, top, info), func(f *treeFile) error {
 		if f.Copies() == copies || f.ReadOnly() || !f.IsDir() && !f.Mode().IsRegular() {
 			return nil

@@ -4,8 +4,12 @@ import (
 	"encoding/json"
 	"io"
 	"text/tabwriter"
+	"time"
 
+	"github.com/dustin/go-humanize"
 	"github.com/spf13/cobra"
+
+	"github.com/gfs/gfs/tools/internal/cli"
 )
 
 // reporting gives a command the flag --json.
@@ -14,15 +18,37 @@ func reporting(cmd *cobra.Command) *cobra.Command {
 	return cmd
 }
 
+func wantsJSON(cmd *cobra.Command) bool {
+	asJSON, _ := cmd.Flags().GetBool("json")
+	return asJSON
+}
+
 // report prints value under --json, and else what text writes, with its
 // tab-separated columns aligned.
 func report(cmd *cobra.Command, value any, text func(w io.Writer)) error {
-	if asJSON, _ := cmd.Flags().GetBool("json"); asJSON {
+	if wantsJSON(cmd) {
 		out := json.NewEncoder(cmd.OutOrStdout())
 		out.SetIndent("", "  ")
 		return out.Encode(value)
 	}
-	w := tabwriter.NewWriter(cmd.OutOrStdout(), 0, 0, 2, ' ', 0)
+	return printAligned(cmd.OutOrStdout(), text)
+}
+
+// reportVerdict is report for a command that checks something. Unless ok is set, the
+// exit status is 1.
+func reportVerdict(cmd *cobra.Command, ok bool, value any, text func(w io.Writer)) error {
+	if err := report(cmd, value, text); err != nil || ok {
+		return err
+	}
+	return cli.ErrReported
+}
+
+func printAligned(out io.Writer, text func(w io.Writer)) error {
+	w := tabwriter.NewWriter(out, 0, 0, 2, ' ', 0)
 	text(w)
 	return w.Flush()
 }
+
+func sizeText[N int64 | uint64 | float64](bytes N) string { return humanize.IBytes(uint64(bytes)) }
+
+func timeText(t time.Time) string { return t.Local().Format(time.DateTime) }

@@ -12,11 +12,6 @@ import (
 	"github.com/gfs/gfs/tools/internal/cli"
 )
 
-func init() {
-	register(restoreCommand)
-	register(deleteUnknownCommand)
-}
-
 func restoreCommand() *cobra.Command {
 	var dirs []string
 	var peers cli.Addresses
@@ -66,8 +61,8 @@ gfsctl status counts them. No file refers to them, but a newer backup, or a lost
 directory that turns up, would: after this, those cannot be restored whole.`,
 		Example: "  gfsctl delete-unknown",
 		Args:    cobra.NoArgs,
-		RunE: withAdmin(func(cmd *cobra.Command, line *adminLine, _ []string) error {
-			reply, err := line.call(cmd.Context(), wire.AdminClient.DeleteUnknown)
+		RunE: withAdmin(func(cmd *cobra.Command, admin *adminClient, _ []string) error {
+			reply, err := admin.call(cmd.Context(), wire.AdminClient.DeleteUnknown)
 			if err != nil {
 				return err
 			}

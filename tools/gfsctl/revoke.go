@@ -14,7 +14,6 @@ import (
 	"github.com/gfs/gfs/fs/health"
 	"github.com/gfs/gfs/fs/keys"
 	"github.com/gfs/gfs/fs/transport"
-	"github.com/gfs/gfs/fs/vfs"
 	"github.com/gfs/gfs/fs/wire"
 )
 
@@ -55,23 +54,19 @@ closed. The masters record that, and tell every chunkserver and client.`,
 
 // revoke has the leader log the serials, if any, and returns all that it has logged.
 func revoke(cmd *cobra.Command, serials []uint64) ([]uint64, error) {
-	config, err := findCluster(cmd)
-	if err != nil {
-		return nil, err
-	}
-	network, err := vfs.Network(vfs.Config(config))
+	admin, err := openAdmin(cmd)
 	if err != nil {
 		return nil, err
 	}
 	ctx, cancel := context.WithTimeout(cmd.Context(), 30*time.Second)
 	defer cancel()
-	status, err := health.Status(ctx, network, config.Masters)
+	status, err := health.Status(ctx, admin.network, admin.masters)
 	if err != nil {
 		return nil, err
 	} else if status.Leader == "" {
 		return nil, errors.New(strings.Join(status.Reasons, "; "))
 	}
-	conn, err := network.DialGRPC(status.Leader, keys.Master)
+	conn, err := admin.network.DialGRPC(status.Leader, keys.Master)
 	if err != nil {
 		return nil, err
 	}

@@ -8,8 +8,6 @@ import (
 	"github.com/gfs/gfs/fs"
 )
 
-func init() { register(rmCommand) }
-
 func rmCommand() *cobra.Command {
 	var recursive bool
 	cmd := &cobra.Command{
@@ -21,7 +19,7 @@ its top. gfsctl trash restore undoes it.`,
   gfsctl rm -r gfs:/build`,
 		Args: cobra.MinimumNArgs(1),
 		RunE: onPaths(func(cmd *cobra.Command, client *fs.Client, targets []target) error {
-			c := newCrew(cmd, 0) // One path may lie in another, so they go in order.
+			c := newWorkers(cmd, 0) // One path may lie in another, so they go in order.
 			for _, t := range targets {
 				c.do(func() error {
 					if name := t.lastName(); name == "." || name == ".." || t.mount != nil && t.path == t.mount.Root {

@@ -84,7 +84,7 @@ func listSchedules(cmd *cobra.Command, client *fs.Client, _ []target) error {
 		for _, s := range all {
 			run := "not yet"
 			if !s.LastRun.IsZero() {
-				run = stamp(s.LastRun) + ", " + cmp.Or(s.Failure, "ok")
+				run = timeText(s.LastRun) + ", " + cmp.Or(s.Failure, "ok")
 			}
 			fmt.Fprintf(w, "%s\t%s\t%d of %d\t%s\t%s\t%s\n", s.Name, s.Every, s.Kept, s.Keep, s.Source, s.Directory, run)
 		}

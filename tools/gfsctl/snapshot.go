@@ -11,8 +11,6 @@ import (
 	"github.com/gfs/gfs/tools/internal/cli"
 )
 
-func init() { register(snapshotCommand) }
-
 func snapshotCommand() *cobra.Command {
 	var readOnly bool
 	create := &cobra.Command{
@@ -89,7 +87,7 @@ func listSnapshots(cmd *cobra.Command, client *fs.Client, _ []target) error {
 	return report(cmd, all, func(w io.Writer) {
 		fmt.Fprintln(w, "MADE\tREAD-ONLY\tPATH\tSOURCE")
 		for _, s := range all {
-			fmt.Fprintf(w, "%s\t%t\t%s\t%s\n", stamp(s.Time), s.ReadOnly, s.Path, s.Source)
+			fmt.Fprintf(w, "%s\t%t\t%s\t%s\n", timeText(s.Time), s.ReadOnly, s.Path, s.Source)
 		}
 	})
 }

@@ -5,14 +5,11 @@ import (
 	"fmt"
 	"io"
 
-	"github.com/dustin/go-humanize"
 	"github.com/spf13/cobra"
 
 	"github.com/gfs/gfs/fs"
 	"github.com/gfs/gfs/tools/internal/cli"
 )
-
-func init() { register(statusCommand) }
 
 func statusCommand() *cobra.Command {
 	return reporting(&cobra.Command{
@@ -32,23 +29,23 @@ It needs no leader. The exit status is 1 if the cluster is down.`,
 			if err != nil {
 				return err
 			}
-			err = report(cmd, status, func(w io.Writer) { printStatus(w, status) })
-			if err == nil && status.Health == fs.HealthDown {
-				return cli.ErrReported
-			}
-			return err
+			return reportVerdict(cmd, status.Health != fs.HealthDown, status, func(w io.Writer) { printStatus(w, status) })
 		},
 	})
 }
 
-func printStatus(w io.Writer, s fs.ClusterStatus) {
-	fmt.Fprintln(w, "health:", s.Health)
-	for _, reason := range s.Reasons {
+func printHealth(w io.Writer, health string, reasons []string) {
+	fmt.Fprintln(w, "health:", health)
+	for _, reason := range reasons {
 		fmt.Fprintln(w, "  -", cli.Name(reason))
 	}
+}
+
+func printStatus(w io.Writer, s fs.ClusterStatus) {
+	printHealth(w, s.Health, s.Reasons)
 	if c := s.Chunks; c.UnderReplicated > 0 || c.Copying > 0 {
 		fmt.Fprintf(w, "repair: %d of %d chunks to go, %d being copied, %s copied so far\n",
-			c.UnderReplicated, c.Total, c.Copying, humanize.IBytes(c.CopiedBytes))
+			c.UnderReplicated, c.Total, c.Copying, sizeText(c.CopiedBytes))
 	}
 	if s.Upgrade.Unfinished() {
 		printUpgrade(w, s.Upgrade)
@@ -63,7 +60,7 @@ func printStatus(w io.Writer, s fs.ClusterStatus) {
 	fmt.Fprintln(w, "\nCHUNKSERVER\tSTATE\tRACK\tCHUNKS\tUSED\tFREE")
 	for _, c := range s.Chunkservers {
 		fmt.Fprintf(w, "%s\t%s\t%s\t%d\t%s\t%s\n", cli.Name(c.Address), c.State, cli.Name(cmp.Or(c.Rack, "-")),
-			c.Chunks, humanize.IBytes(c.Used), humanize.IBytes(c.Free))
+			c.Chunks, sizeText(c.Used), sizeText(c.Free))
 	}
 	fmt.Fprintf(w, "\ninodes: %d, in the trash: %d, chunks: %d, clients: %d\n", s.Inodes, s.Trash, s.Chunks.Total, s.Clients)
 }

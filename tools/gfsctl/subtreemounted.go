@@ -10,8 +10,6 @@ import (
 	"github.com/gfs/gfs/tools/internal/mounts"
 )
 
-func init() { register(subtreeMountedCommand) }
-
 // subtreeMountedCommand is for the package's mount.gfs, which says why it asks.
 func subtreeMountedCommand() *cobra.Command {
 	return &cobra.Command{

@@ -11,10 +11,8 @@ import (
 	"os"
 	"slices"
 	"strings"
-	"text/tabwriter"
 	"time"
 
-	"github.com/dustin/go-humanize"
 	"github.com/spf13/cobra"
 	"golang.org/x/sys/unix"
 
@@ -23,8 +21,6 @@ import (
 	"github.com/gfs/gfs/fs/wire"
 	"github.com/gfs/gfs/tools/internal/cli"
 )
-
-func init() { register(topCommand) }
 
 type topReport struct {
 	Health  string   `json:"health"`
@@ -66,37 +62,30 @@ with --once or --json, it reports once. It takes an admin's keys.`,
 		Example: `  gfsctl top
   gfsctl top --json | jq .changes.p99_seconds`,
 		Args: cobra.NoArgs,
-		RunE: func(cmd *cobra.Command, _ []string) error {
-			line, err := openAdmin(cmd)
+		RunE: withAdmin(func(cmd *cobra.Command, admin *adminClient, _ []string) error {
+			if !once && !wantsJSON(cmd) && screenSize() != nil {
+				return showTop(cmd.Context(), admin)
+			}
+			top, err := askTop(cmd.Context(), admin)
 			if err != nil {
 				return err
 			}
-			if asJSON, _ := cmd.Flags().GetBool("json"); !once && !asJSON && screenSize() != nil {
-				return showTop(cmd.Context(), line)
-			}
-			top, err := askTop(cmd.Context(), line)
-			if err != nil {
-				return err
-			}
-			if err = report(cmd, top, func(w io.Writer) { top.print(w, math.MaxInt) }); err == nil && top.Health == fs.HealthDown {
-				return cli.ErrReported
-			}
-			return err
-		},
+			return reportVerdict(cmd, top.Health != fs.HealthDown, top, func(w io.Writer) { top.print(w, math.MaxInt) })
+		}),
 	})
 	cmd.Flags().BoolVar(&once, "once", false, "report once, also on a terminal")
 	return cmd
 }
 
 // askTop leaves the rates at zero, and Leader empty, if no leader answers.
-func askTop(ctx context.Context, line *adminLine) (top topReport, _ error) {
-	cluster, err := health.Status(ctx, line.network, line.masters)
+func askTop(ctx context.Context, admin *adminClient) (top topReport, _ error) {
+	cluster, err := health.Status(ctx, admin.network, admin.masters)
 	if err != nil {
 		return top, err
 	}
 	var activity *wire.ActivityReply
 	if cluster.Leader != "" {
-		activity, err = line.activity(ctx, &wire.ActivityRequest{})
+		activity, err = admin.activity(ctx, &wire.ActivityRequest{})
 	}
 	if errors.Is(err, wire.Kind_ACCESS) || ctx.Err() != nil {
 		return top, cmp.Or(err, ctx.Err())
@@ -124,10 +113,7 @@ func askTop(ctx context.Context, line *adminLine) (top topReport, _ error) {
 
 // print shows up to rows of the chunkservers.
 func (t topReport) print(w io.Writer, rows int) {
-	fmt.Fprintln(w, "health:", t.Health)
-	for _, reason := range t.Reasons {
-		fmt.Fprintln(w, "  -", cli.Name(reason))
-	}
+	printHealth(w, t.Health, t.Reasons)
 	if t.Leader == "" {
 		return
 	}
@@ -136,7 +122,7 @@ func (t topReport) print(w io.Writer, rows int) {
 	t.Changes.print(w, "changes")
 	fmt.Fprintln(w, "\nCHUNKSERVER\tSTATE\tREAD\tWRITTEN\tFREE")
 	for _, c := range t.Chunkservers[:min(len(t.Chunkservers), rows)] {
-		fmt.Fprintf(w, "%s\t%s\t%s\t%s\t%s\n", cli.Name(c.Address), c.State, speed(c.ReadBytes), speed(c.WrittenBytes), humanize.IBytes(c.Free))
+		fmt.Fprintf(w, "%s\t%s\t%s\t%s\t%s\n", cli.Name(c.Address), c.State, speed(c.ReadBytes), speed(c.WrittenBytes), sizeText(c.Free))
 	}
 	fmt.Fprintln(w)
 	printClients(w, t.Clients)
@@ -161,7 +147,7 @@ func screenSize() *unix.Winsize {
 }
 
 // showTop redraws the terminal until ctx ends.
-func showTop(ctx context.Context, line *adminLine) error {
+func showTop(ctx context.Context, admin *adminClient) error {
 	const (
 		enter = "\x1b[?1049h\x1b[?7l" // A screen of its own, on which long lines are cut off.
 		leave = "\x1b[?7h\x1b[?1049l"
@@ -170,7 +156,7 @@ func showTop(ctx context.Context, line *adminLine) error {
 	fmt.Print(enter)
 	defer fmt.Print(leave)
 	for {
-		top, err := askTop(ctx, line)
+		top, err := askTop(ctx, admin)
 		size := screenSize()
 		if ctx.Err() != nil || size == nil {
 			return nil
@@ -178,9 +164,7 @@ func showTop(ctx context.Context, line *adminLine) error {
 			return err
 		}
 		var frame bytes.Buffer
-		columns := tabwriter.NewWriter(&frame, 0, 0, 2, ' ', 0)
-		top.print(columns, int(size.Row)/3)
-		_ = columns.Flush()
+		_ = printAligned(&frame, func(w io.Writer) { top.print(w, int(size.Row)/3) })
 		lines := strings.Split(frame.String(), "\n")
 		fmt.Print(wipe + strings.Join(lines[:min(len(lines), int(size.Row))], "\n"))
 		select {

@@ -5,14 +5,11 @@ import (
 	"io"
 	"time"
 
-	"github.com/dustin/go-humanize"
 	"github.com/spf13/cobra"
 
 	"github.com/gfs/gfs/fs"
 	"github.com/gfs/gfs/tools/internal/cli"
 )
-
-func init() { register(trashCommand) }
 
 func trashCommand() *cobra.Command {
 	return group(&cobra.Command{
@@ -68,7 +65,7 @@ func listTrash(cmd *cobra.Command, client *fs.Client, _ []target) error {
 	return report(cmd, all, func(w io.Writer) {
 		fmt.Fprintln(w, "DELETED\tTYPE\tSIZE\tPATH")
 		for _, t := range all {
-			fmt.Fprintf(w, "%s\t%s\t%s\t%s\n", stamp(t.Deleted), t.Type, humanize.IBytes(uint64(t.Size)), t.Path)
+			fmt.Fprintf(w, "%s\t%s\t%s\t%s\n", timeText(t.Deleted), t.Type, sizeText(t.Size), t.Path)
 		}
 	})
 }

@@ -45,6 +45,17 @@ func (f *treeFile) children(ctx context.Context) iter.Seq2[*treeFile, error] {
 	}
 }
 
+// collect returns all that a sequence yields, or its first error.
+func collect[T any](seq iter.Seq2[T, error]) (all []T, _ error) {
+	for item, err := range seq {
+		if err != nil {
+			return nil, err
+		}
+		all = append(all, item)
+	}
+	return all, nil
+}
+
 // relative returns the path from the top, whose own is ".".
 func (f *treeFile) relative() string {
 	if f.dir == nil {
@@ -75,20 +86,20 @@ func (f *treeFile) explain(err error) error {
 
 // visitTree visits a file or a tree, each directory before what it holds. It follows
 // no links below the top, and passes over what vanishes meanwhile.
-func (c *crew) visitTree(f *treeFile, visit func(*treeFile) error) {
-	c.do(func() error {
+func (w *workers) visitTree(f *treeFile, visit func(*treeFile) error) {
+	w.do(func() error {
 		if err := visit(f); errors.Is(err, os.ErrNotExist) {
 			return nil
-		} else if c.note(err); !f.IsDir() {
+		} else if w.record(err); !f.IsDir() {
 			return nil
 		}
-		for child, err := range f.children(c.ctx) {
+		for child, err := range f.children(w.ctx) {
 			if errors.Is(err, os.ErrNotExist) {
 				break
 			} else if err != nil {
 				return err
 			}
-			c.visitTree(child, visit)
+			w.visitTree(child, visit)
 		}
 		return nil
 	})

@@ -12,8 +12,6 @@ import (
 	"github.com/gfs/gfs/tools/internal/mounts"
 )
 
-func init() { register(upCommand) }
-
 func upCommand() *cobra.Command {
 	var port int
 	cmd := &cobra.Command{
@@ -46,9 +44,9 @@ It also upgrades a cluster that an older gfs made, which that one cannot open af
 				return err
 			}
 			if status.Upgrade.Unfinished() {
-				line, err := newAdminLine(c.Config())
+				admin, err := newAdminClient(c.Config())
 				if err == nil {
-					err = finishUpgrade(cmd.Context(), line)
+					err = finishUpgrade(cmd.Context(), admin)
 				}
 				if err != nil {
 					cmd.PrintErrln("warning: the upgrade is unfinished:", cli.Line(err))

@@ -15,8 +15,6 @@ import (
 	"github.com/gfs/gfs/tools/internal/cli"
 )
 
-func init() { register(upgradeCommand) }
-
 func upgradeCommand() *cobra.Command {
 	return group(&cobra.Command{
 		Use:   "upgrade",
@@ -28,7 +26,7 @@ level, and can be swapped for the old ones again, until the upgrade is finished.
 		Short:   "Show the cluster's level, and the daemons that are too old for the newest",
 		Example: "  gfsctl upgrade status",
 		Args:    cobra.NoArgs,
-		RunE:    withAdmin(func(cmd *cobra.Command, line *adminLine, _ []string) error { return showUpgrade(cmd, line) }),
+		RunE:    withAdmin(func(cmd *cobra.Command, admin *adminClient, _ []string) error { return showUpgrade(cmd, admin) }),
 	}), reporting(&cobra.Command{
 		Use:   "finish",
 		Short: "Raise the cluster to the newest level, for good",
@@ -37,30 +35,30 @@ chunkserver that is not dead, must be running the new program. Afterwards no mas
 go back to the old one. Old mounts keep working. If it is interrupted, run it again.`,
 		Example: "  gfsctl upgrade finish",
 		Args:    cobra.NoArgs,
-		RunE: withAdmin(func(cmd *cobra.Command, line *adminLine, _ []string) error {
-			if err := finishUpgrade(cmd.Context(), line); err != nil {
+		RunE: withAdmin(func(cmd *cobra.Command, admin *adminClient, _ []string) error {
+			if err := finishUpgrade(cmd.Context(), admin); err != nil {
 				return err
 			}
-			return showUpgrade(cmd, line)
+			return showUpgrade(cmd, admin)
 		}),
 	}))
 }
 
-func finishUpgrade(ctx context.Context, line *adminLine) error {
-	_, err := line.call(ctx, wire.AdminClient.FinishUpgrade)
+func finishUpgrade(ctx context.Context, admin *adminClient) error {
+	_, err := admin.call(ctx, wire.AdminClient.FinishUpgrade)
 	if err != nil && status.Code(err) != codes.Unimplemented {
 		return err
 	}
 	// A leader that is too old itself lacks the call, or has no later level to go to.
-	cluster, err := line.awaitLeader(ctx)
+	cluster, err := admin.awaitLeader(ctx)
 	if err == nil && cluster.Upgrade.Unfinished() {
 		return errors.New(cluster.Upgrade.Advice())
 	}
 	return err
 }
 
-func showUpgrade(cmd *cobra.Command, line *adminLine) error {
-	cluster, err := line.awaitLeader(cmd.Context())
+func showUpgrade(cmd *cobra.Command, admin *adminClient) error {
+	cluster, err := admin.awaitLeader(cmd.Context())
 	if err != nil {
 		return err
 	}

@@ -9,8 +9,6 @@ import (
 	"github.com/gfs/gfs/tools/internal/cli"
 )
 
-func init() { register(versionCommand) }
-
 func versionCommand() *cobra.Command {
 	return reporting(&cobra.Command{
 		Use:   "version",

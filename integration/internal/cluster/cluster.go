@@ -92,8 +92,8 @@ func newCluster(t testing.TB, options Options) *Cluster {
 
 func (c *Cluster) start() {
 	c.t.Helper()
-	for i := range cmp.Or(c.options.Masters, 3) {
-		c.Masters = append(c.Masters, c.newDaemon("masterd", fmt.Sprint("master", i), fmt.Sprintf("%s.%d:7301", c.network, 1+i), 1))
+	for range cmp.Or(c.options.Masters, 3) {
+		c.Masters = append(c.Masters, c.newMaster())
 	}
 	for _, p := range c.Masters {
 		p.Args = slices.Concat(p.Args, []string{"--peers", c.MasterList()}, c.options.MasterFlags)
@@ -119,6 +119,21 @@ func (c *Cluster) launch(p *Process) {
 		c.options.Prepare(p)
 	}
 	p.Start()
+}
+
+func (c *Cluster) newMaster() *Process {
+	i := len(c.Masters)
+	return c.newDaemon("masterd", fmt.Sprint("master", i), fmt.Sprintf("%s.%d:7301", c.network, 1+i), 1)
+}
+
+// StartJoiner starts a master with --join, which is no member until gfsctl adds it.
+func (c *Cluster) StartJoiner() *Process {
+	p := c.newMaster()
+	p.Args = slices.Concat(p.Args, []string{"--join", c.MasterList()}, c.options.MasterFlags)
+	c.Masters = append(c.Masters, p)
+	c.launch(p)
+	Eventually(c.t, p.Name+" to listen", func() bool { return p.Ask() != nil })
+	return p
 }
 
 // AddChunkserver starts one more, and does not wait for it.

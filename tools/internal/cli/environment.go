@@ -24,12 +24,10 @@ const (
 // program's top command has that anyway, and passes it on with its persistent flags.
 func OwnShortNames(cmd *cobra.Command) { annotate(cmd, shortNames) }
 
-// ShareShortName lets a flag that means the same everywhere come from its short variable.
-func ShareShortName(flag *pflag.Flag) {
-	if flag.Annotations == nil {
-		flag.Annotations = map[string][]string{}
-	}
-	flag.Annotations[shortNames] = nil
+// ShareShortName lets a flag that means the same everywhere come from its short
+// variable. It does nothing if the command has no such flag.
+func ShareShortName(cmd *cobra.Command, flag string) {
+	_ = cmd.Flags().SetAnnotation(flag, shortNames, nil)
 }
 
 // IgnoreInherited keeps the environment away from the flags that a command inherits.

@@ -13,8 +13,8 @@ func Logging(cmd *cobra.Command) *cobra.Command {
 	f, run := cmd.Flags(), cmd.RunE
 	format := f.String("log-format", "text", "the log's `FORMAT`: text or json")
 	level := f.String("log-level", "info", "the lowest `LEVEL` to log: debug, info, warn or error")
-	ShareShortName(f.Lookup("log-format"))
-	ShareShortName(f.Lookup("log-level"))
+	ShareShortName(cmd, "log-format")
+	ShareShortName(cmd, "log-level")
 	cmd.RunE = func(cmd *cobra.Command, args []string) error {
 		lowest, known := levels[*level]
 		switch options := (&slog.HandlerOptions{Level: lowest}); {

@@ -13,9 +13,6 @@ import (
 
 func (r *request) setPermission() error {
 	mode := r.permission(0o755)
-	if r.invalid != nil {
-		return r.invalid
-	}
 	return r.change(func(file changeable) error { return file.Chmod(mode) })
 }
 
@@ -23,9 +20,6 @@ func (r *request) setOwner() error {
 	uid, gid := r.id("owner"), r.id("group")
 	if uid == -1 && gid == -1 {
 		r.refuse("SETOWNER needs the parameter owner or group")
-	}
-	if r.invalid != nil {
-		return r.invalid
 	}
 	return r.change(func(file changeable) error { return file.Chown(uid, gid) })
 }
@@ -38,9 +32,6 @@ func (r *request) setTimes() error {
 		return unchanged
 	}
 	atime, mtime := instant("accesstime"), instant("modificationtime")
-	if r.invalid != nil {
-		return r.invalid
-	}
 	return r.change(func(file changeable) error { return file.Chtimes(atime, mtime) })
 }
 
@@ -48,9 +39,6 @@ func (r *request) setTimes() error {
 func (r *request) setReplication() error {
 	r.require("replication")
 	copies := r.copies()
-	if r.invalid != nil {
-		return r.invalid
-	}
 	err := r.change(func(file changeable) error {
 		if info, err := file.Stat(); err != nil {
 			return err

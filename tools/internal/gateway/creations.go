@@ -159,7 +159,11 @@ type changeable interface {
 
 // change changes the files that the user is uploading to the path. It also changes
 // what the path leads to, unless that is one of those, or the file which each is to replace.
+// If a parameter that the operation has read is invalid, it returns that error instead.
 func (r *request) change(apply func(changeable) error) error {
+	if r.invalid != nil {
+		return r.invalid
+	}
 	uploads, err := r.gateway.creations.await(r.ctx, r.creationKey())
 	var changed, replaced []uint64
 	for _, c := range uploads {

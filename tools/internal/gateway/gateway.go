@@ -35,8 +35,8 @@ const (
 	// maxIdle is how long a client may send or take nothing. A Hadoop task keeps its
 	// files open while it computes, and Hadoop gives a silent one as long.
 	maxIdle = 10 * time.Minute
-	// strangerIdle is how long the body of a request that is not admitted may take.
-	strangerIdle = 5 * time.Second
+	// refusedIdle is how long the body of a request that is not admitted may take.
+	refusedIdle = 5 * time.Second
 )
 
 type operation struct {
@@ -116,7 +116,7 @@ func (g *gateway) ServeHTTP(w http.ResponseWriter, in *http.Request) {
 	if err := g.admit(r); err != nil {
 		r.count("unauthenticated")
 		if in.ContentLength != 0 {
-			r.upload(strangerIdle).renew()
+			r.upload(refusedIdle).renew()
 		}
 		exceptionFor(err, in.Method).send(w)
 		return

@@ -25,7 +25,7 @@ type request struct {
 	path   string     // Clean, and absolute within the exported directory.
 	params url.Values // By lower-case name.
 	// invalid is the first bad parameter that was read. An operation reads its
-	// parameters, and checks this before it acts.
+	// parameters, and checks this before it acts, as change and redirected do for it.
 	invalid error
 
 	token  string // Empty without keys.

@@ -54,9 +54,6 @@ func (r *request) setXattr() error {
 	if err != nil {
 		r.refuse("the parameter xattr.value is malformed: %v; put text that starts with 0x or 0s in double quotes", err)
 	}
-	if r.invalid != nil {
-		return r.invalid
-	}
 	return r.change(func(file changeable) error {
 		if len(flags) == 1 {
 			values, err := file.Xattrs()
@@ -74,9 +71,7 @@ func (r *request) setXattr() error {
 }
 
 func (r *request) removeXattr() error {
-	if r.require("xattr.name"); r.invalid != nil {
-		return r.invalid
-	}
+	r.require("xattr.name")
 	return r.change(func(file changeable) error { return file.RemoveXattr(r.text("xattr.name")) })
 }
 

@@ -22,6 +22,7 @@ import (
 	"time"
 
 	gfs "github.com/gfs/gfs/fs"
+	"github.com/gfs/gfs/fs/atomicfile"
 	"github.com/gfs/gfs/fs/keys"
 	"github.com/gfs/gfs/tools/internal/child"
 )
@@ -96,15 +97,7 @@ func load(dir string) (*Cluster, error) {
 }
 
 func (c *Cluster) save() error {
-	name := filepath.Join(c.Dir, configFile)
-	file, err := os.Create(name + ".new")
-	if err != nil {
-		return err
-	}
-	if err := errors.Join(json.NewEncoder(file).Encode(c), file.Sync(), file.Close()); err != nil {
-		return err
-	}
-	return os.Rename(file.Name(), name)
+	return atomicfile.Replace(filepath.Join(c.Dir, configFile), 0o644, func(file *os.File) error { return json.NewEncoder(file).Encode(c) })
 }
 
 // lock waits for the sole use of a directory, which lasts until the file is closed.

@@ -80,7 +80,11 @@ func (a *attempt) publish(ctx context.Context, step func(context.Context, io.Wri
 
 	ctx, stop := context.WithCancel(ctx)
 	defer stop()
-	go a.stopWhenNeedless(ctx, stop, dir)
+	go every(ctx, time.Second, func() {
+		if exists(done) || missing(dir) { // Another attempt has won, or the job is gone.
+			stop()
+		}
+	})
 
 	if err := writeFile(filepath.Join(dir, dataName), func(w io.Writer) error { return step(ctx, w) }); err != nil {
 		return err
@@ -93,18 +97,13 @@ func (a *attempt) publish(ctx context.Context, step func(context.Context, io.Wri
 	return os.Rename(dir, done)
 }
 
-// stopWhenNeedless ends an attempt that a backup has overtaken, or whose job is gone.
-func (a *attempt) stopWhenNeedless(ctx context.Context, stop func(), dir string) {
-	ticker := time.NewTicker(time.Second)
-	defer ticker.Stop()
-	for {
+// every calls do at each interval, until ctx ends.
+func every(ctx context.Context, interval time.Duration, do func()) {
+	for ticks := time.Tick(interval); ; do() {
 		select {
 		case <-ctx.Done():
 			return
-		case <-ticker.C:
-			if exists(a.path("done", a.name)) || missing(dir) {
-				stop()
-			}
+		case <-ticks:
 		}
 	}
 }

@@ -26,9 +26,8 @@ import (
 	"os"
 	"path/filepath"
 	"reflect"
+	"sync"
 	"time"
-
-	"golang.org/x/sync/errgroup"
 
 	"github.com/gfs/gfs/tools/gfsmr/internal/input"
 )
@@ -152,12 +151,12 @@ func (j Job) finish(ctx context.Context, work *Work) (Counters, error) {
 		return nil, err
 	}
 	if len(phases) > 0 {
-		var reporter errgroup.Group
+		var reporter sync.WaitGroup
 		running, stop := context.WithCancel(ctx)
-		reporter.Go(func() error { work.reportProgress(running); return nil })
+		reporter.Go(func() { work.reportProgress(running) })
 		err = j.Engine(ctx, work, phases)
 		stop()
-		_ = reporter.Wait()
+		reporter.Wait()
 	}
 	if ctx.Err() != nil {
 		return nil, errors.New("interrupted")
@@ -173,21 +172,13 @@ func (j Job) finish(ctx context.Context, work *Work) (Counters, error) {
 }
 
 func (w *Work) reportProgress(ctx context.Context) {
-	ticker := time.NewTicker(2 * time.Second)
-	defer ticker.Stop()
-	for last := -1; ; {
-		select {
-		case <-ctx.Done():
-			return
-		case <-ticker.C:
+	last := -1
+	every(ctx, 2*time.Second, func() {
+		if done, err := w.done(); err == nil && len(done) != last {
+			last = len(done)
+			slog.Info("progress", "maps", fraction(w.maps(), done), "reduces", fraction(w.reduces(), done))
 		}
-		done, err := w.done()
-		if err != nil || len(done) == last {
-			continue
-		}
-		last = len(done)
-		slog.Info("progress", "maps", fraction(w.maps(), done), "reduces", fraction(w.reduces(), done))
-	}
+	})
 }
 
 func fraction(tasks []Task, done map[string]bool) string {
