@@ -35,7 +35,7 @@ func timeSnapshots(b *testing.B, client *fs.Client, source string) {
 	reportWaits(b, "snapshot", waits)
 }
 
-// The file has one copy, which spares the disk and changes nothing for the master.
+// The file has one copy, which saves disk space and changes nothing for the master.
 func BenchmarkScaleSnapshotOfAFile(b *testing.B) {
 	c := cluster.Start(b, cluster.Options{})
 	client, block := c.Client(), cluster.Bytes(1, 1<<20)

@@ -106,21 +106,21 @@ func TestTrashTime(t *testing.T) {
 func TestDeletingEverythingLeavesNoChunk(t *testing.T) {
 	t.Parallel()
 	c := cluster.Start(t, cluster.Options{MasterFlags: []string{"--session-timeout", "10s"}})
-	m, doomed, client := c.Mount(), c.Mount(), c.Client()
+	m, victim, client := c.Mount(), c.Mount(), c.Client()
 	shellIn(t, c, m.Path, variedTree+"\nhead -c 3000000 /dev/urandom >big; cp big clone; echo x 1<>big; echo y >>clone; mv d/g f")
 	cluster.Must(t, ioctl.Snapshot(m.Join("tree"), m.Join("frozen"), true))
 	cluster.Must(t, ioctl.Snapshot(m.Join("frozen"), m.Join("copy"), false))
 
 	// A client dies with a chunk open, for a file that has no name.
-	unnamed := openUntilEnd(t, doomed.Join("unnamed"), os.O_WRONLY|os.O_CREATE)
-	cluster.Must(t, os.Remove(doomed.Join("unnamed")))
+	unnamed := openUntilEnd(t, victim.Join("unnamed"), os.O_WRONLY|os.O_CREATE)
+	cluster.Must(t, os.Remove(victim.Join("unnamed")))
 	_, err := unnamed.WriteString(strings.Repeat("x", 2<<20))
 	cluster.Must(t, err)
 	cluster.Must(t, unnamed.Sync())
 	cluster.Must(t, ioctl.DeleteSnapshot(m.Join("frozen")))
 	cluster.Must(t, client.RemoveAll(t.Context(), "copy"))
 	shellIn(t, c, m.Path, "rm -rf tree")
-	doomed.Kill()
+	victim.Kill()
 	if chunkserversSum(c, "chunks") == 0 {
 		t.Fatal("the trash holds no chunk")
 	}

@@ -1,5 +1,5 @@
 // Package posix holds the rules for modes, owners and access lists. The master
-// enforces them; a client uses the same code to foresee the result of a change
+// enforces them; a client uses the same code to predict the result of a change
 // that it has queued.
 package posix
 

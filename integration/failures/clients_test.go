@@ -66,7 +66,7 @@ func TestDeadClientsChunksAreCollected(t *testing.T) {
 	must(t, os.Remove(m.Join("f")))
 	awaitCopies(t, c, 3)
 	m.Kill()
-	eventually(t, "the disks to be empty", func() bool { return len(holders(c)) == 0 })
+	eventually(t, "the disks to be empty", func() bool { return len(locations(c)) == 0 })
 }
 
 func TestCallsTimeOutAndTheMountRecoversByItself(t *testing.T) {

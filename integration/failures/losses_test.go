@@ -97,7 +97,7 @@ func TestSignalledAppendFailsForGoodAndLandsAtMostOnce(t *testing.T) {
 
 	c.Masters[0].Start()
 	eventually(t, "the mount to work", func() bool { return os.Mkdir(m.Join("later"), 0o755) == nil })
-	_ = f.Close() // It settles the record, either way.
+	_ = f.Close() // After this the record has either landed or never will.
 	got, err := c.Client().ReadFile(t.Context(), "log")
 	if must(t, err); string(got) != "first\n" && string(got) != "first\nsecond\n" {
 		t.Errorf("the log has %q", got)

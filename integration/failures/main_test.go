@@ -114,8 +114,8 @@ func firstExtent(t testing.TB, c *cluster.Cluster, name string) fs.Extent {
 	return fs.Extent{}
 }
 
-// holders returns, by chunk, the running chunkservers that have it on disk.
-func holders(c *cluster.Cluster) map[uint64][]*cluster.Process {
+// locations returns, by chunk, the running chunkservers that have it on disk.
+func locations(c *cluster.Cluster) map[uint64][]*cluster.Process {
 	found := map[uint64][]*cluster.Process{}
 	for _, p := range c.Chunkservers {
 		for chunk := range p.Replicas() {
@@ -131,7 +131,7 @@ func holders(c *cluster.Cluster) map[uint64][]*cluster.Process {
 func awaitCopies(t testing.TB, c *cluster.Cluster, copies int) {
 	t.Helper()
 	eventually(t, fmt.Sprint(copies, " replicas of each chunk"), func() bool {
-		all := holders(c)
+		all := locations(c)
 		for _, servers := range all {
 			if len(servers) != copies {
 				return false

@@ -138,10 +138,10 @@ func TestDeletedFileStaysOpenAcrossAFailover(t *testing.T) {
 	must(t, client.Remove(t.Context(), "f0"))
 	c.Leader().Kill()
 	must(t, client.Remove(t.Context(), "f1"))
-	eventually(t, "the file that is not open to be collected", func() bool { return holders(c)[gone] == nil })
+	eventually(t, "the file that is not open to be collected", func() bool { return locations(c)[gone] == nil })
 	got, err := io.ReadAll(f)
 	must(t, err)
 	same(t, "f0", got, written["f0"])
 	must(t, f.Close())
-	eventually(t, "the closed file to be collected", func() bool { return holders(c)[kept] == nil })
+	eventually(t, "the closed file to be collected", func() bool { return locations(c)[kept] == nil })
 }

@@ -87,7 +87,7 @@ func TestRecordWhoseReplyIsLostLandsOnceAcrossAFailover(t *testing.T) {
 	f, leader := create(t, m.Join("log"), 0), c.Leader()
 	_, err := ioctl.RecordAppend(f, []byte("first\n"))
 	must(t, err)
-	_, err = reader.Stat(t.Context(), "log") // This takes back the mount's lease.
+	_, err = reader.Stat(t.Context(), "log") // This recalls the mount's delegation.
 	must(t, err)
 
 	defer c.Partition(cluster.Replies(leader, m.Process))()

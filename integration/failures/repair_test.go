@@ -60,7 +60,7 @@ func TestBadReplicasAreReplacedThoughNobodyReadsThem(t *testing.T) {
 func TestLosingARackLosesNothing(t *testing.T) {
 	c := start(t, cluster.Options{Chunkservers: 6, Racks: []string{"a", "b", "c"}})
 	written := store(t, c, "f", chunks(12)...)
-	for chunk, servers := range holders(c) {
+	for chunk, servers := range locations(c) {
 		racks := map[int]bool{}
 		for _, p := range servers {
 			racks[slices.Index(c.Chunkservers, p)%3] = true

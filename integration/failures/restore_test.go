@@ -40,7 +40,7 @@ func collectOnce(t *testing.T, c *cluster.Cluster) (chunk, ino uint64) {
 	info, err := client.Stat(t.Context(), "garbage0")
 	must(t, err)
 	must(t, client.Remove(t.Context(), "garbage0"))
-	eventually(t, "garbage to be collected", func() bool { return holders(c)[chunk] == nil })
+	eventually(t, "garbage to be collected", func() bool { return locations(c)[chunk] == nil })
 	return chunk, info.Ino()
 }
 
@@ -98,11 +98,11 @@ func TestFsckNamesWhatABackupNoLongerKeeps(t *testing.T) {
 	store(t, c, "new", mib)
 	unknown := firstExtent(t, c, "new0").Chunk
 	must(t, c.Client().WriteFile(t.Context(), "f1", []byte("rewritten"), 0o644))
-	if collectOnce(t, c); len(holders(c)[old]) != 3 {
-		t.Fatalf("the backup's data has %d replicas", len(holders(c)[old]))
+	if collectOnce(t, c); len(locations(c)[old]) != 3 {
+		t.Fatalf("the backup's data has %d replicas", len(locations(c)[old]))
 	}
 	c.Ctl("backup", "--release")
-	eventually(t, "the old data to be collected", func() bool { return holders(c)[old] == nil })
+	eventually(t, "the old data to be collected", func() bool { return locations(c)[old] == nil })
 
 	restore(c, backup)
 	collectOnce(t, c)
@@ -110,11 +110,11 @@ func TestFsckNamesWhatABackupNoLongerKeeps(t *testing.T) {
 	if r := c.TryCtl("fsck"); r.Code != 1 || !strings.Contains(r.Stdout, "f1: bytes 0-1048575: missing") || strings.Contains(r.Stdout, "f0") {
 		t.Errorf("fsck gives %+v", r)
 	}
-	if n := len(holders(c)[unknown]); n != 3 {
+	if n := len(locations(c)[unknown]); n != 3 {
 		t.Fatalf("a chunk that is newer than the backup has %d replicas", n)
 	}
 	c.Ctl("delete-unknown")
-	eventually(t, "the unknown chunk to be deleted", func() bool { return holders(c)[unknown] == nil })
+	eventually(t, "the unknown chunk to be deleted", func() bool { return locations(c)[unknown] == nil })
 	c.Await("no unknown replica", func(s *wire.MasterStatus) bool { return s.Replicas.Unknown == 0 })
 	files{"f0": written["f0"]}.check(t, c)
 }
@@ -132,8 +132,8 @@ func TestLostMajorityIsRecoveredFromTheSurvivor(t *testing.T) {
 
 	restore(c, backup)
 	written.check(t, c)
-	if chunk, _ := collectOnce(t, c); chunk <= missed || len(holders(c)[missed]) != 3 {
-		t.Errorf("chunk %d, which the survivor missed, is on %d servers, and the next is %d", missed, len(holders(c)[missed]), chunk)
+	if chunk, _ := collectOnce(t, c); chunk <= missed || len(locations(c)[missed]) != 3 {
+		t.Errorf("chunk %d, which the survivor missed, is on %d servers, and the next is %d", missed, len(locations(c)[missed]), chunk)
 	}
 
 	// With no restored master up, it is the chunkservers that turn the old one away.

@@ -10,13 +10,13 @@ import (
 )
 
 // awaitRoster returns once the leader has logged what it knows of the chunkservers,
-// as it does before it forgets any. A spare one is started for that.
+// as it does before it forgets any. An extra one is started for that.
 func awaitRoster(t *testing.T, c *cluster.Cluster) {
 	t.Helper()
-	spare := c.AddChunkserver()
-	awaitState(c, spare, "up")
-	spare.Kill()
-	c.Ctl("forget", spare.Address)
+	extra := c.AddChunkserver()
+	awaitState(c, extra, "up")
+	extra.Kill()
+	c.Ctl("forget", extra.Address)
 	c.Chunkservers = c.Chunkservers[:len(c.Chunkservers)-1]
 }
 

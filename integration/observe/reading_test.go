@@ -30,7 +30,7 @@ func TestDashboardShowsAnOutageToABusyReader(t *testing.T) {
 		must(t, client.WriteFile(ctx, name, []byte("data"), 0o644))
 	}
 	_, layout := get(t, "http://"+c.Masters[0].Address+"/files?path=/single/removed")
-	holder := c.Chunkservers[slices.IndexFunc(c.Chunkservers, func(p *cluster.Process) bool { return strings.Contains(layout, p.Address) })]
+	location := c.Chunkservers[slices.IndexFunc(c.Chunkservers, func(p *cluster.Process) bool { return strings.Contains(layout, p.Address) })]
 	must(t, client.Remove(ctx, "single/removed"))
 
 	const state = `JSON.stringify([getSelection().toString(), document.activeElement.href, document.querySelector("#chunkservers").parentElement.scrollLeft])`
@@ -39,7 +39,7 @@ func TestDashboardShowsAnOutageToABusyReader(t *testing.T) {
 		document.querySelector("#chunkservers").parentElement.scrollLeft = 150; %s`, state)
 	contains(t, before, c.Chunkservers[0].Address, "/clients", ",150]")
 
-	holder.Kill()
+	location.Kill()
 	b.await("h1", "data unreadable")
 	b.await("#unreadable li", "/single/<b>lost")
 	b.await("#unreadable", "removed and still open, that cannot be read in full: 1.")
@@ -60,7 +60,7 @@ func TestDashboardShowsAnOutageToABusyReader(t *testing.T) {
 	contains(t, b.text("#extents"), "0 of 1")
 	contains(t, b.text("#trouble"), "data unreadable")
 	b.follow("Overview")
-	holder.Start()
+	location.Start()
 	b.await("h1", "ok")
 	if left := b.texts("#unreadable"); len(left) > 0 {
 		t.Errorf("the page still shows %q", left)

@@ -67,7 +67,7 @@ func TestTheNextLookSeesAChange(t *testing.T) {
 				dir := looker + name
 				p.must(os.MkdirAll(dir+"/d", 0o755), put(dir+"/f", os.O_CREATE, "old"), keepTime(dir+"/f"))
 				f := p.open(dir+"/f", os.O_RDONLY)
-				p.list(changer + name) // Ends the looker's lease.
+				p.list(changer + name) // This recalls the looker's delegation.
 				_, _ = looks[look](dir, f)
 				p.must(changes[changeNames[i]](changer + name))
 				return outcome(looks[look](dir, f))

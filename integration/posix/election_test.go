@@ -15,8 +15,8 @@ import (
 func TestLocksOutliveTheLeaderButNotTheirMount(t *testing.T) {
 	t.Parallel()
 	c := cluster.Start(t, cluster.Options{})
-	doomed := c.Mount()
-	p := pair{t, doomed.Path, c.Mount("--timeout", "5s").Path}
+	victim := c.Mount()
+	p := pair{t, victim.Path, c.Mount("--timeout", "5s").Path}
 	a, b := p.lockFiles()
 	p.must(tryFlock(a, unix.LOCK_EX), lockRange(a, unix.F_OFD_SETLK, unix.F_WRLCK, 0, 1))
 	finish := p.blocks(func() error { return unix.Flock(fd(b), unix.LOCK_EX) })
@@ -26,13 +26,13 @@ func TestLocksOutliveTheLeaderButNotTheirMount(t *testing.T) {
 	other := p.open(p.b+"/lock", os.O_RDWR)
 	p.gives("flock after a failover", tryFlock(other, unix.LOCK_SH), unix.EAGAIN)
 	p.gives("fcntl after a failover", lockRange(other, unix.F_OFD_SETLK, unix.F_RDLCK, 0, 0), unix.EAGAIN)
-	p.pwrite(a, 0, "still the holder")
+	p.pwrite(a, 0, "still the owner")
 	p.must(a.Sync())
 
-	doomed.Kill()
+	victim.Kill()
 	finish() // The wait has outlasted the timeout for other calls.
 	p.must(lockRange(other, unix.F_OFD_SETLK, unix.F_WRLCK, 0, 0))
-	p.is("the contents", p.pread(b, 0, 99), "still the holder")
+	p.is("the contents", p.pread(b, 0, 99), "still the owner")
 }
 
 // The candidates run the script in docs/locks.md.

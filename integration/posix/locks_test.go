@@ -115,15 +115,15 @@ func TestCountingUnderLocks(t *testing.T) {
 
 func TestLocksOfProcessesThatEnd(t *testing.T) {
 	twoMounts(t, func(p pair) {
-		holder := p.command(p.a, "exec 3>lock; flock 3; echo held; exec sleep 600")
-		out, err := holder.StdoutPipe()
-		p.must(err, holder.Start(), second(bufio.NewReader(out).ReadString('\n')))
+		owner := p.command(p.a, "exec 3>lock; flock 3; echo held; exec sleep 600")
+		out, err := owner.StdoutPipe()
+		p.must(err, owner.Start(), second(bufio.NewReader(out).ReadString('\n')))
 		p.is("a wait that a timer ends", cluster.Run(p, p.command(p.b, "flock -w 0.2 -E 9 lock true")).Code, 9)
 		p.is("a wait that is killed", cluster.Run(p, p.command(p.b, "timeout --foreground -s KILL 0.2 flock lock true || exit")).Code, 137)
 		b := p.open(p.b+"/lock", os.O_RDONLY)
 		finish := p.blocks(func() error { return unix.Flock(fd(b), unix.LOCK_EX) })
-		p.must(holder.Process.Kill())
-		_ = holder.Wait()
+		p.must(owner.Process.Kill())
+		_ = owner.Wait()
 		finish()
 		p.must(tryFlock(b, unix.LOCK_UN), tryFlock(p.open(p.a+"/lock", os.O_RDONLY), unix.LOCK_EX))
 	})
@@ -150,7 +150,7 @@ func TestTheLibrarySharesLocksWithMounts(t *testing.T) {
 	})
 	p.must(second(f.WriteAt([]byte("under the lock"), 0)), f.Close())
 	finish()
-	p.is("what the holder wrote", p.pread(mounted, 0, 99), "under the lock")
+	p.is("what the owner wrote", p.pread(mounted, 0, 99), "under the lock")
 }
 
 // The kernel tells of an open file's end only after close has returned. It often

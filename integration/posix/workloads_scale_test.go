@@ -67,15 +67,15 @@ func TestWorkloadHugeDirectory(t *testing.T) {
 }
 
 func TestWorkloadLockLimit(t *testing.T) {
-	const limit, holders = 65536, 256
+	const limit, owners = 65536, 256
 	c := cluster.Start(t, cluster.Options{})
 	p := pair{t, c.Mount().Path, c.Mount().Path}
-	held := make([]*os.File, holders)
+	held := make([]*os.File, owners)
 	for i := range held {
 		held[i] = p.open(fmt.Sprint(p.a, "/", i), os.O_RDWR|os.O_CREATE)
 	}
-	p.together(holders, func(p pair, i int) {
-		for n := range int64(limit / holders) {
+	p.together(owners, func(p pair, i int) {
+		for n := range int64(limit / owners) {
 			p.must(lockRange(held[i], unix.F_OFD_SETLK, unix.F_WRLCK, 2*n, 1))
 		}
 	})

@@ -112,8 +112,8 @@ func TestWorkloadSQLite(t *testing.T) {
 func TestWorkloadRocksDB(t *testing.T) {
 	cluster.NeedProgram(t, "db_bench", "rocksdb-tools")
 	c := cluster.Start(t, cluster.Options{})
-	doomed := c.Mount()
-	p := pair{t, doomed.Path, c.Mount().Path}
+	victim := c.Mount()
+	p := pair{t, victim.Path, c.Mount().Path}
 	p.report(p.sh(p.a, "db_bench --db=bench --num=200000 --reads=20000 --benchmarks=fillrandom,overwrite,compact,readrandom,readseq 2>&1"), "micros/op")
 
 	// Small tables, so that the kill meets flushes and compactions too.
@@ -131,7 +131,7 @@ func TestWorkloadRocksDB(t *testing.T) {
 		return n
 	}
 	cluster.Eventually(t, "synced writes", func() bool { return synced() >= 2000 })
-	doomed.Kill()
+	victim.Kill()
 	if writer.Wait() == nil {
 		t.Fatal("the writer does not notice that its mount is gone")
 	}

@@ -76,7 +76,7 @@ func keysIssueCommand() *cobra.Command {
 	cmd := &cobra.Command{
 		Use:   "issue DIR --role ROLE",
 		Short: "Make or renew the keys of one machine or client",
-		Long: `Write a certificate for each role into DIR, to be copied to its holder. To renew,
+		Long: `Write a certificate for each role into DIR, to be copied to whoever will use it. To renew,
 issue it again with the same flags, and replace the file: running programs take it up
 by themselves.`,
 		Example: `  gfsctl keys issue node1 --role master,chunkserver --host 10.0.0.1
@@ -125,7 +125,7 @@ by themselves.`,
 	}
 	f := cmd.Flags()
 	f.StringSliceVar(&roles, "role", nil, "each `ROLE` to issue: master, chunkserver, admin or client")
-	f.StringVar(&h.Name, "name", "", "the holder's `NAME`, for lists and for revoke (default: DIR's last name)")
+	f.StringVar(&h.Name, "name", "", "the principal's `NAME`, for lists and for revoke (default: DIR's last name)")
 	f.StringSliceVar(&hosts, "host", nil, "each name or `ADDRESS` at which browsers reach its dashboard or gateway")
 	f.DurationVar(&valid, "valid", 365*24*time.Hour, "how long it lasts")
 	f.StringVar(&h.Subtree, "subtree", "", "confine a client to the directory at `PATH` in the cluster, which is then its root")

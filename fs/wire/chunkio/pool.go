@@ -8,15 +8,15 @@ import (
 )
 
 const (
-	maxIdle = 128 // Connections, to all servers together.
-	shunFor = 10 * time.Second
+	maxIdle   = 128 // Connections, to all servers together.
+	demoteFor = 10 * time.Second
 )
 
 // pool keeps idle connections, and remembers which servers failed lately.
 type pool struct {
-	mu      sync.Mutex  // Guards all below.
-	idle    []*readConn // Oldest first.
-	shunned map[string]time.Time
+	mu      sync.Mutex           // Guards all below.
+	idle    []*readConn          // Oldest first.
+	demoted map[string]time.Time // Until when each server that failed is tried last.
 	closed  bool
 }
 
@@ -37,7 +37,7 @@ func (p *pool) take(server string) *readConn {
 func (p *pool) put(c *readConn) {
 	p.mu.Lock()
 	defer p.mu.Unlock()
-	delete(p.shunned, c.server)
+	delete(p.demoted, c.server)
 	if p.closed {
 		c.close()
 		return
@@ -49,26 +49,26 @@ func (p *pool) put(c *readConn) {
 	p.idle = append(p.idle, c)
 }
 
-// shun puts a server last for a while, and drops its idle connections.
-func (p *pool) shun(server string) {
+// demote puts a server last for a while, and drops its idle connections.
+func (p *pool) demote(server string) {
 	for c := p.take(server); c != nil; c = p.take(server) {
 		c.close()
 	}
 	p.mu.Lock()
 	defer p.mu.Unlock()
 	now := time.Now()
-	maps.DeleteFunc(p.shunned, func(_ string, until time.Time) bool { return now.After(until) })
-	p.shunned[server] = now.Add(shunFor)
+	maps.DeleteFunc(p.demoted, func(_ string, until time.Time) bool { return now.After(until) })
+	p.demoted[server] = now.Add(demoteFor)
 }
 
-// order returns a copy of servers with the shunned ones last.
+// order returns a copy of servers with the demoted ones last.
 func (p *pool) order(servers []string) []string {
 	p.mu.Lock()
 	defer p.mu.Unlock()
 	first := make([]string, 0, len(servers))
 	var last []string
 	for _, server := range servers {
-		if until, ok := p.shunned[server]; ok && time.Now().Before(until) {
+		if until, ok := p.demoted[server]; ok && time.Now().Before(until) {
 			last = append(last, server)
 		} else {
 			first = append(first, server)

@@ -34,7 +34,7 @@ type Reader struct {
 
 // NewReader returns a Reader, which connects to servers as it needs them.
 func NewReader(network transport.Network) *Reader {
-	return &Reader{network: network, pool: pool{shunned: map[string]time.Time{}}}
+	return &Reader{network: network, pool: pool{demoted: map[string]time.Time{}}}
 }
 
 // Close drops the idle connections. Reads in progress drop theirs as they end.
@@ -81,7 +81,7 @@ func (r *Reader) readSome(ctx context.Context, from Source, offset uint32, dst [
 			return 0, ctx.Err()
 		}
 		if err != nil {
-			r.pool.shun(server)
+			r.pool.demote(server)
 		}
 		switch {
 		case good > 0:

@@ -82,7 +82,7 @@ func (c *Cluster) viewFor(t testing.TB) *Cluster {
 	return &view
 }
 
-// leave ends a mount gently if it can, so that its leases hold up no other test.
+// leave ends a mount gently if it can, so that its lease and delegations hold up no other test.
 func (m *Mount) leave() {
 	defer m.Kill()
 	if m.Running() && m.tryUnmount() {

@@ -70,7 +70,7 @@ func (c *Cluster) stop(ctx context.Context, warn func(error)) error {
 	}
 	errs = append(errs, c.clearMount())
 	if slices.ContainsFunc(c.servers(), server.Running) { // Or else another cluster may have the ports.
-		if err := c.settleOthers(ctx, warn); err != nil {
+		if err := c.awaitOtherClients(ctx, warn); err != nil {
 			return errors.Join(append(errs, err)...)
 		}
 	}

@@ -15,8 +15,8 @@ import (
 // leavePatience is well above the second in which a client commits what it holds.
 const leavePatience = 5 * time.Second
 
-// settleOthers lets the clients that Up did not start commit, and warns of those that stay.
-func (c *Cluster) settleOthers(ctx context.Context, warn func(error)) error {
+// awaitOtherClients lets the clients that Up did not start commit, and warns of those that stay.
+func (c *Cluster) awaitOtherClients(ctx context.Context, warn func(error)) error {
 	others, err := mounts.Of(c.Masters())
 	if err != nil {
 		warn(err)

@@ -83,7 +83,7 @@ func (c Cluster) put(ctx context.Context, from *source, name string, mode fs.Fil
 		done, err = file.CloneFrom(0, shared, 0, from.info.Size())
 		from.progress(done)
 	} else {
-		err = from.pour(ctx, file)
+		err = from.copyTo(ctx, file)
 	}
 	if err == nil {
 		err = finish(file)
@@ -107,7 +107,7 @@ func (c Cluster) putSmall(ctx context.Context, from *source, name string, mode f
 	if err != nil {
 		return err
 	}
-	if err = from.pour(ctx, file); err == nil {
+	if err = from.copyTo(ctx, file); err == nil {
 		err = finish(file)
 	}
 	if err = cmp.Or(err, file.Close()); err != nil {
@@ -125,7 +125,7 @@ func (c Cluster) with(ctx context.Context, name string, kind fs.FileMode, use fu
 		if err != nil {
 			return err
 		}
-		return respell(use(inode.At(ctx, dir, subRoot)), subRoot, name)
+		return rewritePaths(use(inode.At(ctx, dir, subRoot)), subRoot, name)
 	}
 	file, err := c.Open(ctx, name)
 	if err != nil {
@@ -134,7 +134,7 @@ func (c Cluster) with(ctx context.Context, name string, kind fs.FileMode, use fu
 	return cmp.Or(use(file), file.Close())
 }
 
-// subRoot is the root of a Client from Sub, spelled so that respell can tell it from other paths.
+// subRoot is the root of a Client from Sub, spelled so that rewritePaths can tell it from other paths.
 const subRoot = "///"
 
 func (c Cluster) hold(ctx context.Context, dir string, use func(Store, string) error) error {

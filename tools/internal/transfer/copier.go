@@ -59,7 +59,7 @@ func (c *Copier) File(ctx context.Context, from, to Place, there fs.FileInfo) er
 	}
 	original.mtime = s.info.ModTime() // It must not be newer than the size and the holes.
 	s.progress = c.Progress
-	// Most files need no other mode than this first one, which spares the cluster a commit.
+	// Most files need no other mode than this first one, which saves the cluster a commit.
 	return to.held(ctx, func(at Place) error {
 		return at.Store.put(ctx, s, at.Path, fs.FileMode(original.acl.SafeMode()), there != nil, func(file inode.Inode) error {
 			return c.apply(to.Path, file, original)

@@ -64,7 +64,7 @@ func (d *Dir) prepare(ctx context.Context, from, at Place) error {
 		return c.change(dir, now, filling, func(error) {}) // Finish tries again, and tells.
 	})
 	if err != nil && existed && refused(err) {
-		err = respell(err, at.Path, name)
+		err = rewritePaths(err, at.Path, name)
 		if original.acl.SafeMode()&posix.Search == 0 {
 			return fmt.Errorf("nothing is copied into %s, which cannot be made as private as its original: %w", name, err)
 		}

@@ -27,11 +27,11 @@ func (p Place) held(ctx context.Context, use func(Place) error) error {
 	dir, name := path.Split(p.Path)
 	return p.Store.hold(ctx, dir, func(store Store, prefix string) error {
 		if info, err := store.Stat(ctx, prefix); err != nil {
-			return respell(err, prefix, dir)
+			return rewritePaths(err, prefix, dir)
 		} else if idOf(info) != p.Parent {
 			return replaced(path.Clean(dir))
 		}
-		return respell(use(Place{Store: store, Path: prefix + name}), prefix, dir)
+		return rewritePaths(use(Place{Store: store, Path: prefix + name}), prefix, dir)
 	})
 }
 
@@ -57,8 +57,8 @@ func (p Place) made(ctx context.Context, name string, kind fs.FileMode) (fs.File
 	return info, err
 }
 
-// respell makes the paths in an error start as the user knows them, and not with a handle's prefix.
-func respell(err error, prefix, known string) error {
+// rewritePaths makes the paths in an error start as the user knows them, and not with a handle's prefix.
+func rewritePaths(err error, prefix, known string) error {
 	var names []*string
 	if failure, ok := errors.AsType[*fs.PathError](err); ok {
 		names = append(names, &failure.Path)

@@ -77,7 +77,7 @@ func (l Local) put(ctx context.Context, from *source, name string, mode fs.FileM
 		if err != nil {
 			return &fs.PathError{Op: "create", Path: name, Err: errors.Unwrap(err)}
 		}
-		if err = from.pour(ctx, file); err == nil {
+		if err = from.copyTo(ctx, file); err == nil {
 			err = finish(inode.Local{File: file, As: name})
 		}
 		if err == nil && replace {

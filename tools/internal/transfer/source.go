@@ -40,8 +40,8 @@ type sink interface {
 	Truncate(size int64) error
 }
 
-// pour copies the data, and leaves the holes.
-func (s *source) pour(ctx context.Context, to sink) error {
+// copyTo copies the data, and leaves the holes.
+func (s *source) copyTo(ctx context.Context, to sink) error {
 	buffer := buffers.Get().(*[bufferSize]byte)
 	defer buffers.Put(buffer)
 	var at int64

@@ -29,7 +29,7 @@ func lockDir(dir string) (io.Closer, error) {
 	}
 	err = unix.Flock(int(file.Fd()), unix.LOCK_EX|unix.LOCK_NB)
 	if err == nil {
-		// The last holder may have removed the file since it was opened.
+		// The last owner may have removed the file since it was opened.
 		held, _ := file.Stat()
 		if named, _ := os.Stat(file.Name()); os.SameFile(held, named) {
 			return file, nil
@@ -54,7 +54,7 @@ func (j Job) empty(dir string) error {
 	return emptyDir(dir, lockName)
 }
 
-// remove only warns of a failure, since the job's outcome is settled.
+// remove only warns of a failure, since the job's outcome is decided.
 func (j Job) remove(dir string) {
 	err := j.empty(dir)
 	if err == nil {

@@ -39,7 +39,7 @@ func (r *Reader) Read(p []byte) (int, error) {
 	return n, nil
 }
 
-// WriteTo writes whole blocks, and spares a copy.
+// WriteTo writes whole blocks, and avoids a copy.
 func (r *Reader) WriteTo(w io.Writer) (total int64, err error) {
 	for {
 		if err := r.fill(); err == io.EOF {

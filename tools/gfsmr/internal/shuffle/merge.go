@@ -127,7 +127,7 @@ func (m *merger) merge(ctx context.Context, runs []run, yield yieldFunc) error {
 	return nil
 }
 
-// siftDown spares the merge container/heap's indirect calls, two per comparison.
+// siftDown avoids container/heap's indirect calls, two per comparison.
 func siftDown(heap []*cursor, i int) {
 	for child := 2*i + 1; child < len(heap); i, child = child, 2*child+1 {
 		if child+1 < len(heap) && bytes.Compare(heap[child+1].item, heap[child].item) < 0 {

@@ -29,7 +29,7 @@ func radixSort(entries []entry) {
 	}
 	var start int32
 	for bucket := range end {
-		// Each swap settles one entry. Sweeping, where the textbook follows
+		// Each swap puts one entry in place. Sweeping, where the textbook follows
 		// cycles, lets the processor overlap the cache misses.
 		for next[bucket] < end[bucket] {
 			for i := next[bucket]; i < end[bucket]; i++ {
