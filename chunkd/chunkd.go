@@ -49,13 +49,11 @@ type Config struct {
 
 // environment is what tests replace.
 type environment struct {
-	disk  func(path string) store.Disk
 	stall time.Duration // How long one disk operation of a write stream may take.
 	idle  time.Duration // How long a connection may carry nothing.
 }
 
 var production = environment{
-	disk:  func(path string) store.Disk { return store.Dir(path) },
 	stall: 30 * time.Second,
 	idle:  2 * time.Minute,
 }
@@ -115,13 +113,13 @@ func run(ctx context.Context, c Config, env environment) error {
 	if s.host, err = hostOf(local, s.address); err != nil {
 		return err
 	}
-	if s.identity, err = claimDirs(c.Dirs, s.log); err != nil {
+	if s.identity, err = claimDirs(local.Disk, c.Dirs, s.log); err != nil {
 		return err
 	}
 	defer s.identity.close()
-	var disks []store.Disk
+	var disks []store.Dir
 	for _, dir := range s.identity.dirs {
-		disks = append(disks, env.disk(dir.Path()))
+		disks = append(disks, store.Dir{Disk: local.Disk, Path: dir.Path()})
 	}
 	if s.store, err = store.Open(disks, c.Capacity, s.log); err != nil {
 		return err

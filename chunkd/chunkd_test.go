@@ -15,11 +15,12 @@ import (
 	"time"
 
 	"github.com/gfs/gfs/fs/datadir"
+	"github.com/gfs/gfs/fs/host"
 	"github.com/gfs/gfs/fs/wire"
 )
 
 func claimedDir(t *testing.T, format int, cluster string) string {
-	dir, err := datadir.Open(t.TempDir(), "chunkserver", format)
+	dir, err := datadir.Open(host.Local.Disk, t.TempDir(), "chunkserver", format)
 	must(t, err)
 	defer dir.Close()
 	must(t, dir.Join(cluster))

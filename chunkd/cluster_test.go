@@ -15,7 +15,7 @@ import (
 	"testing"
 	"time"
 
-	"github.com/gfs/gfs/chunkd/internal/store"
+	"github.com/gfs/gfs/fs/host"
 	"github.com/gfs/gfs/fs/keys"
 	"github.com/gfs/gfs/fs/leaseclock"
 	"github.com/gfs/gfs/fs/transport"
@@ -144,22 +144,20 @@ type node struct {
 }
 
 type hookedDisk struct {
-	store.Disk
+	host.Disk
 	node *node
 }
 
-func (d hookedDisk) Create(name string) (store.File, error) {
-	file, err := d.Disk.Create(name)
-	return hookedFile{file, d.node}, err
-}
-
-func (d hookedDisk) Open(name string) (store.File, error) {
-	file, err := d.Disk.Open(name)
+func (d hookedDisk) OpenFile(path string, flags int) (host.File, error) {
+	file, err := d.Disk.OpenFile(path, flags)
+	if strings.HasSuffix(path, ".json.new") {
+		return file, err
+	}
 	return hookedFile{file, d.node}, err
 }
 
 type hookedFile struct {
-	store.File
+	host.File
 	node *node
 }
 
@@ -188,7 +186,6 @@ func (m *master) startNodes(t testing.TB, count int, adjust ...func(int, *node))
 	for i := range count {
 		n := &node{t: t, master: m, env: production}
 		n.config = Config{Dirs: []string{t.TempDir()}, Listen: "127.0.0.1:0", Masters: []string{m.address}, Rack: fmt.Sprint(i), Keys: m.keys, Logger: quiet}
-		n.env.disk = func(path string) store.Disk { return hookedDisk{store.Dir(path), n} }
 		for _, f := range adjust {
 			f(i, n)
 		}
@@ -200,7 +197,9 @@ func (m *master) startNodes(t testing.TB, count int, adjust ...func(int, *node))
 
 func (n *node) start() {
 	n.master.locked(func() { delete(n.master.servers, n.config.Rack) })
-	ctx, cancel := context.WithCancel(context.Background())
+	hooked := *host.Local
+	hooked.Disk = hookedDisk{hooked.Disk, n}
+	ctx, cancel := context.WithCancel(host.With(context.Background(), &hooked))
 	var running sync.WaitGroup
 	running.Go(func() {
 		if err := run(ctx, n.config, n.env); err != nil {

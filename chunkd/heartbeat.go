@@ -53,10 +53,8 @@ func (m *masters) report(ctx context.Context, address string) error {
 
 // fence shuts out the masters from before a restore, whose idea of garbage is wrong.
 func (m *masters) fence(term uint64) {
-	// The store may have a higher term already, or no disk to record this one on.
-	if term > m.lowestTerm.Load() {
-		_ = m.store.Obey(term, func() error { return nil })
-		m.lowestTerm.Store(m.store.Term())
+	if term > m.store.Term() {
+		_ = m.store.Obey(term, func() error { return nil }) // It may have no disk to record the term on.
 	}
 }
 
@@ -107,7 +105,7 @@ func (r *reporter) beat(ctx context.Context, run uint64, page []*wire.Replica, c
 	defer cancel()
 	beat := &wire.HeartbeatRequest{
 		Protocol: wire.Protocol, OldestProtocol: wire.OldestProtocol, Release: wire.Release(), NewestLevel: wire.NewestLevel,
-		Revoked: r.revoked, Term: r.lowestTerm.Load(),
+		Revoked: r.revoked, Term: r.store.Term(),
 		Cluster: r.identity.cluster(), Server: r.identity.server(),
 		Address: r.server.address, Rack: r.config.Rack, Host: r.host,
 		Capacity: usage.Capacity, Used: usage.Used, Free: usage.Free,

@@ -14,6 +14,7 @@ import (
 
 	"github.com/gfs/gfs/chunkd/internal/store"
 	"github.com/gfs/gfs/fs/datadir"
+	"github.com/gfs/gfs/fs/host"
 	"github.com/gfs/gfs/fs/wire"
 )
 
@@ -23,6 +24,7 @@ const joinWait = time.Second
 
 // identity is the claimed data directories, and the cluster that they belong to.
 type identity struct {
+	disk   host.Disk
 	dirs   []*datadir.Dir
 	failed []string     // Directories that could not be claimed.
 	disks  []*wire.Disk // Of all directories.
@@ -30,7 +32,7 @@ type identity struct {
 	mounts   mountRecord
 	accepted sync.Once // Guards mounts once the directories are claimed.
 
-	mu     sync.Mutex    // Orders calls to join.
+	mu     host.Mutex    // Orders calls to join.
 	joined chan struct{} // Closed once id is set.
 	id     string
 }
@@ -42,8 +44,8 @@ func isDiskFault(err error) bool {
 }
 
 // claimDirs goes on without a failing directory as long as another works.
-func claimDirs(paths []string, log *slog.Logger) (*identity, error) {
-	i := &identity{joined: make(chan struct{})}
+func claimDirs(disk host.Disk, paths []string, log *slog.Logger) (*identity, error) {
+	i := &identity{disk: disk, joined: make(chan struct{})}
 	err := i.claim(paths, log)
 	if err == nil {
 		err = i.recallCluster()
@@ -56,7 +58,7 @@ func claimDirs(paths []string, log *slog.Logger) (*identity, error) {
 }
 
 func (i *identity) claim(paths []string, log *slog.Logger) error {
-	i.mounts = recallMounts(paths)
+	i.mounts = recallMounts(i.disk, paths)
 	for n, path := range paths {
 		if slices.ContainsFunc(paths[:n], func(other string) bool { return sameDir(path, other) }) {
 			return fmt.Errorf("data directory %s is given twice; give each --dir once", path)
@@ -64,7 +66,7 @@ func (i *identity) claim(paths []string, log *slog.Logger) error {
 		var dir *datadir.Dir
 		disk, err := i.mounts.check(path)
 		if err == nil {
-			dir, err = datadir.Open(path, "chunkserver", store.Format)
+			dir, err = datadir.Open(i.disk, path, "chunkserver", store.Format)
 		}
 		i.disks = append(i.disks, disk)
 		switch {
@@ -103,7 +105,7 @@ func sameDir(a, b string) bool {
 func (i *identity) recallCluster() error {
 	var cluster, namedBy string
 	for _, dir := range i.dirs {
-		switch own := cmp.Or(dir.Cluster(), readMemory(dir.Path()).Cluster); {
+		switch own := cmp.Or(dir.Cluster(), readMemory(i.disk, dir.Path()).Cluster); {
 		case own == "":
 		case cluster == "":
 			cluster, namedBy = own, dir.Path()

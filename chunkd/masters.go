@@ -3,14 +3,12 @@ package chunkd
 import (
 	"context"
 	"encoding/json"
-	"os"
 	"path/filepath"
 	"slices"
-	"sync"
-	"sync/atomic"
 
 	"golang.org/x/sync/errgroup"
 
+	"github.com/gfs/gfs/fs/host"
 	"github.com/gfs/gfs/fs/wire"
 )
 
@@ -34,17 +32,15 @@ type memory struct {
 type masters struct {
 	*server
 	changed chan struct{}
-	// lowestTerm spares each heartbeat the store's lock, which orders hold for long.
-	lowestTerm atomic.Uint64
 
-	mu     sync.Mutex // Guards the fields below.
+	mu     host.Mutex // Guards the fields below.
 	memory memory
 	term   uint64 // Of the leader that named the set; zero until one has.
 }
 
 // readMemory does without a file that it cannot read: --masters may be enough.
-func readMemory(dir string) (read memory) {
-	text, _ := os.ReadFile(filepath.Join(dir, mastersFile))
+func readMemory(disk host.Disk, dir string) (read memory) {
+	text, _ := disk.ReadFile(filepath.Join(dir, mastersFile))
 	if json.Unmarshal(text, &read) != nil || read.Format != mastersFormat {
 		return memory{}
 	}
@@ -53,9 +49,8 @@ func readMemory(dir string) (read memory) {
 
 func (s *server) recallMasters() *masters {
 	m := &masters{server: s, changed: make(chan struct{}, 1)}
-	m.lowestTerm.Store(s.store.Term())
 	for _, dir := range s.identity.dirs {
-		if m.memory = readMemory(dir.Path()); m.memory.Format != 0 {
+		if m.memory = readMemory(s.identity.disk, dir.Path()); m.memory.Format != 0 {
 			break
 		}
 	}

@@ -6,12 +6,12 @@ import (
 	"fmt"
 	"io/fs"
 	"log/slog"
-	"os"
 	"path/filepath"
 	"strings"
 	"syscall"
 
 	"github.com/gfs/gfs/fs/datadir"
+	"github.com/gfs/gfs/fs/host"
 	"github.com/gfs/gfs/fs/wire"
 )
 
@@ -26,6 +26,8 @@ var errUnmounted = errors.New("its disk is not mounted")
 // directory has all of it, so that the disks which are there speak for one that
 // is not. For a server with none there, the masters do.
 type mountRecord struct {
+	disk host.Disk
+
 	Format int `json:"format"`
 	// Points is keyed by absolute path. A directory that may have had a disk, at a
 	// point that was never recorded, has an empty one.
@@ -36,8 +38,8 @@ type mountRecord struct {
 }
 
 // readMounts does without a file that it cannot read, as other directories have it too.
-func readMounts(dir string) (read mountRecord) {
-	text, _ := os.ReadFile(filepath.Join(dir, mountsFile))
+func readMounts(disk host.Disk, dir string) (read mountRecord) {
+	text, _ := disk.ReadFile(filepath.Join(dir, mountsFile))
 	if json.Unmarshal(text, &read) != nil || read.Format != mountsFormat {
 		return mountRecord{}
 	}
@@ -46,16 +48,16 @@ func readMounts(dir string) (read mountRecord) {
 
 // recallMounts merges the records of the directories. The deepest point wins, since
 // an old directory that lies beneath a disk has a record too.
-func recallMounts(paths []string) mountRecord {
-	all := mountRecord{Format: mountsFormat, Points: map[string]string{}, Confirmed: map[string]bool{}}
+func recallMounts(disk host.Disk, paths []string) mountRecord {
+	all := mountRecord{disk: disk, Format: mountsFormat, Points: map[string]string{}, Confirmed: map[string]bool{}}
 	used := false
 	for _, path := range paths {
-		for dir, point := range readMounts(path).Points {
+		for dir, point := range readMounts(disk, path).Points {
 			if len(point) >= len(all.Points[dir]) {
 				all.Points[dir] = point
 			}
 		}
-		used = used || exists(path, mastersFile)
+		used = used || exists(disk, path, mastersFile)
 	}
 	if used && len(all.Points) == 0 { // The last program kept no record.
 		for _, path := range paths {
@@ -77,14 +79,14 @@ func (m mountRecord) check(path string) (*wire.Disk, error) {
 	}
 	now = strings.ToValidUTF8(now, "?")
 	// A directory that itself remembers being on the disk has been copied off it.
-	own := readMounts(path)
-	disk.Confirmed = exists(path, wire.ConfirmationFile) || wire.Unmounted(own.Points[name], now) || own.Confirmed[name] && own.Points[name] == now
+	own := readMounts(m.disk, path)
+	disk.Confirmed = exists(m.disk, path, wire.ConfirmationFile) || wire.Unmounted(own.Points[name], now) || own.Confirmed[name] && own.Points[name] == now
 	switch {
 	case disk.Confirmed:
 		m.Confirmed[name] = true
 	case wire.Unmounted(was, now):
 		return disk, fmt.Errorf("data directory %s: %w at %s; %s", path, errUnmounted, was, wire.UnmountedAdvice(name))
-	case known && was == "" && !exists(path, "chunks"):
+	case known && was == "" && !exists(m.disk, path, "chunks"):
 		return disk, fmt.Errorf("data directory %s is empty, so it is new or %w; %s", path, errUnmounted, wire.UnmountedAdvice(name))
 	}
 	m.Points[name], disk.MountPoint = now, now
@@ -97,7 +99,7 @@ func (m mountRecord) save(dirs []*datadir.Dir, log *slog.Logger) {
 	for _, dir := range dirs {
 		if err := dir.Save(mountsFile, m); err != nil {
 			log.Warn("cannot record where the disks are mounted", "dir", dir.Path(), "cause", err)
-		} else if err := os.Remove(filepath.Join(dir.Path(), wire.ConfirmationFile)); err != nil && !errors.Is(err, fs.ErrNotExist) {
+		} else if err := m.disk.Remove(filepath.Join(dir.Path(), wire.ConfirmationFile)); err != nil && !errors.Is(err, fs.ErrNotExist) {
 			log.Warn("cannot remove a confirmation that has been used; delete it", "cause", err)
 		}
 	}
@@ -111,8 +113,8 @@ func recordName(path string) string {
 	return strings.ToValidUTF8(path, "?")
 }
 
-func exists(dir, base string) bool {
-	_, err := os.Lstat(filepath.Join(dir, base))
+func exists(disk host.Disk, dir, base string) bool {
+	_, err := disk.Stat(filepath.Join(dir, base))
 	return err == nil
 }
 

@@ -7,6 +7,7 @@ import (
 	"path/filepath"
 	"testing"
 
+	"github.com/gfs/gfs/fs/host"
 	"github.com/gfs/gfs/fs/wire"
 )
 
@@ -20,9 +21,9 @@ func TestConfirmationLastsUntilALeaderAcceptsIt(t *testing.T) {
 			must(t, err)
 			must(t, os.WriteFile(filepath.Join(dir, file), text, 0o600))
 			for start, want := range []bool{true, true, false} {
-				i, err := claimDirs([]string{dir}, log)
+				i, err := claimDirs(host.Local.Disk, []string{dir}, log)
 				must(t, err)
-				if got, left := i.disks[0].Confirmed, exists(dir, wire.ConfirmationFile); got != want || left {
+				if got, left := i.disks[0].Confirmed, exists(host.Local.Disk, dir, wire.ConfirmationFile); got != want || left {
 					t.Errorf("at start %d, confirmed is %v, and the file is left: %v", start, got, left)
 				}
 				if start == 1 {

@@ -10,6 +10,7 @@ import (
 	"time"
 
 	"github.com/gfs/gfs/chunkd/internal/store"
+	"github.com/gfs/gfs/fs/host"
 	"github.com/gfs/gfs/fs/wire"
 	"github.com/gfs/gfs/fs/wire/chunkio"
 	"github.com/gfs/gfs/fs/wire/chunktoken"
@@ -42,7 +43,7 @@ type stream struct {
 	// Lengths: arrived here, written here, durable here, durable further down.
 	arrived, written, local, below atomic.Uint32
 
-	mu    sync.Mutex // Guards acked and writes to up.
+	mu    host.Mutex // Guards acked and writes to up.
 	acked uint32
 }
 

@@ -117,7 +117,7 @@ func Run(ctx context.Context, config Config) error {
 	}
 	local := host.From(ctx)
 	network := transport.Network{Keys: own, Insecure: config.Insecure, Net: local.Net}
-	dir, err := datadir.Open(config.Dir, "master", format)
+	dir, err := datadir.Open(local.Disk, config.Dir, "master", format)
 	if err != nil {
 		return err
 	}

@@ -12,6 +12,7 @@ import (
 	"time"
 
 	"github.com/gfs/gfs/fs/datadir"
+	"github.com/gfs/gfs/fs/host"
 	"github.com/gfs/gfs/masterd/internal/namespace"
 	"github.com/gfs/gfs/raftlog"
 )
@@ -82,7 +83,7 @@ func contents(dir string) ([]fs.DirEntry, error) {
 // only its own files, and none from a master that has started meanwhile.
 func clearOut(dirs []string) {
 	for _, path := range dirs {
-		if dir, err := datadir.Open(path, "master", format); err == nil {
+		if dir, err := datadir.Open(host.Local.Disk, path, "master", format); err == nil {
 			for _, name := range []string{"log.db", "log.tail", "snapshots", "identity.json"} {
 				_ = os.RemoveAll(filepath.Join(path, name))
 			}
@@ -92,7 +93,7 @@ func clearOut(dirs []string) {
 }
 
 func seed(path string, origin raftlog.Origin, peers []string, checkpoint io.WriterTo) error {
-	dir, err := datadir.Open(path, "master", format)
+	dir, err := datadir.Open(host.Local.Disk, path, "master", format)
 	if err != nil {
 		return err
 	}
@@ -110,7 +111,7 @@ func BackUpDir(path string, w io.Writer) error {
 	if _, err := os.Stat(filepath.Join(path, "log.db")); errors.Is(err, fs.ErrNotExist) {
 		return fmt.Errorf("%s is not a master's directory", path)
 	}
-	dir, err := datadir.Open(path, "master", format)
+	dir, err := datadir.Open(host.Local.Disk, path, "master", format)
 	if err != nil {
 		return err
 	}

@@ -11,6 +11,8 @@ import (
 
 	"github.com/hashicorp/go-hclog"
 	"github.com/hashicorp/raft"
+
+	"github.com/gfs/gfs/fs/host"
 )
 
 const (
@@ -45,7 +47,7 @@ type checkpoints struct {
 func openCheckpoints(dir string, store *store, logger hclog.Logger, committed func(Members)) (*checkpoints, error) {
 	files, err := raft.NewFileSnapshotStoreWithLogger(dir, keptCheckpoints, logger)
 	if err == nil {
-		err = syncDir(dir)
+		err = store.disk.SyncDir(dir)
 	}
 	if err != nil {
 		return nil, fmt.Errorf("cannot keep checkpoints in %s: %w", dir, err)
@@ -105,11 +107,13 @@ func (s *sink) Cancel() error {
 }
 
 func (s *sink) Close() error {
-	// Raft syncs the files but not the folder that names them.
-	err := syncDir(filepath.Join(s.owner.dir, s.ID()+unfinished))
-	if err == nil {
-		err = s.SnapshotSink.Close()
-	}
+	err := s.owner.store.disk.Transact(s.owner.dir, int(s.size), func() error {
+		// Raft syncs the files, which are always real ones, but not the folder that names them.
+		if err := host.Local.Disk.SyncDir(filepath.Join(s.owner.dir, s.ID()+unfinished)); err != nil {
+			return err
+		}
+		return s.SnapshotSink.Close()
+	})
 	if err != nil {
 		_ = s.Cancel()
 		return err

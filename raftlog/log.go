@@ -177,7 +177,7 @@ func checkPeers(self string, sorted []string) error {
 
 func (l *Log) openFiles() (err error) {
 	overlap := func(term uint64) bool { return l.leads(term) && len(l.logged().Voters) > 1 }
-	if l.store, err = openStore(l.ctx, l.config.Dir, l.alarms, l.fail, overlap); err != nil {
+	if l.store, err = openStore(l.ctx, l.config.Host.Disk, l.config.Dir, l.alarms, l.fail, overlap); err != nil {
 		return err
 	}
 	if err := l.loadMembership(); err != nil {

@@ -115,7 +115,7 @@ func (l *Log) errRemoved() error {
 func (l *Log) saveMembership(m membership) error {
 	text, err := json.Marshal(m)
 	if err == nil {
-		err = l.store.BoltStore.Set(membershipKey, text)
+		err = l.store.bolt.Set(membershipKey, text)
 	}
 	if err != nil {
 		return fmt.Errorf("cannot write the log in %s: %w", l.config.Dir, err)

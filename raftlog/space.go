@@ -6,10 +6,11 @@ import (
 	"os"
 	"path/filepath"
 	"strings"
-	"sync"
 	"sync/atomic"
 
 	"golang.org/x/sys/unix"
+
+	"github.com/gfs/gfs/fs/host"
 )
 
 const (
@@ -23,26 +24,30 @@ const (
 // space keeps disk blocks allocated to the log's file ahead of need, where no
 // other user of the disk can take them.
 type space struct {
-	file   *os.File
+	file   host.File
+	stat   func(string) (host.Filesystem, error)
+	dir    string
 	alarms *alarms
 	short  atomic.Bool  // Whether the reserve could not be renewed.
 	stuck  atomic.Int32 // Writes that wait for space.
 	// gotStuck is raised when one begins to.
 	gotStuck signal
 
-	mu        sync.Mutex // Guards allocated, and the use of file's descriptor.
+	mu        host.Mutex // Guards the fields below, and the use of file.
+	closed    bool
 	allocated int64
 }
 
-func openSpace(path string, alarms *alarms) (*space, error) {
-	file, err := os.OpenFile(path, os.O_WRONLY, 0)
-	return &space{file: file, alarms: alarms}, err
+func openSpace(disk host.Disk, path string, alarms *alarms) (*space, error) {
+	file, err := disk.OpenFile(path, os.O_WRONLY)
+	return &space{file: file, stat: disk.Stat, dir: filepath.Dir(path), alarms: alarms}, err
 }
 
 // closeFile waits for reserve, which a peer's greeting can call at any time.
 func (s *space) closeFile() error {
 	s.mu.Lock()
 	defer s.mu.Unlock()
+	s.closed = true
 	return s.file.Close()
 }
 
@@ -58,37 +63,37 @@ func (s *space) full() bool { return s.short.Load() || s.stuck.Load() > 0 }
 func (s *space) reserve(size int) bool {
 	s.mu.Lock()
 	defer s.mu.Unlock()
-	info, err := s.file.Stat()
+	if s.closed {
+		return true
+	}
+	length, err := s.file.Size()
 	if err != nil {
 		return true // The write finds out what is wrong.
 	}
-	s.short.Store(!s.allocate(info.Size() + reserveBytes))
+	s.short.Store(!s.allocate(length + reserveBytes))
 	// Bolt copies a large entry when it adds the next.
-	return !s.full() && (size <= 2*batchBytes || s.allocate(info.Size()+reserveBytes+2*int64(size)))
+	return !s.full() && (size <= 2*batchBytes || s.allocate(length+reserveBytes+2*int64(size)))
 }
 
 // allocate succeeds on filesystems that cannot allocate ahead. There, a full
 // disk shows when a write gets stuck.
 func (s *space) allocate(size int64) bool {
 	if size > s.allocated {
-		err := unix.Fallocate(int(s.file.Fd()), unix.FALLOC_FL_KEEP_SIZE, s.allocated, size-s.allocated)
-		if isNoSpace(err) {
+		if isNoSpace(s.file.Allocate(s.allocated, size-s.allocated)) {
 			return false
-		} else if !errors.Is(err, unix.EINTR) {
-			s.allocated = size
 		}
+		s.allocated = size
 	}
 	return true
 }
 
 // checkSpace renews the reserve, and raises or clears the alarm.
 func (s *space) checkSpace(checkpointSize int64) {
-	var disk unix.Statfs_t
-	text, dir := "", filepath.Dir(s.file.Name())
+	text := ""
 	if !s.reserve(0) {
-		text = fmt.Sprintf("the disk of %s is full; free some space, and the master recovers by itself", dir)
-	} else if unix.Statfs(dir, &disk) == nil && disk.Blocks > 0 && int64(disk.Bavail)*disk.Bsize < lowBytes+checkpointSize {
-		text = fmt.Sprintf("the disk of %s is nearly full; free some space", dir)
+		text = fmt.Sprintf("the disk of %s is full; free some space, and the master recovers by itself", s.dir)
+	} else if disk, err := s.stat(s.dir); err == nil && disk.Size > 0 && int64(disk.Free) < lowBytes+checkpointSize {
+		text = fmt.Sprintf("the disk of %s is nearly full; free some space", s.dir)
 	}
 	s.alarms.set("space", text)
 }

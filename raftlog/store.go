@@ -6,14 +6,13 @@ import (
 	"errors"
 	"fmt"
 	"math"
-	"os"
 	"path/filepath"
 	"sync/atomic"
 	"time"
 
 	"github.com/hashicorp/raft"
-	raftboltdb "github.com/hashicorp/raft-boltdb/v2"
-	"go.etcd.io/bbolt"
+
+	"github.com/gfs/gfs/fs/host"
 )
 
 // refill is the remedy for any damage to a master's directory.
@@ -23,9 +22,6 @@ const logName = "log.db"
 
 // deleteBatch is how many entries one transaction deletes, as it blocks appends.
 const deleteBatch = 256
-
-// lockTimeout bounds the wait for another process to let go of the log.
-const lockTimeout = time.Second
 
 // hangTime is how long a leader's write may take before it gives way.
 const hangTime = 10 * time.Second
@@ -43,7 +39,6 @@ type store struct {
 	tailed
 	*space
 	ctx  context.Context
-	path string
 	fail func(error)
 	// overlap reports whether this master leads other voters in the given term.
 	overlap func(term uint64) bool
@@ -62,22 +57,15 @@ type pendingWrite struct {
 	err     error // Set before done is closed.
 }
 
-func openStore(ctx context.Context, dir string, alarms *alarms, fail func(error), overlap func(uint64) bool) (*store, error) {
-	s := &store{ctx: ctx, path: filepath.Join(dir, logName), fail: fail, overlap: overlap}
+func openStore(ctx context.Context, disk host.Disk, dir string, alarms *alarms, fail func(error), overlap func(uint64) bool) (*store, error) {
+	s := &store{ctx: ctx, fail: fail, overlap: overlap}
+	s.disk, s.path = disk, filepath.Join(dir, logName)
 	s.last.Store(&position{})
-	if err := os.MkdirAll(dir, 0o700); err != nil {
+	if err := disk.MkdirAll(dir); err != nil {
 		return nil, fmt.Errorf("cannot make the log's directory: %w", err)
 	}
 	err := s.guard(func() (err error) {
-		if err := walk(s.path); err != nil {
-			return err
-		}
-		s.BoltStore, err = raftboltdb.New(raftboltdb.Options{Path: s.path, BoltOptions: &bbolt.Options{
-			Timeout: lockTimeout,
-			// Compaction frees many pages, and each commit would rewrite their list.
-			NoFreelistSync: true, FreelistType: bbolt.FreelistMapType,
-		}})
-		if err != nil {
+		if err := s.bolt.open(); err != nil {
 			return err
 		}
 		return s.openTail(dir)
@@ -88,8 +76,8 @@ func openStore(ctx context.Context, dir string, alarms *alarms, fail func(error)
 		}
 		return nil, s.explain(err)
 	}
-	if err = errors.Join(syncDir(dir), syncDir(filepath.Dir(dir))); err == nil {
-		s.space, err = openSpace(s.path, alarms)
+	if err = errors.Join(disk.SyncDir(dir), disk.SyncDir(filepath.Dir(dir))); err == nil {
+		s.space, err = openSpace(disk, s.path, alarms)
 	}
 	if err != nil {
 		_ = s.Close()
@@ -260,7 +248,7 @@ func (s *store) DeleteRange(from, to uint64) error {
 // Set hides a failure, on which Raft would panic. That is safe because the Log
 // has stopped by then, so no peer learns of the vote or term that was not saved.
 func (s *store) Set(key, value []byte) error {
-	s.writeVote(func() error { return s.BoltStore.Set(key, value) })
+	s.writeVote(func() error { return s.bolt.Set(key, value) })
 	return nil
 }
 
@@ -268,7 +256,7 @@ func (s *store) Set(key, value []byte) error {
 // not wait for space.
 func (s *store) SetUint64(key []byte, value uint64) error {
 	if old, err := s.GetUint64(key); err != nil || old != value {
-		s.writeVote(func() error { return s.BoltStore.SetUint64(key, value) })
+		s.writeVote(func() error { return s.bolt.SetUint64(key, value) })
 	}
 	return nil
 }
@@ -277,12 +265,4 @@ func (s *store) writeVote(transaction func() error) {
 	s.voting.Add(1)
 	defer s.voting.Add(-1)
 	_ = s.write(transaction)
-}
-
-func syncDir(path string) error {
-	dir, err := os.Open(path)
-	if err != nil {
-		return err
-	}
-	return errors.Join(dir.Sync(), dir.Close())
 }

@@ -6,11 +6,13 @@ import (
 	"testing"
 
 	"github.com/hashicorp/raft"
+
+	"github.com/gfs/gfs/fs/host"
 )
 
 func TestDeleteRangeCutsEitherEnd(t *testing.T) {
 	t.Parallel()
-	s, err := openStore(t.Context(), t.TempDir(), nil, func(err error) { t.Error(err) }, func(uint64) bool { return false })
+	s, err := openStore(t.Context(), host.Local.Disk, t.TempDir(), nil, func(err error) { t.Error(err) }, func(uint64) bool { return false })
 	must(t, err)
 	defer s.close()
 	var entries []*raft.Log

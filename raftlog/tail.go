@@ -8,12 +8,12 @@ import (
 	"os"
 	"path/filepath"
 	"slices"
-	"sync"
 	"sync/atomic"
 
 	"github.com/hashicorp/raft"
 	raftboltdb "github.com/hashicorp/raft-boltdb/v2"
-	"golang.org/x/sys/unix"
+
+	"github.com/gfs/gfs/fs/host"
 )
 
 // The tail file holds the entries that follow bolt's last, as one record for each
@@ -35,13 +35,13 @@ var roundKey = []byte("TailRound")
 // When the file is full its entries move to bolt, and a new round begins: bolt
 // keeps the round's number, and records of earlier rounds are void.
 type tailed struct {
-	*raftboltdb.BoltStore
-	tail *os.File
+	bolt
+	tail host.File
 	// recent is the entries that only the tail has. They are in bolt before they
 	// leave, so readers look here first.
 	recent atomic.Pointer[[]*raft.Log]
 
-	writing sync.Mutex // Guards round, used and writes to recent.
+	writing host.Mutex // Guards round, used and writes to recent.
 	round   uint64
 	used    int
 }
@@ -55,7 +55,7 @@ func (t *tailed) openTail(dir string) (err error) {
 	} else if err != nil {
 		return err
 	}
-	content, err := os.ReadFile(path)
+	content, err := t.disk.ReadFile(path)
 	if errors.Is(err, os.ErrNotExist) || err == nil && len(content) != tailSize {
 		return fmt.Errorf("%s is missing or cut short", tailName)
 	} else if err != nil {
@@ -64,20 +64,20 @@ func (t *tailed) openTail(dir string) (err error) {
 	if err := t.replay(content); err != nil {
 		return err
 	}
-	if t.tail, err = os.OpenFile(path, os.O_WRONLY, 0); err != nil {
+	if t.tail, err = t.disk.OpenFile(path, os.O_WRONLY); err != nil {
 		return err
 	}
 	return t.tail.Sync() // A process that was killed may have left a record unsynced.
 }
 
 func (t *tailed) createTail(path string) (err error) {
-	if t.tail, err = os.OpenFile(path, os.O_WRONLY|os.O_CREATE|os.O_TRUNC, 0o600); err != nil {
+	if t.tail, err = t.disk.OpenFile(path, os.O_WRONLY|os.O_CREATE|os.O_TRUNC); err != nil {
 		return err
 	}
-	if _, err := t.tail.Write(make([]byte, tailSize)); err != nil {
+	if _, err := t.tail.WriteAt(make([]byte, tailSize), 0); err != nil {
 		return err
 	}
-	if err := errors.Join(t.tail.Sync(), syncDir(filepath.Dir(path))); err != nil {
+	if err := errors.Join(t.tail.Sync(), t.disk.SyncDir(filepath.Dir(path))); err != nil {
 		return err
 	}
 	t.round = rand.Uint64() // So that no command's bytes can pass for a record.
@@ -87,7 +87,7 @@ func (t *tailed) createTail(path string) (err error) {
 // replay finds this round's records. Only the last can be torn, so one that
 // follows a gap shows damage.
 func (t *tailed) replay(content []byte) error {
-	last, err := t.BoltStore.LastIndex()
+	last, err := t.bolt.LastIndex()
 	if err != nil {
 		return err
 	}
@@ -131,7 +131,7 @@ func (t *tailed) newRound() error {
 // It can be repeated after an error. The caller holds t.writing.
 func (t *tailed) moveToBolt(more []*raft.Log) error {
 	if entries := slices.Concat(*t.recent.Load(), more); len(entries) > 0 {
-		if err := t.BoltStore.StoreLogs(entries); err != nil {
+		if err := t.bolt.StoreLogs(entries); err != nil {
 			return err
 		}
 		t.recent.Store(new([]*raft.Log))
@@ -163,10 +163,7 @@ func (t *tailed) StoreLogs(entries []*raft.Log) error {
 	if _, err := t.tail.WriteAt(record, int64(t.used)); err != nil {
 		return err
 	}
-	for err = unix.EINTR; errors.Is(err, unix.EINTR); {
-		err = unix.Fdatasync(int(t.tail.Fd()))
-	}
-	if err != nil {
+	if err := t.tail.Sync(); err != nil {
 		return err
 	}
 	recent := append(*t.recent.Load(), entries...)
@@ -182,14 +179,14 @@ func (t *tailed) DeleteRange(from, to uint64) error {
 	if err := t.moveToBolt(nil); err != nil {
 		return err
 	}
-	return t.BoltStore.DeleteRange(from, to)
+	return t.bolt.DeleteRange(from, to)
 }
 
 func (t *tailed) LastIndex() (uint64, error) {
 	if recent := *t.recent.Load(); len(recent) > 0 {
 		return recent[len(recent)-1].Index, nil
 	}
-	return t.BoltStore.LastIndex()
+	return t.bolt.LastIndex()
 }
 
 func (t *tailed) GetLog(index uint64, entry *raft.Log) error {
@@ -197,12 +194,14 @@ func (t *tailed) GetLog(index uint64, entry *raft.Log) error {
 		*entry = *recent[index-recent[0].Index]
 		return nil
 	}
-	return t.BoltStore.GetLog(index, entry)
+	return t.bolt.GetLog(index, entry)
 }
 
 func (t *tailed) Close() error {
-	_ = t.tail.Close() // Whatever was written to it is synced.
-	return t.BoltStore.Close()
+	if t.tail != nil {
+		_ = t.tail.Close() // Whatever was written to it is synced.
+	}
+	return t.bolt.Close()
 }
 
 func wholePages(n int) int { return (n + tailPage - 1) / tailPage * tailPage }

@@ -8,6 +8,8 @@ import (
 	"testing"
 
 	"github.com/hashicorp/raft"
+
+	"github.com/gfs/gfs/fs/host"
 )
 
 // crashing is a store that is reopened with entries in its tail, as after a crash.
@@ -28,7 +30,7 @@ func newCrashing(t *testing.T) *crashing {
 }
 
 func (c *crashing) open() (err error) {
-	c.store, err = openStore(c.t.Context(), c.dir, nil, func(err error) { c.t.Error(err) }, func(uint64) bool { return false })
+	c.store, err = openStore(c.t.Context(), host.Local.Disk, c.dir, nil, func(err error) { c.t.Error(err) }, func(uint64) bool { return false })
 	return err
 }
 

@@ -8,11 +8,13 @@ import (
 	"encoding/json"
 	"errors"
 	"fmt"
+	"io"
 	"io/fs"
 	"os"
 	"path/filepath"
-	"sync"
 	"syscall"
+
+	"github.com/gfs/gfs/fs/host"
 )
 
 const identityFile = "identity.json"
@@ -30,23 +32,27 @@ type identity struct {
 
 // Dir is a claimed directory. It is safe for concurrent use.
 type Dir struct {
-	lock *os.File // The directory itself.
+	disk host.Disk
+	path string
+	lock io.Closer
 
-	mu       sync.Mutex // Guards identity.
+	mu       host.Mutex // Guards identity.
 	identity identity
 }
 
 // Open makes the directory if it is missing, and claims it for a daemon of the
 // given kind that reads formats up to the given one.
-func Open(path, kind string, format int) (*Dir, error) {
-	if err := os.MkdirAll(path, 0o700); err != nil {
+func Open(disk host.Disk, path, kind string, format int) (*Dir, error) {
+	if err := disk.MkdirAll(path); err != nil {
 		return nil, fmt.Errorf("cannot make the data directory: %w", Advise(err))
 	}
-	lock, err := os.Open(path)
-	if err != nil {
-		return nil, Advise(err)
+	lock, err := disk.Lock(path)
+	if errors.Is(err, syscall.EWOULDBLOCK) {
+		return nil, fmt.Errorf("data directory %s: in use by another process; stop it, or choose another --dir", path)
+	} else if err != nil {
+		return nil, fmt.Errorf("data directory %s: %w", path, Advise(err))
 	}
-	d := &Dir{lock: lock}
+	d := &Dir{disk: disk, path: path, lock: lock}
 	if err := d.claim(kind, format); err != nil {
 		_ = lock.Close()
 		return nil, fmt.Errorf("data directory %s: %w", path, Advise(err))
@@ -64,13 +70,7 @@ func Advise(err error) error {
 }
 
 func (d *Dir) claim(kind string, format int) error {
-	err := syscall.Flock(int(d.lock.Fd()), syscall.LOCK_EX|syscall.LOCK_NB)
-	if errors.Is(err, syscall.EWOULDBLOCK) {
-		return errors.New("in use by another process; stop it, or choose another --dir")
-	} else if err != nil {
-		return err
-	}
-	text, err := os.ReadFile(filepath.Join(d.Path(), identityFile))
+	text, err := d.disk.ReadFile(filepath.Join(d.path, identityFile))
 	if errors.Is(err, fs.ErrNotExist) {
 		return d.save(identity{Kind: kind, Format: format, ID: rand.Text()})
 	} else if err != nil {
@@ -103,22 +103,22 @@ func (d *Dir) save(id identity) error {
 
 // Save durably replaces a file of the directory with a value's JSON.
 func (d *Dir) Save(base string, value any) error {
-	name := filepath.Join(d.Path(), base)
-	file, err := os.Create(name + ".new")
+	name := filepath.Join(d.path, base)
+	file, err := d.disk.OpenFile(name+".new", os.O_WRONLY|os.O_CREATE|os.O_TRUNC)
 	if err != nil {
 		return err
 	}
-	if err := errors.Join(json.NewEncoder(file).Encode(value), file.Sync(), file.Close()); err != nil {
+	if err := errors.Join(json.NewEncoder(io.NewOffsetWriter(file, 0)).Encode(value), file.Sync(), file.Close()); err != nil {
 		return err
 	}
-	if err := os.Rename(file.Name(), name); err != nil {
+	if err := d.disk.Rename(name+".new", name); err != nil {
 		return err
 	}
-	return d.lock.Sync()
+	return d.disk.SyncDir(d.path)
 }
 
 // Path returns the path that Open was given.
-func (d *Dir) Path() string { return d.lock.Name() }
+func (d *Dir) Path() string { return d.path }
 
 // ID returns the random name that the directory got when it was first claimed.
 func (d *Dir) ID() string {

@@ -5,11 +5,13 @@ import (
 	"path/filepath"
 	"strings"
 	"testing"
+
+	"github.com/gfs/gfs/fs/host"
 )
 
 func open(t *testing.T, path string, format int) *Dir {
 	t.Helper()
-	d, err := Open(path, "master", format)
+	d, err := Open(host.Local.Disk, path, "master", format)
 	if err != nil {
 		t.Fatal(err)
 	}
@@ -52,12 +54,12 @@ func TestIdentityOutlivesARestart(t *testing.T) {
 func TestRefusalsLeaveTheDirectoryUsable(t *testing.T) {
 	path := t.TempDir()
 	d := open(t, path, 2)
-	_, err := Open(path, "master", 2)
+	_, err := Open(host.Local.Disk, path, "master", 2)
 	expectError(t, err, path, "in use")
 	must(t, d.Close())
-	_, err = Open(path, "chunkserver", 2)
+	_, err = Open(host.Local.Disk, path, "chunkserver", 2)
 	expectError(t, err, "belongs to a master")
-	_, err = Open(path, "master", 1)
+	_, err = Open(host.Local.Disk, path, "master", 1)
 	expectError(t, err, "format 2", "upgrade")
 	if open(t, path, 2).ID() != d.ID() {
 		t.Error("the identity changed")
@@ -68,13 +70,13 @@ func TestDamagedIdentityIsKept(t *testing.T) {
 	name := filepath.Join(t.TempDir(), identityFile)
 	for _, damaged := range []string{"", "{", "null", `{"kind":"master","format":1}`} {
 		must(t, os.WriteFile(name, []byte(damaged), 0o600))
-		_, err := Open(filepath.Dir(name), "master", 1)
+		_, err := Open(host.Local.Disk, filepath.Dir(name), "master", 1)
 		expectError(t, err, "damaged", "delete that file alone")
 		if text, _ := os.ReadFile(name); string(text) != damaged {
 			t.Errorf("it now holds %q", text)
 		}
 	}
-	_, err := Open(name, "master", 1)
+	_, err := Open(host.Local.Disk, name, "master", 1)
 	expectError(t, err, "not a directory")
 }
 

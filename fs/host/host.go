@@ -19,10 +19,11 @@ type Host struct {
 	Name       func() (string, error)
 	LeaseClock leaseclock.Clock
 	Net        Net
+	Disk       Disk
 }
 
 // Local is the machine that this process runs on.
-var Local = &Host{Name: os.Hostname, LeaseClock: leaseclock.Now, Net: tcp{}}
+var Local = &Host{Name: os.Hostname, LeaseClock: leaseclock.Now, Net: tcp{}, Disk: osDisk{}}
 
 type key struct{}
 

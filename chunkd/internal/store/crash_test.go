@@ -49,8 +49,8 @@ func story(t *testing.T, s *Store, p *promises) {
 }
 
 // audit opens a disk that has lost power, and returns the first broken promise.
-func audit(disk *memDisk, p promises) error {
-	s, err := Open([]Disk{disk}, 0, quiet)
+func audit(disk *testDisk, p promises) error {
+	s, err := Open([]Dir{disk.dir()}, 0, quiet)
 	if err != nil {
 		return err
 	}
@@ -82,7 +82,7 @@ func audit(disk *memDisk, p promises) error {
 // crashEverywhere cuts the power before each step of the story and after the
 // last, in several ways. The disk only pretends to do the ignored operation.
 func crashEverywhere(t *testing.T, ignored string) (broken error) {
-	disk := newMemDisk()
+	disk := newDisk()
 	s := open(t, 0, disk)
 	p, steps := promises{lengths: map[uint64]uint32{}}, uint64(0)
 	crash := func(op string) {
@@ -112,11 +112,11 @@ func TestPowerLossTestCatchesAMissingSync(t *testing.T) {
 }
 
 func TestReplicaRebuiltOnAnotherDiskStaysReplacedAfterPowerLoss(t *testing.T) {
-	disks := []*memDisk{newMemDisk(), newMemDisk()}
+	disks := []*testDisk{newDisk(), newDisk()}
 	s := open(t, 0, disks[0], disks[1])
 	old := write(t, s, 1, 3)
 	old.Close()
-	old.replica.volume.Disk.(*memDisk).names[nameOf(1)].synced[dataStart] ^= 1
+	must(t, holding(disks, 1).Flip(nameOf(1), dataStart))
 	w, err := s.Draft(1)
 	must(t, err)
 	if w.replica.volume == old.replica.volume {
@@ -135,7 +135,7 @@ func TestReplicaRebuiltOnAnotherDiskStaysReplacedAfterPowerLoss(t *testing.T) {
 
 // The master may delete another replica on the strength of the report.
 func TestReplicaFoundAfterAKillSurvivesPowerLoss(t *testing.T) {
-	disk := newMemDisk()
+	disk := newDisk()
 	w, err := open(t, 0, disk).Draft(1)
 	must(t, err)
 	must(t, grow(w, 2))

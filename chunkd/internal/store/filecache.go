@@ -4,13 +4,15 @@ import (
 	"container/list"
 	"sync"
 	"sync/atomic"
+
+	"github.com/gfs/gfs/fs/host"
 )
 
 const maxOpenFiles = 512
 
 // sharedFile is an open replica, closed when its last holder releases it.
 type sharedFile struct {
-	File
+	host.File
 	replica *replica
 	holders atomic.Int32
 }
@@ -43,7 +45,7 @@ func (c *fileCache) get(r *replica) *sharedFile {
 }
 
 // put takes a file over, and returns it for the caller to release.
-func (c *fileCache) put(r *replica, file File) *sharedFile {
+func (c *fileCache) put(r *replica, file host.File) *sharedFile {
 	c.mu.Lock()
 	defer c.mu.Unlock()
 	c.remove(r)

@@ -11,16 +11,16 @@ import (
 // file's name and size say all that a report needs.
 func (s *Store) load(v *volume) error {
 	for _, dir := range []string{chunksDir, draftsDir} {
-		if err := ensureDir(v, dir); err != nil {
+		if err := v.mkdir(dir); err != nil {
 			return err
 		}
 	}
-	drafts, err := v.List(draftsDir)
+	drafts, err := v.list(draftsDir)
 	if err != nil {
 		return err
 	}
 	for name := range drafts {
-		if err := v.Remove(draftsDir + "/" + name); err != nil {
+		if err := v.remove(draftsDir + "/" + name); err != nil {
 			return err
 		}
 	}
@@ -35,28 +35,21 @@ func (s *Store) load(v *volume) error {
 	if err := s.loadTerm(v); err != nil {
 		return err
 	}
-	if err := v.SyncDir(chunksDir); err != nil {
+	if err := v.syncDir(chunksDir); err != nil {
 		return err
 	}
-	return v.SyncDir(".")
-}
-
-func ensureDir(v *volume, dir string) error {
-	if err := v.Mkdir(dir); !errors.Is(err, fs.ErrExist) {
-		return err
-	}
-	return nil
+	return v.syncDir(".")
 }
 
 func (s *Store) loadDir(v *volume, dir string) error {
-	sizes, err := v.List(dir)
+	sizes, err := v.list(dir)
 	if errors.Is(err, fs.ErrNotExist) {
-		return v.Mkdir(dir)
+		return v.mkdir(dir)
 	} else if err != nil || len(sizes) == 0 {
 		return err
 	}
 	// A process that was killed may have left a name unsynced.
-	if err := v.SyncDir(dir); err != nil {
+	if err := v.syncDir(dir); err != nil {
 		return err
 	}
 	s.mu.Lock()

@@ -7,6 +7,7 @@ import (
 	"io"
 	"io/fs"
 
+	"github.com/gfs/gfs/fs/host"
 	"github.com/gfs/gfs/fs/wire"
 	"github.com/gfs/gfs/fs/wire/chunkio"
 )
@@ -72,7 +73,7 @@ func (s *Store) reopen(handle uint64, end uint32) (*sharedFile, error) {
 		return nil, noChunk(handle)
 	}
 	s.files.forget(r)
-	file, err := r.volume.Open(nameOf(handle))
+	file, err := r.volume.open(nameOf(handle))
 	if err != nil {
 		return nil, s.unreadable(r, err)
 	}
@@ -83,7 +84,7 @@ func (s *Store) reopen(handle uint64, end uint32) (*sharedFile, error) {
 	return s.files.put(r, file), nil
 }
 
-func (s *Store) inspect(r *replica, file File, end uint32) error {
+func (s *Store) inspect(r *replica, file host.File, end uint32) error {
 	s.mu.Lock()
 	length := r.length // Taken first, since a writer may be adding to both.
 	s.mu.Unlock()
@@ -150,7 +151,7 @@ func (s *Store) condemn(r *replica, cause error) error {
 		r.damaged = true
 		s.Condemned.Add(1)
 		s.changed(r.handle)
-		s.log.Warn("replica is damaged", "dir", r.volume.Path(), "file", nameOf(r.handle), "cause", cause)
+		s.log.Warn("replica is damaged", "dir", r.volume.Path, "file", nameOf(r.handle), "cause", cause)
 	}
 	return wire.Errorf(wire.Kind_CORRUPT, "chunk %016x is damaged here: %v", r.handle, cause)
 }

@@ -3,6 +3,7 @@ package store
 import (
 	"io"
 
+	"github.com/gfs/gfs/fs/host"
 	"github.com/gfs/gfs/fs/wire"
 	"github.com/gfs/gfs/fs/wire/chunkio"
 )
@@ -83,7 +84,7 @@ func conceal(sums []byte, handle uint64, offset uint32, blocks []byte, start, en
 }
 
 // salvage fills p, with zeros for each block that cannot be read.
-func salvage(f File, p []byte, at int64) {
+func salvage(f host.File, p []byte, at int64) {
 	for len(p) > 0 {
 		n, err := f.ReadAt(p, at)
 		if err != nil {

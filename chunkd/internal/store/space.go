@@ -1,6 +1,7 @@
 package store
 
 import (
+	"github.com/gfs/gfs/fs/host"
 	"github.com/gfs/gfs/fs/wire"
 )
 
@@ -16,8 +17,8 @@ type Usage struct {
 }
 
 // stat describes a volume's filesystem, without the reserve in Free.
-func (s *Store) stat(v *volume) (Filesystem, error) {
-	f, err := v.Stat(chunksDir)
+func (s *Store) stat(v *volume) (host.Filesystem, error) {
+	f, err := v.Disk.Stat(v.join(chunksDir))
 	if err != nil {
 		if !isShortage(err) {
 			s.failVolume(v, err)
@@ -48,7 +49,7 @@ func (s *Store) Usage() Usage {
 	}
 	for _, v := range s.volumes {
 		if v.failed {
-			u.FailedDisks = append(u.FailedDisks, v.Path())
+			u.FailedDisks = append(u.FailedDisks, v.Path)
 		}
 	}
 	return u
@@ -86,7 +87,7 @@ func (s *Store) claim(v *volume, n uint64) error {
 		return err
 	}
 	if f.Free < n {
-		return wire.Errorf(wire.Kind_NO_SPACE, "the disk of %s is full; delete files or add a disk", v.Path())
+		return wire.Errorf(wire.Kind_NO_SPACE, "the disk of %s is full; delete files or add a disk", v.Path)
 	}
 	s.mu.Lock()
 	defer s.mu.Unlock()

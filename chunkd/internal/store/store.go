@@ -25,7 +25,10 @@ import (
 	"sync"
 	"sync/atomic"
 
+	"golang.org/x/sync/semaphore"
+
 	"github.com/gfs/gfs/fs/datadir"
+	"github.com/gfs/gfs/fs/host"
 	"github.com/gfs/gfs/fs/wire"
 )
 
@@ -42,10 +45,12 @@ type Store struct {
 
 	// names[handle%fanOut] orders the changes to a replica's file name with
 	// those to its entry in the index.
-	names [fanOut]sync.Mutex
+	names [fanOut]host.Mutex
 
-	termMu sync.RWMutex // Guards term and each volume's term.
-	term   uint64
+	// termMu guards changes of term, and each volume's term. An order holds one unit
+	// of it, and whoever raises the term holds them all.
+	termMu *semaphore.Weighted
+	term   atomic.Uint64
 
 	mu    sync.Mutex // Guards all below, and the marked fields of replica and volume.
 	index map[uint64]*replica
@@ -66,11 +71,11 @@ type replica struct {
 
 // Open loads the replicas on the disks, and fails only if no disk works. A
 // capacity of zero means all that the disks have.
-func Open(disks []Disk, capacity uint64, log *slog.Logger) (*Store, error) {
-	s := &Store{capacity: capacity, log: log, index: map[uint64]*replica{}, feeds: map[*Feed]struct{}{}}
+func Open(disks []Dir, capacity uint64, log *slog.Logger) (*Store, error) {
+	s := &Store{capacity: capacity, log: log, termMu: semaphore.NewWeighted(allOrders), index: map[uint64]*replica{}, feeds: map[*Feed]struct{}{}}
 	var failures []error
 	for _, disk := range disks {
-		v := &volume{Disk: disk}
+		v := &volume{Dir: disk}
 		s.volumes = append(s.volumes, v)
 		if err := s.load(v); err != nil {
 			s.failVolume(v, err)
@@ -90,7 +95,7 @@ func noChunk(handle uint64) error {
 	return wire.Errorf(wire.Kind_NO_CHUNK, "chunk %016x is not here", handle)
 }
 
-func (s *Store) lockName(handle uint64) *sync.Mutex {
+func (s *Store) lockName(handle uint64) *host.Mutex {
 	mu := &s.names[handle%fanOut]
 	mu.Lock()
 	return mu
@@ -142,7 +147,7 @@ func (s *Store) Delete(handle uint64) error {
 	}
 	// The last close of a deleted file is slow, and must not happen under s.mu.
 	s.files.forget(r)
-	if err := r.volume.Remove(nameOf(handle)); err != nil && !errors.Is(err, fs.ErrNotExist) {
+	if err := r.volume.remove(nameOf(handle)); err != nil && !errors.Is(err, fs.ErrNotExist) {
 		return s.diskError(r.volume, err)
 	}
 	s.mu.Lock()

@@ -4,12 +4,13 @@ import (
 	"bytes"
 	"log/slog"
 	"math/rand/v2"
-	"runtime"
 	"slices"
 	"sync"
 	"syscall"
 	"testing"
+	"testing/synctest"
 
+	"github.com/gfs/gfs/fs/host"
 	"github.com/gfs/gfs/fs/wire"
 	"github.com/gfs/gfs/fs/wire/chunkio"
 )
@@ -32,8 +33,12 @@ func wantKind(t *testing.T, err error, kind wire.Kind) {
 	}
 }
 
-func open(t *testing.T, capacity uint64, disks ...Disk) *Store {
-	s, err := Open(disks, capacity, quiet)
+func open(t *testing.T, capacity uint64, disks ...*testDisk) *Store {
+	var dirs []Dir
+	for _, disk := range disks {
+		dirs = append(dirs, disk.dir())
+	}
+	s, err := Open(dirs, capacity, quiet)
 	must(t, err)
 	t.Cleanup(s.Close)
 	return s
@@ -93,21 +98,21 @@ func failing(err error, ops ...string) func(string) error {
 }
 
 func TestOnlySyncedBytesAreServedOrKept(t *testing.T) {
-	disk := newMemDisk()
+	disk := newDisk()
 	s := open(t, 0, disk)
 	w := write(t, s, 1, 1)
 	must(t, grow(w, 1))
 	_, err := fetch(s, 1, block, block)
 	wantKind(t, err, wire.Kind_NO_CHUNK)
 	w.Close()
-	if size, used := len(disk.names[nameOf(1)].data), s.Usage().Used; size != dataStart+block || used != footprint(block) {
+	if size, used := disk.Files()[nameOf(1)], s.Usage().Used; size != dataStart+block || used != footprint(block) {
 		t.Fatalf("the file has %d bytes, and counts for %d", size, used)
 	}
 }
 
 func TestFailedSyncStaysFailed(t *testing.T) {
 	for _, op := range []string{"sync", "syncdir"} {
-		disk := newMemDisk()
+		disk := newDisk()
 		w, err := open(t, 0, disk).Create(1)
 		must(t, err)
 		must(t, grow(w, 1))
@@ -120,12 +125,12 @@ func TestFailedSyncStaysFailed(t *testing.T) {
 }
 
 func TestFullDiskLosesNothingAndRecovers(t *testing.T) {
-	for name, fill := range map[string]func(*memDisk){
-		"down to the reserve": func(d *memDisk) { d.space.Free = maxReserve },
-		"without warning":     func(d *memDisk) { d.fault = failing(syscall.ENOSPC, "write") },
+	for name, fill := range map[string]func(*testDisk){
+		"down to the reserve": func(d *testDisk) { d.SetSpace(host.Filesystem{Size: 1 << 40, Free: maxReserve}) },
+		"without warning":     func(d *testDisk) { d.fault = failing(syscall.ENOSPC, "write") },
 	} {
 		t.Run(name, func(t *testing.T) {
-			disk := newMemDisk()
+			disk := newDisk()
 			s := open(t, 0, disk)
 			w := write(t, s, 1, 1)
 			fill(disk)
@@ -139,27 +144,30 @@ func TestFullDiskLosesNothingAndRecovers(t *testing.T) {
 			if u := s.Usage(); u.Used != 0 || len(u.FailedDisks) > 0 {
 				t.Fatalf("usage: %+v", u)
 			}
-			disk.fault, disk.space = nil, newMemDisk().space
+			disk.fault = nil
+			disk.SetSpace(newDisk().Space())
 			write(t, s, 2, 1).Close()
 		})
 	}
 }
 
 func TestDisksOnOneFilesystemCountOnce(t *testing.T) {
-	a, b, c := newMemDisk(), newMemDisk(), newMemDisk()
-	c.space.ID = 1
-	if u := open(t, 0, a, b, c).Usage(); u.Capacity != 2*a.space.Size || u.Free != 2*(a.space.Free-maxReserve) {
+	a, b, c := newDisk(), newDisk(), newDisk()
+	space := a.Space()
+	space.ID = 1
+	c.SetSpace(space)
+	if u := open(t, 0, a, b, c).Usage(); u.Capacity != 2*space.Size || u.Free != 2*(space.Free-maxReserve) {
 		t.Fatalf("usage: %+v", u)
 	}
 }
 
 func TestDiskThatCannotWriteIsGivenUp(t *testing.T) {
-	disks := []*memDisk{newMemDisk(), newMemDisk(), newMemDisk()}
+	disks := []*testDisk{newDisk(), newDisk(), newDisk()}
 	disks[2].fault = failing(syscall.EIO, "list")
 	s := open(t, 0, disks[0], disks[1], disks[2])
 	write(t, s, 1, 1).Close()
 	w := write(t, s, 2, 1)
-	bad := w.replica.volume.Disk.(*memDisk)
+	bad := holding(disks, 2)
 
 	bad.fault = failing(syscall.EMFILE, "open", "create")
 	_, err := s.Check(2, 0, block)
@@ -177,15 +185,15 @@ func TestDiskThatCannotWriteIsGivenUp(t *testing.T) {
 	if u := s.Usage(); u.Replicas != 3 || u.Used != 3*footprint(block) || len(u.FailedDisks) != 2 || stateOf(s, 2) != wire.Replica_GONE {
 		t.Fatalf("usage: %+v", u)
 	}
-	_, err = Open([]Disk{disks[2]}, 0, quiet)
+	_, err = Open([]Dir{disks[2].dir()}, 0, quiet)
 	wantKind(t, err, wire.Kind_IO)
 }
 
 func TestUnreadableBlockCostsOnlyItself(t *testing.T) {
-	disk := newMemDisk()
+	disk := newDisk()
 	s := open(t, 0, disk)
 	write(t, s, 1, 10).Close()
-	disk.names[nameOf(1)].badAt = dataAt(5 * block)
+	must(t, disk.Scratch(nameOf(1), dataAt(5*block), dataAt(5*block)+block))
 	want := slices.Clone(content(1, 0, 10*block))
 	clear(want[5*block : 6*block])
 	if got, _ := fetch(s, 1, 0, 10*block); !bytes.Equal(got, want) {
@@ -199,26 +207,27 @@ func TestUnreadableBlockCostsOnlyItself(t *testing.T) {
 }
 
 func TestFileUnderAnotherNameIsNotServed(t *testing.T) {
-	disk := newMemDisk()
+	disk := newDisk()
 	write(t, open(t, 0, disk), 1, 1).Close()
-	must(t, disk.Rename(nameOf(1), nameOf(2)))
+	must(t, disk.dir().rename(nameOf(1), nameOf(2)))
 	_, err := open(t, 0, disk).Check(2, 0, 0)
 	wantKind(t, err, wire.Kind_CORRUPT)
 }
 
 func TestLongerOfTwoCopiesIsUsed(t *testing.T) {
-	short, long := newMemDisk(), newMemDisk()
+	short, long := newDisk(), newDisk()
 	write(t, open(t, 0, short), 1, 1).Close()
 	write(t, open(t, 0, long), 1, 2).Close()
-	for _, disks := range [][]Disk{{short, long}, {long, short}} {
+	for _, disks := range [][]*testDisk{{short, long}, {long, short}} {
 		_, err := fetch(open(t, 0, disks...), 1, 0, 2*block)
 		must(t, err)
 	}
 }
 
 func TestOpenFilesAreBounded(t *testing.T) {
-	disk := newMemDisk()
+	disk := newDisk()
 	s := open(t, 0, disk)
+	disk.open = 0 // Loading tried to open a file that is not there.
 	for handle := range uint64(maxOpenFiles + 10) {
 		write(t, s, handle, 1).Close()
 		_, err := fetch(s, handle, 0, block)
@@ -231,22 +240,20 @@ func TestOpenFilesAreBounded(t *testing.T) {
 }
 
 func TestNewLeaderWaitsForAnOldOrder(t *testing.T) {
-	s := open(t, 0, newMemDisk())
-	var newer sync.WaitGroup
-	var events []string
-	must(t, s.Obey(1, func() error {
-		newer.Go(func() { _ = s.Obey(2, func() error { events = append(events, "new"); return nil }) })
-		// A reader is turned away once a writer waits.
-		for s.termMu.TryRLock() {
-			s.termMu.RUnlock()
-			runtime.Gosched()
+	synctest.Test(t, func(t *testing.T) {
+		s := open(t, 0, newDisk())
+		var newer sync.WaitGroup
+		var events []string
+		must(t, s.Obey(1, func() error {
+			newer.Go(func() { _ = s.Obey(2, func() error { events = append(events, "new"); return nil }) })
+			synctest.Wait()
+			events = append(events, "old")
+			return nil
+		}))
+		if newer.Wait(); !slices.Equal(events, []string{"old", "new"}) {
+			t.Fatalf("order: %v", events)
 		}
-		events = append(events, "old")
-		return nil
-	}))
-	if newer.Wait(); !slices.Equal(events, []string{"old", "new"}) {
-		t.Fatalf("order: %v", events)
-	}
+	})
 }
 
 func FuzzDecodeHeader(f *testing.F) {

@@ -1,6 +1,7 @@
 package store
 
 import (
+	"context"
 	"fmt"
 	"strconv"
 	"strings"
@@ -12,10 +13,13 @@ import (
 // on a full disk.
 const termPrefix = "term."
 
+// allOrders is more than can run at once.
+const allOrders = 1 << 30
+
 func termName(term uint64) string { return fmt.Sprint(termPrefix, term) }
 
 func (s *Store) loadTerm(v *volume) error {
-	names, err := v.List(".")
+	names, err := v.list(".")
 	if err != nil {
 		return err
 	}
@@ -25,11 +29,11 @@ func (s *Store) loadTerm(v *volume) error {
 			v.term, found = max(v.term, term), true
 		}
 	}
-	s.term = max(s.term, v.term)
+	s.term.Store(max(s.Term(), v.term))
 	if found {
 		return nil
 	}
-	file, err := v.Create(termName(0))
+	file, err := v.create(termName(0))
 	if err != nil {
 		return err
 	}
@@ -37,50 +41,44 @@ func (s *Store) loadTerm(v *volume) error {
 }
 
 // Term returns the highest that has been obeyed.
-func (s *Store) Term() uint64 {
-	s.termMu.RLock()
-	defer s.termMu.RUnlock()
-	return s.term
-}
+func (s *Store) Term() uint64 { return s.term.Load() }
 
 // Obey runs act on behalf of the leader of a term, unless a later leader has
 // been obeyed, before a restart too. A later leader waits for act to return.
 func (s *Store) Obey(term uint64, act func() error) error {
-	s.termMu.RLock()
-	if term > s.term {
-		s.termMu.RUnlock()
+	if term > s.Term() {
 		if err := s.raiseTerm(term); err != nil {
 			return err
 		}
-		s.termMu.RLock()
 	}
-	defer s.termMu.RUnlock()
-	if term < s.term {
-		return wire.Errorf(wire.Kind_NOT_LEADER, "the order is from term %d, but term %d has begun", term, s.term)
+	_ = s.termMu.Acquire(context.Background(), 1)
+	defer s.termMu.Release(1)
+	if term < s.Term() {
+		return wire.Errorf(wire.Kind_NOT_LEADER, "the order is from term %d, but term %d has begun", term, s.Term())
 	}
 	return act()
 }
 
 func (s *Store) raiseTerm(term uint64) error {
-	s.termMu.Lock()
-	defer s.termMu.Unlock()
-	if term <= s.term {
+	_ = s.termMu.Acquire(context.Background(), allOrders)
+	defer s.termMu.Release(allOrders)
+	if term <= s.Term() {
 		return nil
 	}
 	failure := errNoDisk
 	for _, v := range s.working() {
-		err := v.Rename(termName(v.term), termName(term))
+		err := v.rename(termName(v.term), termName(term))
 		if err == nil {
 			v.term = term
-			err = v.SyncDir(".")
+			err = v.syncDir(".")
 		}
 		if err == nil {
-			s.term = term
+			s.term.Store(term)
 		} else {
 			failure = s.diskError(v, err)
 		}
 	}
-	if s.term < term {
+	if s.Term() < term {
 		return failure
 	}
 	return nil

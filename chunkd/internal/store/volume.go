@@ -11,9 +11,9 @@ import (
 
 var errNoDisk = wire.Errorf(wire.Kind_IO, "no data directory works; repair or replace the disks")
 
-// volume is a Disk in use. One that has failed stays so until a restart.
+// volume is a Dir in use. One that has failed stays so until a restart.
 type volume struct {
-	Disk
+	Dir
 	term   uint64 // Guarded by Store.termMu.
 	failed bool   // Guarded by Store.mu.
 }
@@ -38,7 +38,7 @@ func (s *Store) failVolume(v *volume, cause error) {
 		return
 	}
 	v.failed = true
-	s.log.Error("going on without a disk; mend or replace it, then restart this chunkserver", "dir", v.Path(), "cause", datadir.Advise(cause))
+	s.log.Error("going on without a disk; mend or replace it, then restart this chunkserver", "dir", v.Path, "cause", datadir.Advise(cause))
 	for _, r := range s.index {
 		if r.volume == v {
 			s.drop(r)
@@ -73,7 +73,7 @@ func (s *Store) scratchName() string { return fmt.Sprint(draftsDir, "/", s.seria
 
 func (s *Store) probe(v *volume) error {
 	name := s.scratchName()
-	file, err := v.Create(name)
+	file, err := v.create(name)
 	if err != nil {
 		return err
 	}
@@ -81,6 +81,6 @@ func (s *Store) probe(v *volume) error {
 		err = file.Sync()
 	}
 	_ = file.Close()
-	_ = v.Remove(name)
+	_ = v.remove(name)
 	return err
 }

@@ -5,6 +5,7 @@ import (
 	"io/fs"
 	"sync/atomic"
 
+	"github.com/gfs/gfs/fs/host"
 	"github.com/gfs/gfs/fs/wire"
 )
 
@@ -24,7 +25,7 @@ var zeros [fillAhead]byte
 type Writer struct {
 	store   *Store
 	replica *replica
-	file    File
+	file    host.File
 	draft   string // The file's name until Commit, if Draft made it.
 	dropped chan struct{}
 
@@ -74,12 +75,12 @@ func (s *Store) newWriter(handle uint64, name string) (*Writer, error) {
 	if err := w.claim(footprint(0)); err != nil {
 		return nil, err
 	}
-	if w.file, err = v.Create(name); err == nil {
+	if w.file, err = v.create(name); err == nil {
 		if _, err = w.file.WriteAt(encodeHeader(handle), 0); err == nil {
 			return w, nil
 		}
 		_ = w.file.Close()
-		_ = v.Remove(name)
+		_ = v.remove(name)
 	}
 	s.mu.Lock()
 	w.unclaim(w.claimed)
@@ -109,7 +110,7 @@ func (w *Writer) publish() error {
 	s.mu.Lock()
 	defer s.mu.Unlock()
 	if r.volume.failed {
-		return wire.Errorf(wire.Kind_IO, "the disk of %s has failed", r.volume.Path())
+		return wire.Errorf(wire.Kind_IO, "the disk of %s has failed", r.volume.Path)
 	}
 	r.length = w.written.Load()
 	w.unclaim(footprint(r.length))
@@ -181,7 +182,7 @@ func (w *Writer) flush() error {
 	r := w.replica
 	err := w.file.Sync()
 	if err == nil && !w.named {
-		w.named, err = true, r.volume.SyncDir(dirOf(r.handle))
+		w.named, err = true, r.volume.syncDir(dirOf(r.handle))
 	}
 	if err == nil {
 		// Syncing succeeds on a file that someone has removed.
@@ -206,9 +207,9 @@ func (w *Writer) Commit() error {
 	if old != nil {
 		s.files.forget(old)
 	}
-	err := v.Rename(w.draft, nameOf(handle))
+	err := v.rename(w.draft, nameOf(handle))
 	if err == nil {
-		err = v.SyncDir(dirOf(handle))
+		err = v.syncDir(dirOf(handle))
 	}
 	if err != nil {
 		return s.diskError(v, err)
@@ -218,8 +219,8 @@ func (w *Writer) Commit() error {
 	}
 	if old != nil && old.volume != v {
 		// Left behind, it could be taken for the replica at the next start.
-		if err = old.volume.Remove(nameOf(handle)); err == nil {
-			err = old.volume.SyncDir(dirOf(handle))
+		if err = old.volume.remove(nameOf(handle)); err == nil {
+			err = old.volume.syncDir(dirOf(handle))
 		}
 		if err != nil && !errors.Is(err, fs.ErrNotExist) {
 			return s.diskError(old.volume, err)
@@ -232,7 +233,7 @@ func (w *Writer) Commit() error {
 func (w *Writer) Close() {
 	s, r := w.store, w.replica
 	if w.draft != "" {
-		_ = r.volume.Remove(w.draft)
+		_ = r.volume.remove(w.draft)
 	} else {
 		s.mu.Lock()
 		length := r.length

@@ -1,42 +1,46 @@
-package store
+package host
 
 import (
 	"errors"
 	"io"
 	"io/fs"
 	"os"
-	"path/filepath"
 	"syscall"
 
 	"golang.org/x/sys/unix"
 )
 
-// Dir is the Disk at a path of the local filesystem.
-type Dir string
+// osDisk is this machine's Disk.
+type osDisk struct{}
 
-func (d Dir) join(name string) string { return filepath.Join(string(d), name) }
+func (osDisk) ReadFile(path string) ([]byte, error)               { return os.ReadFile(path) }
+func (osDisk) MkdirAll(path string) error                         { return os.MkdirAll(path, 0o700) }
+func (osDisk) Remove(path string) error                           { return os.Remove(path) }
+func (osDisk) Rename(from, to string) error                       { return os.Rename(from, to) }
+func (osDisk) Transact(_ string, _ int, write func() error) error { return write() }
 
-func (d Dir) Path() string                 { return string(d) }
-func (d Dir) Mkdir(name string) error      { return os.Mkdir(d.join(name), 0o700) }
-func (d Dir) Remove(name string) error     { return os.Remove(d.join(name)) }
-func (d Dir) Rename(from, to string) error { return os.Rename(d.join(from), d.join(to)) }
-
-func (d Dir) Create(name string) (File, error) {
-	return d.open(name, os.O_RDWR|os.O_CREATE|os.O_EXCL)
+func (osDisk) Lock(path string) (io.Closer, error) {
+	dir, err := os.Open(path)
+	if err != nil {
+		return nil, err
+	}
+	if err := unix.Flock(int(dir.Fd()), unix.LOCK_EX|unix.LOCK_NB); err != nil {
+		_ = dir.Close()
+		return nil, err
+	}
+	return dir, nil
 }
 
-func (d Dir) Open(name string) (File, error) { return d.open(name, os.O_RDONLY) }
-
-func (d Dir) open(name string, flags int) (File, error) {
-	f, err := os.OpenFile(d.join(name), flags, 0o600)
+func (osDisk) OpenFile(path string, flags int) (File, error) {
+	f, err := os.OpenFile(path, flags, 0o600)
 	if err != nil {
 		return nil, err
 	}
 	return osFile{f, int(f.Fd())}, nil
 }
 
-func (d Dir) SyncDir(name string) error {
-	dir, err := os.Open(d.join(name))
+func (osDisk) SyncDir(path string) error {
+	dir, err := os.Open(path)
 	if err != nil {
 		return err
 	}
@@ -44,8 +48,8 @@ func (d Dir) SyncDir(name string) error {
 	return dir.Sync()
 }
 
-func (d Dir) List(name string) (map[string]int64, error) {
-	dir, err := os.Open(d.join(name))
+func (osDisk) List(path string) (map[string]int64, error) {
+	dir, err := os.Open(path)
 	if err != nil {
 		return nil, err
 	}
@@ -60,10 +64,9 @@ func (d Dir) List(name string) (map[string]int64, error) {
 	return sizes, err
 }
 
-func (d Dir) Stat(name string) (Filesystem, error) {
+func (osDisk) Stat(path string) (Filesystem, error) {
 	var dir unix.Stat_t
 	var space unix.Statfs_t
-	path := d.join(name)
 	err := retry(func() error { return unix.Stat(path, &dir) })
 	if err == nil {
 		err = retry(func() error { return unix.Statfs(path, &space) })
@@ -83,7 +86,7 @@ func retry(call func() error) error {
 	}
 }
 
-// osFile uses its descriptor directly: the store never closes a file in use.
+// osFile uses its descriptor directly: nobody closes a File that is in use.
 type osFile struct {
 	*os.File
 	fd int
@@ -105,6 +108,10 @@ func (f osFile) Size() (int64, error) {
 		return unix.ENOENT
 	})
 	return stat.Size, err
+}
+
+func (f osFile) Allocate(offset, n int64) error {
+	return f.call("allocate", func() error { return unix.Fallocate(f.fd, unix.FALLOC_FL_KEEP_SIZE, offset, n) })
 }
 
 func (f osFile) Sync() error {
