@@ -76,7 +76,7 @@ func (m *master) recall(attestations []*wire.Attestation) (term uint64) {
 
 // logRecalled logs the revocations that the state has lost in a restore.
 func (l *leader) logRecalled() error {
-	serials := query(l.machine, func(s *namespace.State) []uint64 {
+	serials := query(l.store, func(s *namespace.State) []uint64 {
 		more := l.network.Keys.RevokedBeyond(s.Revoked())
 		return more[:min(len(more), wire.MaxRevoked-len(s.Revoked()))]
 	})

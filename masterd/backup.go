@@ -17,9 +17,6 @@ const (
 	maxKeep     = 10 * 365 * 24 * time.Hour
 )
 
-// Spared implements replicas.Catalog.
-func (m *machine) Spared() [][2]uint64 { return query(m, (*namespace.State).Spared) }
-
 func (l *leader) logBackups(op *wire.Backups) error {
 	_, err := l.own(&wire.Op{Op: &wire.Op_Backups{Backups: op}})
 	return err
@@ -64,14 +61,11 @@ func (l *leader) freezeForBackup(ctx context.Context, keep time.Duration) (Backu
 	until := time.Now().Add(keep)
 	// Chunks are allocated meanwhile, so a busy cluster needs some slack.
 	for slack := uint64(0); ; {
-		below := l.machine.NextHandle() + slack
+		below := l.store.NextHandle() + slack
 		if err := l.logBackups(&wire.Backups{KeepUntil: until.UnixNano(), KeepBelow: below}); err != nil {
 			return BackupInfo{}, nil, err
 		}
-		l.machine.mu.Lock()
-		checkpoint, ok := l.machine.state.Checkpoint()
-		counts := l.machine.state.Counts()
-		l.machine.mu.Unlock()
+		checkpoint, counts, ok := l.store.checkpoint()
 		if counts.NextHandle > below {
 			slack = 2*slack + counts.NextHandle - below
 		} else if ok {
@@ -100,7 +94,7 @@ func (a admin) DeleteUnknown(ctx context.Context, _ *wire.AdminRequest) (*wire.A
 
 // endHolds lets go of each backup's chunks when their time is over.
 func (l *leader) endHolds() error {
-	for query(l.machine, func(s *namespace.State) bool { return s.HoldEnded(time.Now().UnixNano()) }) {
+	for query(l.store, func(s *namespace.State) bool { return s.HoldEnded(time.Now().UnixNano()) }) {
 		l.reclaimed.Store(time.Now().UnixNano())
 		if err := l.logBackups(&wire.Backups{}); err != nil {
 			return err

@@ -19,7 +19,7 @@ func (t *talk) command(ctx context.Context, cmd *wire.Command) (*wire.Reply, err
 	if len(cmd.Ops) == 0 || len(cmd.Ops) > wire.MaxOps {
 		return nil, wire.Errorf(wire.Kind_INVALID, "a command has from 1 to %d operations", wire.MaxOps)
 	}
-	if err := cmd.Check(t.machine.level()); err != nil {
+	if err := cmd.Check(t.store.level()); err != nil {
 		return nil, err
 	}
 	cmd.Session = t.session
@@ -122,7 +122,7 @@ func (l *leader) wakeCopier() {
 // copySnapshots drives each snapshot to its end, an earlier leader's too.
 func (l *leader) copySnapshots() {
 	for {
-		for query(l.machine, (*namespace.State).Copying) {
+		for query(l.store, (*namespace.State).Copying) {
 			err := l.pastLeases(l.ctx, func() error {
 				_, err := l.propose(l.ctx, &wire.Command{Ops: []*wire.Op{{Op: &wire.Op_ContinueSnapshot{ContinueSnapshot: &wire.ContinueSnapshot{}}}}})
 				return err

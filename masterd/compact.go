@@ -25,15 +25,12 @@ func (l *leader) compact() {
 	var applied uint64
 	var unplanned bool // The last plan met wasteful chunks for the first time.
 	for pause := compactEvery; l.sleep(pause); {
-		now := l.machine.counts().Applied
+		now := l.store.counts().Applied
 		if now == applied && !unplanned && time.Since(planned) < compactRetry {
 			continue
 		}
-		l.machine.mu.Lock()
-		view := l.machine.state.Freeze()
-		l.machine.mu.Unlock()
 		planned = time.Now()
-		plan := view.Plan(wasteful)
+		plan := l.store.freeze().Plan(wasteful)
 		pause = max(compactEvery, compactRest*time.Since(planned))
 		unplanned = now != applied && len(plan.Wasteful) > 0
 		applied, wasteful = now, plan.Wasteful
@@ -52,7 +49,7 @@ func (l *leader) carryOut(plan *namespace.Plan) error {
 		}
 	}
 	// Session zero has the chunks of rewrites that a failure cut short.
-	if query(l.machine, (*namespace.State).Rewriting) {
+	if query(l.store, (*namespace.State).Rewriting) {
 		if _, err := l.own(&wire.Op{Op: &wire.Op_EndSession{EndSession: &wire.EndSession{}}}); err != nil {
 			return err
 		}
@@ -73,7 +70,7 @@ func (l *leader) rewrite(r *namespace.Rewrite) error {
 	}
 	var sources []*wire.BuildRequest_Source
 	for _, e := range r.Sources {
-		chunk, ok := l.machine.Chunk(e.Handle)
+		chunk, ok := l.store.Chunk(e.Handle)
 		if !ok {
 			return nil // Its files have changed; the next plan will know.
 		}

@@ -31,7 +31,7 @@ func (o observer) evict(ctx context.Context, session uint64) error {
 	if !ok {
 		return wire.Kind_NOT_EXIST
 	}
-	o.config.Logger.Warn("evicting a client", "session", session, "host", query(o.machine, (*namespace.State).Sessions)[session], "by", transport.Caller(ctx).Name)
+	o.config.Logger.Warn("evicting a client", "session", session, "host", query(o.store, (*namespace.State).Sessions)[session], "by", transport.Caller(ctx).Name)
 	if !l.sleep(time.Until(leaseEnd)) {
 		return wire.Kind_NOT_LEADER
 	}

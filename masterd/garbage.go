@@ -20,7 +20,7 @@ const (
 // mayFreeSpace reports whether a writer that has found no room should wait.
 func (l *leader) mayFreeSpace() bool {
 	l.starved.Store(true)
-	return l.machine.counts().Trash > 0 || l.reclaiming()
+	return l.store.counts().Trash > 0 || l.reclaiming()
 }
 
 func (l *leader) reclaiming() bool {
@@ -36,7 +36,7 @@ func (l *leader) emptyTrash() error {
 		}
 	}
 	for ; ; short = 0 {
-		ids := query(l.machine, func(s *namespace.State) []uint64 {
+		ids := query(l.store, func(s *namespace.State) []uint64 {
 			surplus := int(s.Counts().Trash) - l.config.TrashLimit
 			return s.OldTrash(time.Now().Add(-l.config.TrashTime).UnixNano(), surplus, short, upkeepBatch)
 		})
@@ -62,7 +62,7 @@ func (l *leader) purgeOrphans() error {
 	var inUse []uint64
 	defer func() { l.inUse = inUse }()
 	for first := uint64(0); ; {
-		orphans := query(l.machine, func(s *namespace.State) []uint64 { return s.Orphans(first, upkeepBatch) })
+		orphans := query(l.store, func(s *namespace.State) []uint64 { return s.Orphans(first, upkeepBatch) })
 		if len(orphans) == 0 {
 			if first > 0 { // Some are open, and may stay so for long.
 				l.sleep(4 * upkeepTick)
@@ -74,7 +74,7 @@ func (l *leader) purgeOrphans() error {
 			return err
 		}
 		inUse = slices.Compact(slices.Sorted(slices.Values(append(inUse, answers.kept...))))
-		spared := query(l.machine, func(s *namespace.State) map[uint64]bool { return s.EmptyAbove(slices.Concat(inUse, l.inUse)) })
+		spared := query(l.store, func(s *namespace.State) map[uint64]bool { return s.EmptyAbove(slices.Concat(inUse, l.inUse)) })
 		closed := slices.DeleteFunc(slices.Clone(orphans), func(ino uint64) bool {
 			_, open := slices.BinarySearch(inUse, ino)
 			return open || spared[ino]
@@ -90,7 +90,7 @@ func (l *leader) purgeOrphans() error {
 func (l *leader) collectChunks() error {
 	for {
 		var bytes uint64
-		handles := query(l.machine, func(s *namespace.State) []uint64 {
+		handles := query(l.store, func(s *namespace.State) []uint64 {
 			handles := s.Unreferenced(upkeepBatch)
 			for _, handle := range handles {
 				chunk, _ := s.Chunk(handle)

@@ -52,10 +52,10 @@ func (m *master) lead(ctx context.Context, term *raftlog.Term) {
 		master: m, term: term, ctx: ctx, copying: make(chan struct{}, 1), rostering: make(chan struct{}, 1),
 		authority: &wire.Authority{Cluster: m.dir.Cluster(), Term: term.Number},
 	}
-	m.machine.mu.Lock()
-	l.caches = newCaches(m.machine.state.Sessions())
-	m.machine.caches = l.caches
-	m.machine.mu.Unlock()
+	m.store.mu.Lock()
+	l.caches = newCaches(m.store.state.Sessions())
+	m.store.caches = l.caches
+	m.store.mu.Unlock()
 	l.report(l.raiseNewCluster())
 	m.replicas.Review() // No chunk is placed on a server that the roster keeps out.
 	m.leader.Store(l)
@@ -76,9 +76,9 @@ func (m *master) lead(ctx context.Context, term *raftlog.Term) {
 	<-ctx.Done()
 	m.leader.Store(nil)
 	tasks.Wait()
-	m.machine.mu.Lock()
-	m.machine.caches = nil
-	m.machine.mu.Unlock()
+	m.store.mu.Lock()
+	m.store.caches = nil
+	m.store.mu.Unlock()
 }
 
 // sleep reports whether the term is still going afterwards.
@@ -156,7 +156,7 @@ func (l *leader) expireSessions() error {
 }
 
 func (l *leader) expire(session uint64) error {
-	l.config.Logger.Warn("expiring a silent client", "session", session, "host", query(l.machine, (*namespace.State).Sessions)[session])
+	l.config.Logger.Warn("expiring a silent client", "session", session, "host", query(l.store, (*namespace.State).Sessions)[session])
 	_, err := l.own(&wire.Op{Op: &wire.Op_EndSession{EndSession: &wire.EndSession{Session: session}}})
 	return err
 }
@@ -166,8 +166,8 @@ func (l *leader) await(ctx context.Context, limit time.Duration, test func(*name
 	timer := time.NewTimer(limit)
 	defer timer.Stop()
 	for {
-		changed := l.machine.nextChange()
-		if query(l.machine, test) {
+		changed := l.store.nextChange()
+		if query(l.store, test) {
 			return nil
 		}
 		select {

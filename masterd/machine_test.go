@@ -15,10 +15,10 @@ import (
 // A follower that is sent a checkpoint sees none of the commands that led to it.
 func TestCheckpointHasTheChunksAssessedAgain(t *testing.T) {
 	synctest.Test(t, func(t *testing.T) {
-		follower := &machine{state: namespace.New()}
+		follower := newMachine(nil, nil)
 		table := replicas.New(replicas.Config{Catalog: follower, Logger: slog.New(slog.DiscardHandler)})
 		defer table.Close()
-		follower.notify(table)
+		follower.replicas = table
 
 		leader, sequence := namespace.New(), uint64(0)
 		run := func(session uint64, op *wire.Op) *wire.Result {

@@ -4,7 +4,7 @@
 // Any master takes heartbeats and serves shadow reads. All else belongs to a
 // leader, and what a leader holds outside the log ends with its term.
 //
-// Lock order: machine.mu, then caches.mu or the replica table's locks.
+// Lock order: store.mu, then caches.mu or the replica table's locks.
 package masterd
 
 import (
@@ -23,7 +23,6 @@ import (
 	"github.com/gfs/gfs/fs/transport"
 	"github.com/gfs/gfs/fs/wire"
 	"github.com/gfs/gfs/fs/wire/chunktoken"
-	"github.com/gfs/gfs/masterd/internal/namespace"
 	"github.com/gfs/gfs/masterd/internal/replicas"
 	"github.com/gfs/gfs/raftlog"
 )
@@ -97,7 +96,7 @@ type master struct {
 	network  transport.Network
 	tokens   *chunktoken.Issuer // Nil without keys.
 	dir      *datadir.Dir
-	machine  *machine
+	store    *store
 	log      *raftlog.Log
 	replicas *replicas.Table
 	metrics  *metrics
@@ -131,19 +130,21 @@ func Run(ctx context.Context, config Config) error {
 		return err
 	}
 
-	m := &master{config: config, network: network, dir: dir, machine: &machine{state: namespace.New(), keys: own, logger: config.Logger}}
+	machine := newMachine(own, config.Logger)
+	defer machine.auditing.Wait()
+	m := &master{config: config, network: network, dir: dir, store: machine.store}
 	if own != nil {
 		m.tokens = chunktoken.NewIssuer(config.TokenLifetime, local.LeaseClock)
 	}
 	m.replicas = replicas.New(replicas.Config{
-		Catalog: m.machine, DeadAfter: config.DeadAfter, RepairRate: config.RepairRate,
+		Catalog: m.store, DeadAfter: config.DeadAfter, RepairRate: config.RepairRate,
 		MinCopies: config.MinCopies, ScrubEvery: config.ScrubEvery, Network: network, Logger: config.Logger,
 	})
 	defer m.replicas.Close()
-	m.machine.notify(m.replicas)
+	machine.replicas = m.replicas
 	m.log, err = raftlog.Open(raftlog.Config{
 		Dir: config.Dir, Self: config.Listen, Peers: config.Peers, Join: config.Join, Listener: port.Raft(), Dial: network.DialRaft,
-		Identity: dir, Machine: m.machine, Logger: config.Logger, Host: local,
+		Identity: dir, Machine: machine, Logger: config.Logger, Host: local,
 	})
 	if err != nil {
 		return err

@@ -36,10 +36,10 @@ func (m *master) serveHTTP(port *transport.Port) {
 }
 
 func (m *master) measureLog(set measure.Set) {
-	set.Gauge("gfs_master_inodes", "Files and directories, those in the trash too.", func() uint64 { return m.machine.counts().Inodes })
-	set.Gauge("gfs_master_trash_entries", "Names in the trash.", func() uint64 { return m.machine.counts().Trash })
-	set.Gauge("gfs_master_sessions", "Client sessions.", func() uint64 { return m.machine.counts().Sessions })
-	set.Gauge("gfs_master_applied_commands", "Commands of the log that this master has applied.", func() uint64 { return m.machine.counts().Applied })
+	set.Gauge("gfs_master_inodes", "Files and directories, those in the trash too.", func() uint64 { return m.store.counts().Inodes })
+	set.Gauge("gfs_master_trash_entries", "Names in the trash.", func() uint64 { return m.store.counts().Trash })
+	set.Gauge("gfs_master_sessions", "Client sessions.", func() uint64 { return m.store.counts().Sessions })
+	set.Gauge("gfs_master_applied_commands", "Commands of the log that this master has applied.", func() uint64 { return m.store.counts().Applied })
 	set.Gauge("gfs_master_term", "The term in which this master leads, or 0.", func() uint64 {
 		if l := m.leader.Load(); l != nil {
 			return l.term.Number
@@ -59,7 +59,7 @@ func (m *master) measureLog(set measure.Set) {
 
 func (m *master) measureChunks(set measure.Set) {
 	status := m.replicas.Status
-	set.Gauge("gfs_master_chunks", "Chunks.", func() uint64 { return m.machine.counts().Chunks })
+	set.Gauge("gfs_master_chunks", "Chunks.", func() uint64 { return m.store.counts().Chunks })
 	set.Gauge("gfs_master_chunks_under_replicated", "Chunks with fewer copies than wanted.", func() uint64 { return status().UnderReplicated })
 	set.Gauge("gfs_master_chunks_missing", "Chunks with no good copy.", func() uint64 { return status().Missing })
 	set.Gauge("gfs_master_chunks_copying", "Copies that are being made.", func() uint64 { return status().Copying })

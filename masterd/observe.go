@@ -43,14 +43,8 @@ func (m *master) serveOperators(port *transport.Port) {
 	port.Allow(wire.Observe_Evict_FullMethodName, keys.Admin)
 	(&dashboard.Dashboard{
 		Address: m.config.Listen, Keys: m.network.Keys, Status: m.judge, Activity: o.leadersActivity,
-		Masters: m.knownMasters, OwnState: m.ownState, Freeze: m.freeze, Catalog: m.machine, Replicas: m.replicas,
+		Masters: m.knownMasters, OwnState: m.ownState, Freeze: m.store.freeze, Catalog: m.store, Replicas: m.replicas,
 	}).Register(port.HTTP)
-}
-
-func (m *master) freeze() *namespace.View {
-	m.machine.mu.Lock()
-	defer m.machine.mu.Unlock()
-	return m.machine.state.Freeze()
 }
 
 // watch keeps the rates and the verdict up to date, until ctx ends.
@@ -68,7 +62,7 @@ func (m *master) watch(ctx context.Context) error {
 			}
 		})
 	}
-	repeat(activity.Period, func() { m.metrics.meter.Sample(time.Now(), query(m.machine, (*namespace.State).Sessions)) })
+	repeat(activity.Period, func() { m.metrics.meter.Sample(time.Now(), query(m.store, (*namespace.State).Sessions)) })
 	repeat(judgeEvery, func() { m.judge(ctx) })
 	return tasks.Wait()
 }
@@ -102,13 +96,11 @@ func (t *talk) observe(call *wire.Call, began time.Time) {
 // Activity implements wire.ObserveServer.
 func (o observer) Activity(_ context.Context, request *wire.ActivityRequest) (*wire.ActivityReply, error) {
 	l := o.leader.Load()
-	reply := &wire.ActivityReply{Leading: l != nil}
-	for _, c := range query(o.machine, (*namespace.State).Clients) {
-		listed := &wire.ActivityReply_Client{Session: c.Session, Host: c.Host, Holder: c.Name, Locks: uint64(c.Locks)}
-		if l != nil {
-			listed.State = l.caches.standing(c.Session)
+	reply := &wire.ActivityReply{Leading: l != nil, Clients: query(o.store, (*namespace.State).Clients)}
+	if l != nil {
+		for _, c := range reply.Clients {
+			c.State = l.caches.standing(c.Session)
 		}
-		reply.Clients = append(reply.Clients, listed)
 	}
 	o.metrics.meter.Fill(reply, request.History)
 	if request.Locks {
@@ -118,12 +110,12 @@ func (o observer) Activity(_ context.Context, request *wire.ActivityRequest) (*w
 }
 
 func (o observer) locks() []*wire.ActivityReply_HeldLock {
-	locks := query(o.machine, func(s *namespace.State) []*wire.ActivityReply_HeldLock { return s.SomeLocks(listedLocks) })
+	locks := query(o.store, func(s *namespace.State) []*wire.ActivityReply_HeldLock { return s.SomeLocks(listedLocks) })
 	inos := make([]uint64, len(locks))
 	for i, held := range locks {
 		inos[i] = held.Ino
 	}
-	paths := o.freeze().PathsOf(inos, lockSearch)
+	paths := o.store.freeze().PathsOf(inos, lockSearch)
 	for _, held := range locks {
 		held.Path = paths[held.Ino]
 	}

@@ -7,7 +7,6 @@ import (
 
 	"github.com/gfs/gfs/fs/wire"
 	"github.com/gfs/gfs/masterd/internal/namespace"
-	"github.com/gfs/gfs/masterd/internal/replicas"
 )
 
 // lockWait is how long a call that waits for a lock is held before it is
@@ -20,9 +19,9 @@ func (t *talk) read(call *wire.Call) (reply *wire.Reply, err error) {
 	if call.GetStatFs() != nil {
 		reply.Space = t.space()
 	}
-	t.machine.mu.RLock()
-	defer t.machine.mu.RUnlock()
-	caller := t.caller(t.machine.state, call.Cred)
+	t.store.mu.RLock()
+	defer t.store.mu.RUnlock()
+	caller := t.caller(t.store.state, call.Cred)
 	if t.lead == nil && caller.Root() != t.root {
 		return nil, wire.Kind_NOT_LEADER // The client attaches again, to what has the path now.
 	}
@@ -78,14 +77,14 @@ func (t *talk) locate(layout *wire.Layout) {
 	}
 	slices.Sort(handles)
 	for _, handle := range slices.Compact(handles) {
-		chunk, _ := t.machine.state.Chunk(handle)
-		layout.Locations = append(layout.Locations, &wire.Location{Handle: handle, Length: chunk.Length, Replicas: t.replicas.Locate(replicas.Chunk(chunk), t.host)})
+		chunk, _ := t.store.state.Chunk(handle)
+		layout.Locations = append(layout.Locations, &wire.Location{Handle: handle, Length: chunk.Length, Replicas: t.replicas.Locate(chunk, t.host)})
 	}
 }
 
 func (m *master) space() *wire.Space {
 	total, free := m.replicas.Space()
-	root := query(m.machine, (*namespace.State).RootCopies)
+	root := query(m.store, (*namespace.State).RootCopies)
 	copies := uint64(max(min(root, m.replicas.Live()), 1))
 	return &wire.Space{Total: total / copies, Free: free / copies}
 }
@@ -96,10 +95,10 @@ func (t *talk) awaitLock(ctx context.Context, call *wire.TestLock) error {
 	conflict := func(s *namespace.State) *wire.Lock {
 		return t.caller(s, nil).Conflict(call.Ino, call.Lock)
 	}
-	held := query(t.machine, conflict)
+	held := query(t.store, conflict)
 	strayed := func(s *namespace.State) bool { return s.Strayed(call.Ino, held) }
 	switch {
-	case held != nil && (t.lead.caches.gone(held.Session) || query(t.machine, strayed)):
+	case held != nil && (t.lead.caches.gone(held.Session) || query(t.store, strayed)):
 		return t.lead.expire(held.Session)
 	case held != nil && call.Wait:
 		return t.lead.await(ctx, lockWait, func(s *namespace.State) bool { return conflict(s) == nil })

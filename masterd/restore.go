@@ -42,7 +42,7 @@ func Restore(path string, dirs, peers []string, now time.Time) (BackupInfo, erro
 			return BackupInfo{}, fmt.Errorf("%s is not empty; move it aside, or choose another --dir", dir)
 		}
 	}
-	var state *namespace.State
+	var state *namespace.Machine
 	info, err := readBackup(path, func(checkpoint io.Reader) (err error) {
 		state, err = namespace.Restore(checkpoint)
 		return err
@@ -116,13 +116,14 @@ func BackUpDir(path string, w io.Writer) error {
 		return err
 	}
 	defer dir.Close()
-	m := &machine{state: namespace.New(), chunkChanged: func(uint64) {}, logger: slog.New(slog.DiscardHandler)}
+	m := newMachine(nil, slog.New(slog.DiscardHandler))
+	defer m.auditing.Wait()
 	origin, err := raftlog.Replay(path, m)
 	if err != nil {
 		return err
 	}
 	now := time.Now()
-	m.state.FinishSnapshot(now.UnixNano())
-	checkpoint, _ := m.state.Checkpoint()
-	return writeBackup(w, describeBackup(origin, m.state.Counts(), now, now), checkpoint)
+	m.writable.FinishSnapshot(now.UnixNano())
+	checkpoint, counts, _ := m.checkpoint()
+	return writeBackup(w, describeBackup(origin, counts, now, now), checkpoint)
 }

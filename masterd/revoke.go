@@ -48,7 +48,7 @@ func (m *master) spares(ctx context.Context, serials []uint64) error {
 
 // revokedSince returns every revoked serial, unless the peer has that many.
 func (m *master) revokedSince(known uint32) []uint64 {
-	if all := query(m.machine, (*namespace.State).Revoked); len(all) != int(known) {
+	if all := query(m.store, (*namespace.State).Revoked); len(all) != int(known) {
 		return all
 	}
 	return nil
@@ -56,5 +56,5 @@ func (m *master) revokedSince(known uint32) []uint64 {
 
 // secrets returns what chunkservers need to check this master's tokens.
 func (m *master) secrets() [][]byte {
-	return m.tokens.Secrets(len(query(m.machine, (*namespace.State).Revoked)))
+	return m.tokens.Secrets(len(query(m.store, (*namespace.State).Revoked)))
 }

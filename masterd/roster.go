@@ -5,15 +5,11 @@ import (
 
 	"github.com/gfs/gfs/fs/transport"
 	"github.com/gfs/gfs/fs/wire"
-	"github.com/gfs/gfs/masterd/internal/namespace"
 )
-
-// Roster implements replicas.Catalog.
-func (m *machine) Roster() []*wire.RosterEntry { return query(m, (*namespace.State).Roster) }
 
 // keepRoster logs what the leader has learnt of the chunkservers.
 func (l *leader) keepRoster() error {
-	if l.machine.level() < wire.RosterLevel {
+	if l.store.level() < wire.RosterLevel {
 		return nil
 	}
 	l.rostering <- struct{}{}
@@ -31,7 +27,7 @@ func (a admin) Forget(ctx context.Context, call *wire.AdminRequest) (*wire.Admin
 }
 
 func (l *leader) forget(ctx context.Context, address string) error {
-	if err := wire.NeedLevel(l.machine.level(), wire.RosterLevel); err != nil {
+	if err := wire.NeedLevel(l.store.level(), wire.RosterLevel); err != nil {
 		return err
 	}
 	id, err := l.replicas.AwaitStopped(ctx, address)

@@ -17,7 +17,7 @@ func (l *leader) flushClients(ctx context.Context) error {
 // runSchedules starts the snapshots that are due. The state decides what is, so a
 // run that an earlier leader has logged is not repeated.
 func (l *leader) runSchedules() error {
-	due := query(l.machine, func(s *namespace.State) []string { return s.Due(time.Now().UnixNano()) })
+	due := query(l.store, func(s *namespace.State) []string { return s.Due(time.Now().UnixNano()) })
 	if len(due) == 0 {
 		return nil
 	}

@@ -33,7 +33,7 @@ func (t *talk) caller(s *namespace.State, cred *wire.Cred) namespace.Caller {
 
 // check runs a test as the stream's client.
 func (t *talk) check(test func(namespace.Caller) error) error {
-	return query(t.machine, func(s *namespace.State) error { return test(t.caller(s, nil)) })
+	return query(t.store, func(s *namespace.State) error { return test(t.caller(s, nil)) })
 }
 
 func (t *talk) hidesInodes() bool { return t.holder.Subtree != "" || t.holder.User != nil }
@@ -50,9 +50,9 @@ func (t *talk) screenEvent(event *wire.Event) *wire.Event {
 		return event
 	}
 	event = proto.CloneOf(event) // It may have to be sent again.
-	t.machine.mu.RLock()
-	defer t.machine.mu.RUnlock()
-	c := t.caller(t.machine.state, nil)
+	t.store.mu.RLock()
+	defer t.store.mu.RUnlock()
+	c := t.caller(t.store.state, nil)
 	for _, change := range event.Changes {
 		if len(change.Names) > 0 && !c.SeesNames(change.Ino) || c.Reach(change.Ino) != nil {
 			change.Names, change.AllNames = nil, true
@@ -65,7 +65,7 @@ func (t *talk) screenEvent(event *wire.Event) *wire.Event {
 // screenAck keeps a client from watching, or keeping alive, what is out of its scope.
 func (t *talk) screenAck(ack *wire.Ack) {
 	if t.hidesInodes() {
-		ack.Kept = query(t.machine, func(s *namespace.State) []uint64 { return reachable(t.caller(s, nil), ack.Kept) })
+		ack.Kept = query(t.store, func(s *namespace.State) []uint64 { return reachable(t.caller(s, nil), ack.Kept) })
 	}
 }
 

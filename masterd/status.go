@@ -12,12 +12,12 @@ import (
 
 // Status implements wire.MasterServer.
 func (m *master) Status(ctx context.Context, _ *wire.StatusRequest) (*wire.MasterStatus, error) {
-	counts := m.machine.counts()
+	counts := m.store.counts()
 	status := &wire.MasterStatus{
 		Cluster: m.dir.Cluster(), Leader: m.log.Leader(), Peers: m.log.Peers(), Alarms: m.log.Alarms(), Release: wire.Release(),
 		Applied: counts.Applied, Inodes: counts.Inodes, Trash: counts.Trash, Sessions: counts.Sessions,
-		Replicas: m.replicas.Status(), Copies: uint32(query(m.machine, (*namespace.State).RootCopies)),
-		Level: m.machine.level(), NewestLevel: wire.NewestLevel, Address: m.config.Listen,
+		Replicas: m.replicas.Status(), Copies: uint32(query(m.store, (*namespace.State).RootCopies)),
+		Level: m.store.level(), NewestLevel: wire.NewestLevel, Address: m.config.Listen,
 	}
 	if m.network.Keys != nil {
 		status.Serial = m.network.Keys.Holder().Serial
@@ -25,7 +25,7 @@ func (m *master) Status(ctx context.Context, _ *wire.StatusRequest) (*wire.Maste
 	if claim := m.claim.Load(); claim != nil && time.Now().Before(claim.until) {
 		status.Alarms = append(status.Alarms, claim.alarm)
 	}
-	if a := m.machine.audit.Load(); a != nil {
+	if a := m.store.audit.Load(); a != nil {
 		status.Audited, status.Hash = a.applied, a.hash
 	}
 	if l := m.leader.Load(); l != nil {
@@ -41,7 +41,7 @@ func (m *master) Status(ctx context.Context, _ *wire.StatusRequest) (*wire.Maste
 // audit compares the hashes of the last audit, and starts the next.
 func (l *leader) audit() error {
 	var alarm *string
-	if own := l.machine.audit.Load(); own != nil {
+	if own := l.store.audit.Load(); own != nil {
 		for _, peer := range l.log.Peers() {
 			// One that cannot be asked shows in every status as down.
 			if other, err := health.AskOne(l.ctx, l.network, peer); err == nil && other.Audited == own.applied && other.Hash != own.hash {

@@ -57,7 +57,7 @@ func (m *master) Talk(stream wire.Master_TalkServer) error {
 	}
 	t := &talk{master: m, stream: stream, holder: transport.Caller(stream.Context())}
 	wake, err := t.attach(first.GetAttach())
-	t.send(&wire.Reply{Id: first.Id, Failure: wire.Fail(err), Cluster: m.dir.Cluster(), Masters: m.log.Peers(), Revoked: m.revokedSince(0), Level: m.machine.level()})
+	t.send(&wire.Reply{Id: first.Id, Failure: wire.Fail(err), Cluster: m.dir.Cluster(), Masters: m.log.Peers(), Revoked: m.revokedSince(0), Level: m.store.level()})
 	if err != nil {
 		return nil
 	}
@@ -91,14 +91,13 @@ func (t *talk) attach(call *wire.Attach) (wake chan struct{}, err error) {
 	}
 	t.host, t.scope = call.Host, logged(t.holder)
 	if call.Shadow {
-		t.machine.mu.RLock()
-		defer t.machine.mu.RUnlock()
-		if !t.machine.warm {
+		if !t.store.warm.Load() {
 			return nil, wire.Errorf(wire.Kind_UNAVAILABLE, "this master has not caught up since it started")
 		}
-		c := t.caller(t.machine.state, nil)
-		t.root = c.Root()
-		return nil, c.Rooted()
+		return nil, t.check(func(c namespace.Caller) error {
+			t.root = c.Root()
+			return c.Rooted()
+		})
 	}
 	if t.lead = t.leader.Load(); t.lead == nil {
 		return nil, wire.Kind_NOT_LEADER
@@ -117,9 +116,9 @@ func (t *talk) join(call *wire.Attach) error {
 	if err := t.lead.term.Confirm(t.stream.Context()); err != nil {
 		return logError(err)
 	}
-	if call.Start && !query(t.machine, owned) {
+	if call.Start && !query(t.store, owned) {
 		// Asked first, so that a client which is turned away again and again logs nothing.
-		if err := query(t.machine, func(s *namespace.State) error { return s.MayStart(t.scope) }); err != nil {
+		if err := query(t.store, func(s *namespace.State) error { return s.MayStart(t.scope) }); err != nil {
 			return err
 		}
 		start := &wire.StartSession{Session: call.Session, Host: call.Host, Holder: t.scope}
@@ -127,11 +126,11 @@ func (t *talk) join(call *wire.Attach) error {
 			return err
 		}
 	}
-	if !query(t.machine, owned) {
+	if !query(t.store, owned) {
 		return wire.Kind_EXPIRED
 	}
 	t.session = call.Session
-	t.root = query(t.machine, func(s *namespace.State) uint64 { return t.caller(s, nil).Root() })
+	t.root = query(t.store, func(s *namespace.State) uint64 { return t.caller(s, nil).Root() })
 	if t.root == 0 {
 		return t.uproot()
 	}
@@ -210,7 +209,7 @@ func (t *talk) dispatch(ctx context.Context, call *wire.Call) (*wire.Reply, erro
 			return nil, t.uproot()
 		}
 		lease, err := t.lead.caches.renew(t.session)
-		return &wire.Reply{Lease: int64(lease), Masters: t.log.Peers(), Revoked: t.revokedSince(c.Renew.Revoked), Level: t.machine.level()}, err
+		return &wire.Reply{Lease: int64(lease), Masters: t.log.Peers(), Revoked: t.revokedSince(c.Renew.Revoked), Level: t.store.level()}, err
 	case *wire.Call_Command:
 		return t.command(ctx, c.Command)
 	case *wire.Call_Settle:
@@ -223,7 +222,7 @@ func (t *talk) dispatch(ctx context.Context, call *wire.Call) (*wire.Reply, erro
 		if err := t.check(func(caller namespace.Caller) error { return caller.MayCheck(c.CheckChunk.Deep) }); err != nil {
 			return nil, err
 		}
-		chunk, ok := t.machine.Chunk(c.CheckChunk.Handle)
+		chunk, ok := t.store.Chunk(c.CheckChunk.Handle)
 		if !ok {
 			return nil, wire.Kind_NO_CHUNK
 		}

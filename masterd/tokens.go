@@ -34,7 +34,7 @@ func (t *talk) grantWrites(outcome *wire.Outcome) *wire.Outcome {
 			continue
 		}
 		// A command that is sent again gets its old outcome, whose chunk may be sealed.
-		if chunk, _ := t.machine.Chunk(result.Value); len(chunk.Chain) == 0 {
+		if chunk, _ := t.store.Chunk(result.Value); !chunk.Open() {
 			continue
 		}
 		if granted == outcome {

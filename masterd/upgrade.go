@@ -15,7 +15,7 @@ func (a admin) FinishUpgrade(ctx context.Context, _ *wire.AdminRequest) (*wire.A
 // finishUpgrade raises the level once every daemon knows the new one. Each step
 // can be repeated, by any leader.
 func (l *leader) finishUpgrade(ctx context.Context) error {
-	if l.machine.level() == wire.NewestLevel {
+	if l.store.level() == wire.NewestLevel {
 		return nil
 	}
 	for l.replicas.Status().Collecting { // A chunkserver that has yet to report may be old.
@@ -40,7 +40,7 @@ func (l *leader) finishUpgrade(ctx context.Context) error {
 // raiseNewCluster starts a cluster at the newest level that all its founders knew,
 // before it serves anybody.
 func (l *leader) raiseNewCluster() error {
-	if level := l.log.Level(); l.machine.counts().Applied == 0 && level > wire.FirstLevel {
+	if level := l.log.Level(); l.store.counts().Applied == 0 && level > wire.FirstLevel {
 		return l.raiseLevel(level)
 	}
 	return nil

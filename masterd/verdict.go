@@ -59,11 +59,9 @@ func (m *master) ownState(ctx context.Context) dashboard.OwnState {
 	}
 	state := dashboard.OwnState{HasLeader: leader != "", LastVerdict: v.latest()}
 	if goal := v.goal.Load(); goal != nil {
-		state.Loaded = m.machine.counts().Applied >= *goal
+		state.Loaded = m.store.counts().Applied >= *goal
 	} else {
-		m.machine.mu.RLock()
-		defer m.machine.mu.RUnlock()
-		state.Loaded = m.machine.warm
+		state.Loaded = m.store.warm.Load()
 	}
 	return state
 }

@@ -66,13 +66,19 @@ func (c Caller) dir(ino uint64, want uint32) (*node, error) {
 	return n, n.permit(c.Cred, want)
 }
 
+// actor is on whose behalf an operation runs.
+type actor struct {
+	Caller
+	now int64 // The client's clock.
+}
+
 // tx is one operation. Each checks all that can fail before it changes anything.
 type tx struct {
-	Caller
+	*Machine
+	actor
 	applied *Applied
 	result  *wire.Result
-	now     int64 // The client's clock.
-	logged  int64 // The leader's.
+	logged  int64 // The leader's clock.
 	// refused has the files for which a quota has turned away a write of this command.
 	refused *[]uint64
 }
@@ -110,10 +116,10 @@ func (t *tx) put(n *node) *wire.Change {
 }
 
 // Apply runs one command of the log.
-func (s *State) Apply(cmd *wire.Command) *Applied {
-	s.applied++
+func (m *Machine) Apply(cmd *wire.Command) *Applied {
+	m.applied++
 	a := &Applied{Session: cmd.Session, Sequence: cmd.Sequence}
-	client := s.sessions[cmd.Session]
+	client := m.sessions[cmd.Session]
 	if cmd.Session != 0 {
 		if client == nil {
 			return &Applied{Err: wire.Kind_EXPIRED}
@@ -122,7 +128,7 @@ func (s *State) Apply(cmd *wire.Command) *Applied {
 		if cmd.Sequence < client.acknowledged {
 			return &Applied{Err: wire.Errorf(wire.Kind_UNKNOWN_OUTCOME, "a command arrived after its client gave up on it")}
 		}
-		if outcome, done := s.Outcome(cmd.Session, cmd.Sequence); outcome != nil || !done {
+		if outcome, done := m.Outcome(cmd.Session, cmd.Sequence); outcome != nil || !done {
 			a.Outcome, a.Replayed, a.Unfinished = outcome, true, !done
 			return a
 		}
@@ -134,18 +140,18 @@ func (s *State) Apply(cmd *wire.Command) *Applied {
 	a.Outcome = &wire.Outcome{}
 	var refused []uint64
 	for _, op := range cmd.Ops {
-		t := &tx{Caller: s.CallerOf(cmd.Session, op.Cred), applied: a, result: &wire.Result{}, now: op.Time, logged: cmd.Time, refused: &refused}
-		err := t.run(s.atLevel(op), len(cmd.Ops) == 1)
+		t := &tx{Machine: m, actor: actor{m.CallerOf(cmd.Session, op.Cred), op.Time}, applied: a, result: &wire.Result{}, logged: cmd.Time, refused: &refused}
+		err := t.run(m.atLevel(op), len(cmd.Ops) == 1)
 		if kind := wire.KindOf(err); len(cmd.Ops) == 1 && (kind == wire.Kind_LEASED || kind == wire.Kind_UNAVAILABLE) {
 			return &Applied{Err: err} // Not remembered: it will be tried again.
 		}
 		t.result.Failure = wire.Fail(err)
 		for _, c := range t.result.Changes {
-			s.noteRoom(c.Attr)
+			m.noteRoom(c.Attr)
 		}
 		a.Outcome.Results = append(a.Outcome.Results, t.result)
 	}
-	if client := s.sessions[a.Session]; client != nil && !a.Unfinished && a.Sequence >= client.acknowledged {
+	if client := m.sessions[a.Session]; client != nil && !a.Unfinished && a.Sequence >= client.acknowledged {
 		client.remember(a.Sequence, a.Outcome)
 	}
 	return a

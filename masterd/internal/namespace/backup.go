@@ -57,21 +57,21 @@ func (b *backups) code(c *codec) {
 }
 
 // skipKept takes the kept chunks out of those that await collection.
-func (s *State) skipKept() {
-	for _, h := range s.backups.holds {
+func (m *Machine) skipKept() {
+	for _, h := range m.backups.holds {
 		for _, handle := range h.kept {
-			s.unreferenced.delete(handle)
+			m.unreferenced.delete(handle)
 		}
 	}
-	for _, handle := range s.backups.moved {
-		s.unreferenced.delete(handle)
+	for _, handle := range m.backups.moved {
+		m.unreferenced.delete(handle)
 	}
 }
 
 // noteMove is told of each chunk that compaction takes data from.
-func (b *backups) noteMove(handle uint64) {
-	if i, found := slices.BinarySearch(b.moved, handle); !found && handle < b.newest {
-		b.moved = slices.Insert(b.moved, i, handle)
+func (m *Machine) noteMove(handle uint64) {
+	if i, found := slices.BinarySearch(m.backups.moved, handle); !found && handle < m.backups.newest {
+		m.backups.moved = slices.Insert(m.backups.moved, i, handle)
 	}
 }
 
@@ -146,35 +146,35 @@ func (s *State) Spared() [][2]uint64 { return s.backups.spared }
 // Reopen makes the state of a backup fit to start a cluster from. Sessions end,
 // and numbers go on from the epoch's first, past any that the cluster gave out
 // after the backup. It returns false if the state has reached those already.
-func (s *State) Reopen(epoch uint64) bool {
+func (m *Machine) Reopen(epoch uint64) bool {
 	first := epoch << epochShift
-	if max(s.nextIno, s.nextHandle, s.nextTrash) >= first {
+	if max(m.nextIno, m.nextHandle, m.nextTrash) >= first {
 		return false
 	}
-	spared := slices.Clone(s.backups.spared)
-	for _, handle := range slices.Sorted(maps.Keys(s.open)) {
+	spared := slices.Clone(m.backups.spared)
+	for _, handle := range slices.Sorted(maps.Keys(m.open)) {
 		spared = append(spared, [2]uint64{handle, handle + 1})
 	}
-	s.backups.spared = append(spared, [2]uint64{s.nextHandle, first})
-	for _, id := range append(slices.Sorted(maps.Keys(s.sessions)), 0) {
-		s.Apply(&wire.Command{Ops: []*wire.Op{{Op: &wire.Op_EndSession{EndSession: &wire.EndSession{Session: id}}}}})
+	m.backups.spared = append(spared, [2]uint64{m.nextHandle, first})
+	for _, id := range append(slices.Sorted(maps.Keys(m.sessions)), 0) {
+		m.Apply(&wire.Command{Ops: []*wire.Op{{Op: &wire.Op_EndSession{EndSession: &wire.EndSession{Session: id}}}}})
 	}
 	// A mount that outlives the restore tells its cached pages by the generation.
-	for ino, in := range s.inodes.copy().from(0) {
+	for ino, in := range m.inodes.copy().from(0) {
 		if in.mode&syscall.S_IFMT == syscall.S_IFREG {
 			in.generation = first
-			s.inodes.set(ino, in)
+			m.inodes.set(ino, in)
 		}
 	}
-	s.nextIno, s.nextHandle, s.nextTrash = first, first, first
+	m.nextIno, m.nextHandle, m.nextTrash = first, first, first
 	return true
 }
 
 // FinishSnapshot brings the snapshot that is being copied, if any, to its end,
 // as a leader would. A state that is replayed offline has no Checkpoint before.
-func (s *State) FinishSnapshot(now int64) {
-	for s.job != nil {
-		clear(s.leases) // Nobody is left to give them up.
-		s.Apply(&wire.Command{Time: now, Ops: []*wire.Op{{Op: &wire.Op_ContinueSnapshot{ContinueSnapshot: &wire.ContinueSnapshot{}}}}})
+func (m *Machine) FinishSnapshot(now int64) {
+	for m.job != nil {
+		clear(m.leases) // Nobody is left to give them up.
+		m.Apply(&wire.Command{Time: now, Ops: []*wire.Op{{Op: &wire.Op_ContinueSnapshot{ContinueSnapshot: &wire.ContinueSnapshot{}}}}})
 	}
 }

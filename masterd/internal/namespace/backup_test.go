@@ -8,8 +8,8 @@ import (
 	"github.com/gfs/gfs/fs/wire"
 )
 
-func (f *fixture) reloaded() *State {
-	s, err := Restore(bytes.NewReader(saved(f.t, f.State)))
+func (f *fixture) reloaded() *Machine {
+	s, err := Restore(bytes.NewReader(saved(f.t, f.Machine)))
 	if err != nil {
 		f.t.Fatal(err)
 	}
@@ -17,7 +17,7 @@ func (f *fixture) reloaded() *State {
 }
 
 func TestBackupHoldsOnlyTheChunksThatItRefersTo(t *testing.T) {
-	f := &fixture{State: New(), t: t} // A kept chunk is not awaiting collection, as the usual check wants.
+	f := &fixture{Machine: New(), t: t} // A kept chunk is not awaiting collection, as the usual check wants.
 	f.own(&wire.StartSession{Session: 1})
 	at := func(now int64, op *wire.Op) { f.Apply(&wire.Command{Time: now, Ops: []*wire.Op{op}}) }
 	drop := func(now int64, ino uint64) {
@@ -26,7 +26,7 @@ func TestBackupHoldsOnlyTheChunksThatItRefersTo(t *testing.T) {
 	}
 	expect := func(want string) {
 		t.Helper()
-		f.State = f.reloaded()
+		f.Machine = f.reloaded()
 		var handles []uint64
 		for _, c := range f.Chunks(0, 10) {
 			handles = append(handles, c.Handle)
@@ -62,7 +62,7 @@ func TestBackupHoldsOnlyTheChunksThatItRefersTo(t *testing.T) {
 
 func TestWhatCompactionMovesIsKeptUntilTheNextBackup(t *testing.T) {
 	for _, next := range []*wire.Backups{{KeepBelow: 10}, {Release: true}} {
-		f := &fixture{State: New(), t: t}
+		f := &fixture{Machine: New(), t: t}
 		f.own(&wire.StartSession{Session: 1})
 		wasteful := func(name string) {
 			ino := f.make(name, regular|0o644, 0, 0)
@@ -73,7 +73,7 @@ func TestWhatCompactionMovesIsKeptUntilTheNextBackup(t *testing.T) {
 		f.own(&wire.Backups{KeepBelow: f.nextHandle}) // It has no hold.
 		wasteful("/new")
 		f.compactFully()
-		f.State = f.reloaded()
+		f.Machine = f.reloaded()
 		f.own(&wire.Collect{Handles: []uint64{1}})
 		if got := f.Chunks(0, 10); len(got) != 2 || got[0].Handle != 1 || len(f.Unreferenced(10)) > 0 {
 			t.Fatalf("after compaction the chunks are %v, and %v await collection", got, f.Unreferenced(10))
@@ -94,7 +94,7 @@ func TestReopenVoidsSessionsAndReusesNoNumber(t *testing.T) {
 	if f.Reopen(0) || !f.Reopen(5) {
 		t.Fatal("Reopen takes a used epoch, or refuses a new one")
 	}
-	f.State = f.reloaded()
+	f.Machine = f.reloaded()
 	const first = 5 << epochShift
 	if got, want := fmt.Sprint(f.Spared()), fmt.Sprint([][2]uint64{{open, open + 1}, {open + 1, first}}); got != want {
 		t.Errorf("spared are %s, want %s", got, want)

@@ -13,17 +13,17 @@ import (
 
 // Checkpoint returns the state as it is now, to be written while the log goes
 // on. Equal states give equal bytes. It returns false during a snapshot.
-func (s *State) Checkpoint() (io.WriterTo, bool) {
-	if s.job != nil {
+func (m *Machine) Checkpoint() (io.WriterTo, bool) {
+	if m.job != nil {
 		return nil, false
 	}
-	frozen := &State{
-		View: *s.Freeze(), level: s.level, applied: s.applied, nextIno: s.nextIno, nextHandle: s.nextHandle, nextTrash: s.nextTrash,
-		sessions: map[uint64]*session{}, open: maps.Clone(s.open), leases: maps.Clone(s.leases), locks: maps.Clone(s.locks),
-		draining: s.draining, roster: s.roster, revoked: s.revoked, schedules: s.schedules,
+	// The copy serves only for code, which takes the tables and maps from the Machine.
+	frozen := &Machine{
+		State: new(*m.State), tables: m.tables.copy(),
+		sessions: map[uint64]*session{}, open: maps.Clone(m.open), leases: maps.Clone(m.leases), locks: maps.Clone(m.locks),
 	}
-	frozen.backups = s.backups.clone()
-	for id, c := range s.sessions {
+	frozen.backups = m.backups.clone()
+	for id, c := range m.sessions {
 		c := *c
 		c.outcomes, c.reserves = maps.Clone(c.outcomes), slices.Clone(c.reserves)
 		frozen.sessions[id] = &c
@@ -31,32 +31,20 @@ func (s *State) Checkpoint() (io.WriterTo, bool) {
 	return checkpoint{frozen}, true
 }
 
-type checkpoint struct{ state *State }
-
-type countingWriter struct {
-	io.Writer
-	count int64
-}
-
-func (w *countingWriter) Write(p []byte) (int, error) {
-	n, err := w.Writer.Write(p)
-	w.count += int64(n)
-	return n, err
-}
+type checkpoint struct{ state *Machine }
 
 func (k checkpoint) WriteTo(w io.Writer) (int64, error) {
-	counter := &countingWriter{Writer: w}
-	c := &codec{w: counter}
+	c := &codec{w: w}
 	k.state.code(c)
 	c.flush()
 	c.flush() // The empty block.
-	return counter.count, c.err
+	return c.written, c.err
 }
 
 // Restore reads what a checkpoint wrote.
-func Restore(r io.Reader) (*State, error) {
-	s, c := empty(), &codec{r: bufio.NewReader(r)}
-	if s.code(c); c.err == nil && len(c.block) == 0 {
+func Restore(r io.Reader) (*Machine, error) {
+	m, c := empty(), &codec{r: bufio.NewReader(r)}
+	if m.code(c); c.err == nil && len(c.block) == 0 {
 		c.refill()
 	}
 	if len(c.block) > 0 {
@@ -65,52 +53,48 @@ func Restore(r io.Reader) (*State, error) {
 	if c.err != nil {
 		return nil, c.err
 	}
-	for ino, in := range s.inodes.from(0) {
-		if in.orphan() {
-			s.orphans.set(ino, struct{}{})
-		}
+	for ino, in := range m.inodes.from(0) {
+		m.orphans.setIf(in.orphan(), ino, struct{}{})
 	}
-	for handle, chunk := range s.chunks.from(0) {
-		if chunk.sealed && chunk.refs == 0 {
-			s.unreferenced.set(handle, struct{}{})
-		}
+	for handle, chunk := range m.chunks.from(0) {
+		m.unreferenced.setIf(chunk.sealed && chunk.refs == 0, handle, struct{}{})
 	}
-	s.skipKept()
-	s.recount()
-	for id, e := range s.trash.from(0) {
-		s.trashByDir.set([2]uint64{e.parent, id})
+	m.skipKept()
+	m.recount()
+	for id, e := range m.trash.from(0) {
+		m.trashByDir.set([2]uint64{e.parent, id})
 	}
-	return s, nil
+	return m, nil
 }
 
 // code is the format. Its version, the first number, is the state's level.
-func (s *State) code(c *codec) {
-	if numbers(c, &s.level); c.err == nil && (s.level < wire.FirstLevel || s.level > wire.NewestLevel) {
-		c.fail(fmt.Errorf("the checkpoint has format %d, and this program reads up to %d; upgrade gfs", s.level, wire.NewestLevel))
+func (m *Machine) code(c *codec) {
+	if numbers(c, &m.level); c.err == nil && (m.level < wire.FirstLevel || m.level > wire.NewestLevel) {
+		c.fail(fmt.Errorf("the checkpoint has format %d, and this program reads up to %d; upgrade gfs", m.level, wire.NewestLevel))
 	}
-	numbers(c, &s.applied, &s.nextIno, &s.nextHandle, &s.nextTrash)
-	codeTable(c, s.inodes, func(c *codec, in *inode) {
+	numbers(c, &m.applied, &m.nextIno, &m.nextHandle, &m.nextTrash)
+	codeTable(c, m.inodes, func(c *codec, in *inode) {
 		numbers(c, &in.parent, &in.size, &in.stored, &in.generation)
 		numbers(c, &in.atime, &in.mtime, &in.ctime)
 		numbers(c, &in.uid, &in.gid, &in.rdev, &in.nlink, &in.trashed)
 		numbers(c, &in.mode)
 		numbers(c, &in.copies, &in.flags)
 	})
-	codeTable(c, s.extras, func(c *codec, x *extra) {
+	codeTable(c, m.extras, func(c *codec, x *extra) {
 		text(c, &x.name)
 		numbers(c, &x.subdirs)
 		text(c, &x.target)
 		codeSlice(c, &x.xattrs, message[wire.Xattr])
 	})
-	sequence(c, s.entries.count, s.entries.all(), s.entries.set, func(c *codec, e *entry) {
+	sequence(c, m.entries.count, m.entries.all(), m.entries.set, func(c *codec, e *entry) {
 		numbers(c, &e.parent, &e.ino)
 		text(c, &e.name)
 	})
-	sequence(c, s.extents.count, s.extents.all(), s.extents.set, func(c *codec, e *extent) {
+	sequence(c, m.extents.count, m.extents.all(), m.extents.set, func(c *codec, e *extent) {
 		numbers(c, &e.ino, &e.offset, &e.handle)
 		numbers(c, &e.chunkOffset, &e.length)
 	})
-	codeTable(c, s.chunks, func(c *codec, k *chunk) {
+	codeTable(c, m.chunks, func(c *codec, k *chunk) {
 		var sealed uint8
 		if k.sealed {
 			sealed = 1
@@ -120,34 +104,34 @@ func (s *State) code(c *codec) {
 		numbers(c, &k.copies, &sealed)
 		k.sealed = sealed == 1
 	})
-	codeTable(c, s.trash, func(c *codec, e *trashed) {
+	codeTable(c, m.trash, func(c *codec, e *trashed) {
 		numbers(c, &e.parent, &e.ino)
 		text(c, &e.name)
 		numbers(c, &e.time)
 		numbers(c, &e.uid)
 	})
-	codeTable(c, s.snapshots, func(c *codec, snap *snapshot) {
+	codeTable(c, m.snapshots, func(c *codec, snap *snapshot) {
 		text(c, &snap.name)
 		text(c, &snap.source)
 		numbers(c, &snap.time)
 		numbers(c, &snap.uid)
 	})
-	sequence(c, s.links.count, s.links.all(), s.links.set, func(c *codec, l *link) { numbers(c, &l.ino, &l.dir, &l.names) })
-	codeTable(c, s.totals, func(c *codec, t *totals) { numbers(c, &t.length, &t.stored, &t.raw, &t.files, &t.dirs) })
-	codeTable(c, s.quotas, func(c *codec, q *quota) { numbers(c, &q.bytes, &q.files) })
-	codeSlice(c, &s.schedules, message[wire.Schedule])
-	s.backups.code(c)
-	codeMap(c, s.sessions, codeSession)
-	codeMap(c, s.open, func(c *codec, grant *openChunk) {
+	sequence(c, m.links.count, m.links.all(), m.links.set, func(c *codec, l *link) { numbers(c, &l.ino, &l.dir, &l.names) })
+	codeTable(c, m.totals, func(c *codec, t *totals) { numbers(c, &t.length, &t.stored, &t.raw, &t.files, &t.dirs) })
+	codeTable(c, m.quotas, func(c *codec, q *quota) { numbers(c, &q.bytes, &q.files) })
+	codeSlice(c, &m.schedules, message[wire.Schedule])
+	m.backups.code(c)
+	codeMap(c, m.sessions, codeSession)
+	codeMap(c, m.open, func(c *codec, grant *openChunk) {
 		numbers(c, &grant.session)
 		codeSlice(c, &grant.chain, text[string])
 	})
-	codeMap(c, s.leases, func(c *codec, holder *uint64) { numbers(c, holder) })
-	codeMap(c, s.locks, func(c *codec, locks *[]*wire.Lock) { codeSlice(c, locks, message[wire.Lock]) })
-	codeSlice(c, &s.draining, text[string])
-	codeSlice(c, &s.revoked, func(c *codec, serial *uint64) { numbers(c, serial) })
-	if s.level >= wire.RosterLevel {
-		codeSlice(c, &s.roster, message[wire.RosterEntry])
+	codeMap(c, m.leases, func(c *codec, holder *uint64) { numbers(c, holder) })
+	codeMap(c, m.locks, func(c *codec, locks *[]*wire.Lock) { codeSlice(c, locks, message[wire.Lock]) })
+	codeSlice(c, &m.draining, text[string])
+	codeSlice(c, &m.revoked, func(c *codec, serial *uint64) { numbers(c, serial) })
+	if m.level >= wire.RosterLevel {
+		codeSlice(c, &m.roster, message[wire.RosterEntry])
 	}
 }
 

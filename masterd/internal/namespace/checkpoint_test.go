@@ -20,7 +20,7 @@ func sample(t testing.TB) []byte {
 	f.must(root, f.removal("/d/f", wire.Remove_FILE))
 	f.send(op(allocation), op(&wire.Lease{Ino: dir}), op(&wire.Lease{Reserve: true}), op(&wire.Drain{Address: "x"}),
 		op(&wire.SetLock{Ino: ino, Lock: &wire.Lock{Type: wire.Lock_SHARED}}))
-	return saved(t, f.State)
+	return saved(t, f.Machine)
 }
 
 // framed gives any bytes the right checksums, so that the decoder believes them.
@@ -56,7 +56,7 @@ func TestCheckpointOfManyBlocks(t *testing.T) {
 	f := newFixture(t)
 	f.populate(5000, 100)
 	f.must(root, &wire.SetXattr{Ino: wire.RootIno, Name: []byte("user.a"), Value: make([]byte, wire.MaxXattrValue)})
-	want := saved(t, f.State)
+	want := saved(t, f.Machine)
 	restored, err := Restore(bytes.NewReader(want))
 	if err != nil || len(want) < blockTarget || !bytes.Equal(saved(t, restored), want) {
 		t.Errorf("%d bytes do not come back: %v", len(want), err)

@@ -1,8 +1,6 @@
 package namespace
 
-import (
-	"github.com/gfs/gfs/fs/wire"
-)
+import "github.com/gfs/gfs/fs/wire"
 
 type chunk struct {
 	refs   uint64 // Bytes of files that lie in it; shared bytes count each time.
@@ -17,16 +15,19 @@ type openChunk struct {
 	chain   []string
 }
 
-// Chunk is what the log says of a chunk.
+// Chunk is what the log says of a chunk. Handles rise from 1 and are never reused.
 type Chunk struct {
 	Handle uint64
-	Length uint32
+	Length uint32 // Committed, in whole blocks. It rises while the chunk is open.
 	Copies int
-	Chain  []string // Empty once the chunk is sealed.
+	Chain  []string // Its writer's targets while it is open, and empty once sealed.
 }
 
+// Open reports whether the chunk may still grow.
+func (c Chunk) Open() bool { return len(c.Chain) > 0 }
+
 func (s *State) describe(handle uint64, c chunk) Chunk {
-	return Chunk{handle, c.length, int(c.copies), s.open[handle].chain}
+	return Chunk{handle, c.length, int(c.copies), s.open.at(handle).chain}
 }
 
 // Chunk finds one chunk.
@@ -52,16 +53,12 @@ func (s *State) Unreferenced(limit int) []uint64 {
 	if s.job != nil {
 		return nil
 	}
-	return firstKeys(&s.unreferenced, 0, limit)
+	return s.unreferenced.keys(0, limit)
 }
 
-func (s *State) storeChunk(handle uint64, c chunk) {
-	s.chunks.set(handle, c)
-	if c.sealed && c.refs == 0 {
-		s.unreferenced.set(handle, struct{}{})
-	} else if _, was := s.unreferenced.get(handle); was {
-		s.unreferenced.delete(handle)
-	}
+func (m *Machine) storeChunk(handle uint64, c chunk) {
+	m.chunks.set(handle, c)
+	m.unreferenced.setIf(c.sealed && c.refs == 0, handle, struct{}{})
 }
 
 // refer adds to a chunk's refs, for a file that wants so many copies.

@@ -14,7 +14,7 @@ func TestRosterHasEachIDAndAddressOnceAndIsCheckpointed(t *testing.T) {
 	}
 	expect := func(want string) {
 		t.Helper()
-		restored, err := Restore(bytes.NewReader(saved(t, f.State)))
+		restored, err := Restore(bytes.NewReader(saved(t, f.Machine)))
 		if err != nil {
 			t.Fatal(err)
 		}

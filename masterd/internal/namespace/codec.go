@@ -20,11 +20,12 @@ import (
 // that many bytes; an empty block ends it. No field spans two blocks, and none
 // is believed before its block is verified.
 type codec struct {
-	w     io.Writer
-	r     *bufio.Reader
-	block []byte // Written and not yet flushed, or verified and not yet read.
-	space []byte
-	err   error
+	w       io.Writer
+	r       *bufio.Reader
+	block   []byte // Written and not yet flushed, or verified and not yet read.
+	space   []byte
+	written int64
+	err     error
 }
 
 const (
@@ -51,7 +52,8 @@ func (c *codec) flush() {
 	header = binary.LittleEndian.AppendUint32(header, crc32.Checksum(c.block, castagnoli))
 	for _, part := range [][]byte{header, c.block} {
 		if c.err == nil {
-			_, c.err = c.w.Write(part)
+			n, err := c.w.Write(part)
+			c.written, c.err = c.written+int64(n), err
 		}
 	}
 	c.block = c.block[:0]

@@ -134,7 +134,7 @@ func (t *tx) relocate(op *wire.Relocate) error {
 			if e = e.clip(from.offset, from.end()); e != from.clip(e.offset, e.end()) {
 				continue
 			}
-			t.backups.noteMove(e.handle)
+			t.noteMove(e.handle)
 			t.unmap(m.Ino, e.offset, e.end())
 			e.handle, e.chunkOffset = op.Handle, m.To+uint32(e.offset-from.offset)
 			t.commit(e)
@@ -146,7 +146,7 @@ func (t *tx) relocate(op *wire.Relocate) error {
 
 // Rewriting reports whether the master itself holds a chunk open.
 func (s *State) Rewriting() bool {
-	for _, grant := range s.open {
+	for _, grant := range s.open.all() {
 		if grant.session == 0 {
 			return true
 		}

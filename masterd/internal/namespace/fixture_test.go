@@ -62,7 +62,7 @@ func written(t testing.TB, w io.WriterTo) []byte {
 	return b.Bytes()
 }
 
-func saved(t testing.TB, s *State) []byte {
+func saved(t testing.TB, s *Machine) []byte {
 	t.Helper()
 	w, ok := s.Checkpoint()
 	if !ok {
@@ -74,13 +74,13 @@ func saved(t testing.TB, s *State) []byte {
 // fixture is a state with one session, and addresses files by path. A test's
 // state has its invariants checked when the test ends.
 type fixture struct {
-	*State
+	*Machine
 	t        testing.TB
 	sequence uint64
 }
 
 func newFixture(t testing.TB) *fixture {
-	f := &fixture{State: New(), t: t}
+	f := &fixture{Machine: New(), t: t}
 	f.own(&wire.StartSession{Session: 1})
 	if _, isTest := t.(*testing.T); isTest {
 		t.Cleanup(func() {

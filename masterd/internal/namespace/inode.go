@@ -68,7 +68,7 @@ func (v *View) node(ino uint64) (*node, error) {
 }
 
 // store packs n away.
-func (s *State) store(n *node) {
+func (m *Machine) store(n *node) {
 	n.HasXattrs = len(n.xattrs) > 0
 	in := inode{
 		parent: n.Parent, size: n.Size, stored: n.Stored, atime: n.Atime, mtime: n.Mtime, ctime: n.Ctime,
@@ -83,19 +83,13 @@ func (s *State) store(n *node) {
 	}
 	if posix.IsDir(n.Attr) || len(n.Target) > 0 || n.HasXattrs {
 		in.flags |= flagExtra
-		s.extras.set(n.Ino, extra{n.name, n.subdirs, n.Target, n.xattrs})
-	} else if _, had := s.extras.get(n.Ino); had {
-		s.extras.delete(n.Ino)
 	}
+	m.extras.setIf(in.flags&flagExtra != 0, n.Ino, extra{n.name, n.subdirs, n.Target, n.xattrs})
 	if posix.IsRegular(n.Attr) {
-		s.reweigh(n.Ino, in)
+		m.reweigh(n.Ino, in)
 	}
-	s.inodes.set(n.Ino, in)
-	if in.orphan() {
-		s.orphans.set(n.Ino, struct{}{})
-	} else if _, was := s.orphans.get(n.Ino); was {
-		s.orphans.delete(n.Ino)
-	}
+	m.inodes.set(n.Ino, in)
+	m.orphans.setIf(in.orphan(), n.Ino, struct{}{})
 }
 
 func (in *inode) isDir() bool  { return in.mode&syscall.S_IFMT == syscall.S_IFDIR }

@@ -17,7 +17,7 @@ func (v *violations) require(ok bool, what string, id uint64) {
 }
 
 // check verifies the invariants of the package comment.
-func (s *State) check() error {
+func (s *Machine) check() error {
 	var v violations
 	s.checkNames(&v)
 	s.checkExtents(&v)
@@ -26,7 +26,7 @@ func (s *State) check() error {
 	return errors.Join(v...)
 }
 
-func (s *State) checkNames(v *violations) {
+func (s *Machine) checkNames(v *violations) {
 	names, subdirs, binned := map[uint64]uint32{}, map[uint64]uint32{}, map[uint64]uint32{}
 	for e := range s.entries.all() {
 		dir, _ := s.inodes.get(e.parent)
@@ -56,7 +56,7 @@ func (s *State) checkNames(v *violations) {
 		if orphan {
 			orphans++
 		}
-		if s.job.hides(ino) {
+		if s.halfCopied(ino) {
 			v.require(!orphan, "2: part of a snapshot in progress is an orphan", ino)
 			continue
 		}
@@ -82,7 +82,7 @@ func (s *State) checkNames(v *violations) {
 	}
 }
 
-func (s *State) checkExtents(v *violations) {
+func (s *Machine) checkExtents(v *violations) {
 	stored, refs := map[uint64]uint64{}, map[uint64]uint64{}
 	var last extent
 	for e := range s.extents.all() {
@@ -95,7 +95,7 @@ func (s *State) checkExtents(v *violations) {
 		last = e
 	}
 	for ino, in := range s.inodes.from(0) {
-		v.require(in.stored == stored[ino] || s.job.hides(ino), "3: stored bytes", ino)
+		v.require(in.stored == stored[ino] || s.halfCopied(ino), "3: stored bytes", ino)
 	}
 	for handle, c := range s.chunks.from(0) {
 		_, open := s.open[handle]
@@ -105,7 +105,7 @@ func (s *State) checkExtents(v *violations) {
 	}
 }
 
-func (s *State) checkSessions(v *violations) {
+func (s *Machine) checkSessions(v *violations) {
 	for handle, grant := range s.open {
 		v.require(grant.session == 0 || s.sessions[grant.session] != nil, "5: an open chunk without its session", handle)
 	}
@@ -141,14 +141,14 @@ func (s *State) checkSessions(v *violations) {
 	}
 }
 
-func (s *State) checkTotals(v *violations) {
+func (s *Machine) checkTotals(v *violations) {
 	names, sums := map[[2]uint64]int64{}, map[uint64]totals{}
 	for e := range s.entries.all() {
 		names[[2]uint64{e.ino, e.parent}]++
 		sums[e.parent] = sums[e.parent].plus(s.weight(e.ino))
 	}
 	for ino, in := range s.inodes.from(0) {
-		v.require(s.job.hides(ino) || s.below(ino) == sums[ino], "8: totals", ino)
+		v.require(s.halfCopied(ino) || s.below(ino) == sums[ino], "8: totals", ino)
 		if in.nlink > 0 && ino != wire.RootIno {
 			names[[2]uint64{ino, in.parent}]--
 		}
@@ -157,7 +157,7 @@ func (s *State) checkTotals(v *violations) {
 		names[[2]uint64{l.ino, l.dir}] -= int64(l.names)
 	}
 	for key, surplus := range names {
-		v.require(surplus == 0 || s.job.hides(key[0]), "7: links", key[0])
+		v.require(surplus == 0 || s.halfCopied(key[0]), "7: links", key[0])
 	}
 	for ino, q := range s.quotas.from(0) {
 		in, _ := s.inodes.get(ino)

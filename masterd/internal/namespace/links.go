@@ -33,35 +33,35 @@ func (v *View) hasLink(ino, dir uint64) bool {
 	return ok
 }
 
-func (s *State) addLink(ino, dir uint64) {
-	l, _ := s.links.get(link{ino: ino, dir: dir})
-	s.links.set(link{ino, dir, l.names + 1})
+func (m *Machine) addLink(ino, dir uint64) {
+	l, _ := m.links.get(link{ino: ino, dir: dir})
+	m.links.set(link{ino, dir, l.names + 1})
 }
 
 // addHome notes a name that n's link count includes already.
-func (s *State) addHome(n *node, dir uint64) {
+func (m *Machine) addHome(n *node, dir uint64) {
 	if posix.IsDir(n.Attr) || n.Nlink == 1 {
 		n.Parent = dir
 	} else {
-		s.addLink(n.Ino, dir)
+		m.addLink(n.Ino, dir)
 	}
 }
 
 // dropHome forgets a name that n's link count still includes.
-func (s *State) dropHome(n *node, dir uint64) {
+func (m *Machine) dropHome(n *node, dir uint64) {
 	if posix.IsDir(n.Attr) || n.Nlink == 1 {
 		return
 	}
-	l, ok := s.links.get(link{ino: n.Ino, dir: dir})
+	l, ok := m.links.get(link{ino: n.Ino, dir: dir})
 	if !ok { // It is the parent's name, and another takes its place.
-		for l = range s.links.from(link{ino: n.Ino}) {
+		for l = range m.links.from(link{ino: n.Ino}) {
 			break
 		}
 		n.Parent = l.dir
 	}
 	if l.names--; l.names == 0 {
-		s.links.delete(l)
+		m.links.delete(l)
 	} else {
-		s.links.set(l)
+		m.links.set(l)
 	}
 }

@@ -22,7 +22,7 @@ func (c Caller) Conflict(ino uint64, want *wire.Lock) *wire.Lock {
 	if want.GetType() == wire.Lock_UNLOCK || c.mayLock(ino) != nil {
 		return nil
 	}
-	for _, held := range c.locks[ino] {
+	for _, held := range c.locks.at(ino) {
 		own := held.Session == c.Session && held.Owner == want.Owner
 		exclusive := held.Type == wire.Lock_EXCLUSIVE || want.Type == wire.Lock_EXCLUSIVE
 		if !own && held.Flock == want.Flock && exclusive && held.Start <= want.Last && want.Start <= held.Last {
@@ -98,10 +98,10 @@ func (t *tx) setLock(op *wire.SetLock) error {
 	return nil
 }
 
-func (s *State) storeLocks(ino uint64, locks []*wire.Lock) {
+func (m *Machine) storeLocks(ino uint64, locks []*wire.Lock) {
 	if len(locks) == 0 {
-		delete(s.locks, ino)
+		delete(m.locks, ino)
 	} else {
-		s.locks[ino] = locks
+		m.locks[ino] = locks
 	}
 }

@@ -94,7 +94,7 @@ func (r *trial) aimAtSimilarTree(s *wire.Snapshot) {
 // compareQuotas checks the listing of quotas.
 func (r *trial) compareQuotas() {
 	got, want := map[string]uint64{}, map[string]uint64{}
-	listed, _ := Caller{State: r.state}.Quotas(0)
+	listed, _ := Caller{State: r.state.State}.Quotas(0)
 	for _, u := range listed {
 		got[string(u.Path)] = u.Quota.GetBytes()
 	}

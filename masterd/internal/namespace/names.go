@@ -232,9 +232,9 @@ func (t *tx) create(op *wire.Create) error {
 	return nil
 }
 
-func (s *State) newIno() uint64 {
-	s.nextIno++
-	return s.nextIno - 1
+func (m *Machine) newIno() uint64 {
+	m.nextIno++
+	return m.nextIno - 1
 }
 
 func (t *tx) link(op *wire.Link) error {

@@ -37,7 +37,7 @@ func plain(a *wire.Attr) plainAttr {
 
 // observe reads every inode through the calls that clients use.
 func (r *trial) observe() map[uint64]*seen {
-	all, reader := map[uint64]*seen{}, Caller{State: r.state, Stale: true}
+	all, reader := map[uint64]*seen{}, Caller{State: r.state.State, Stale: true}
 	for ino := range r.state.inodes.from(0) {
 		reply, err := reader.Xattrs(ino)
 		if err != nil {
@@ -123,7 +123,7 @@ func (r *trial) compare() {
 		if got.attr != want || !sameKids || !bytes.Equal(got.data, f.data) || !maps.Equal(got.xattrs, f.xattrs) {
 			r.fail("inode %d is\n%+v, want\n%+v of\n%+v", ino, *got, want, *f)
 		}
-		usage, _ := Caller{State: r.state, Stale: true}.Usage(ino)
+		usage, _ := Caller{State: r.state.State, Stale: true}.Usage(ino)
 		sums := f.usage()
 		if f.quota != 0 {
 			sums.Quota = &wire.Quota{Bytes: f.quota}
@@ -159,7 +159,7 @@ func (f *file) usage() *wire.Usage {
 
 // compareListings checks the trash and the snapshots as one user sees them.
 func (r *trial) compareListings(cred *wire.Cred) {
-	reader, c := Caller{State: r.state, Cred: cred}, &call{model: r.model, cred: cred}
+	reader, c := Caller{State: r.state.State, Cred: cred}, &call{model: r.model, cred: cred}
 	path := func(dir *file, name string) string { return "/" + strings.Join(append(r.pathTo(dir), name), "/") }
 	got, want := map[uint64]string{}, map[uint64]string{}
 	var parent uint64

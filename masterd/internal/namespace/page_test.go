@@ -15,7 +15,7 @@ import (
 // deepen makes a chain of directories from the bottom up, which takes linear time,
 // and returns the lowest and its path. The state's invariants take longer to check.
 func deepen(t *testing.T, levels int, name string) (f *fixture, dir uint64, path string) {
-	f = &fixture{State: New(), t: t}
+	f = &fixture{Machine: New(), t: t}
 	f.own(&wire.StartSession{Session: 1})
 	dir = f.make("/"+name, directory|0o755, 0, 0)
 	for range levels - 1 {
@@ -125,7 +125,7 @@ func TestAPathLongerThanAMessageIsShortened(t *testing.T) {
 	}
 	f.upgrade()
 	f.expect(wire.Kind_NAME_TOO_LONG, root, &wire.AddSchedule{Name: "long", Source: f.ino("/source"), Directory: dir, Every: int64(time.Hour), Keep: 1})
-	if _, err := Restore(bytes.NewReader(saved(t, f.State))); err != nil {
+	if _, err := Restore(bytes.NewReader(saved(t, f.Machine))); err != nil {
 		t.Error(err)
 	}
 }

@@ -253,7 +253,7 @@ func (c Caller) Quotas(first uint64) (found []*wire.Usage, next uint64) {
 	for ino := range c.quotas.from(first) {
 		if !page.admit(ino) {
 			return found, ino
-		} else if _, inForce := c.quotaOn(ino); !inForce || c.job.hides(ino) {
+		} else if _, inForce := c.quotaOn(ino); !inForce || c.halfCopied(ino) {
 			continue
 		}
 		if n, _ := c.node(ino); c.within(ino, wire.RootIno) && c.climb(ino, c.Cred) == nil && n.permit(c.Cred, posix.Read) == nil {

@@ -16,8 +16,8 @@ const (
 	layoutExtents = 2048
 )
 
-// layout lists up to limit extents, from the one at offset on.
-func (v *View) layout(ino, offset uint64, limit int) *wire.Layout {
+// ExtentPage lists up to limit of a file's extents, from the one at offset on.
+func (v *View) ExtentPage(ino, offset uint64, limit int) *wire.Layout {
 	l := &wire.Layout{Start: offset, End: wire.MaxFileSize}
 	for e := range v.extentsIn(ino, offset, l.End) {
 		if len(l.Extents) == limit {
@@ -32,7 +32,7 @@ func (v *View) layout(ino, offset uint64, limit int) *wire.Layout {
 func (c Caller) entry(name string, n *node, extents int) *wire.Entry {
 	e := &wire.Entry{Name: []byte(name), Attr: n.Attr}
 	if n.permitOpen(c.Cred, posix.Read) == nil {
-		e.Layout = c.layout(n.Ino, 0, extents)
+		e.Layout = c.ExtentPage(n.Ino, 0, extents)
 	}
 	return e
 }
@@ -92,7 +92,7 @@ func (c Caller) Layout(call *wire.GetLayout) (*wire.Reply, error) {
 	if err := n.permitOpen(c.Cred, posix.Read); err != nil {
 		return nil, err
 	}
-	return &wire.Reply{Entries: []*wire.Entry{{Attr: n.Attr, Layout: c.layout(n.Ino, call.Offset, layoutExtents)}}}, nil
+	return &wire.Reply{Entries: []*wire.Entry{{Attr: n.Attr, Layout: c.ExtentPage(n.Ino, call.Offset, layoutExtents)}}}, nil
 }
 
 // Path returns where a directory is.
@@ -133,4 +133,17 @@ func (v *View) namesTo(dir uint64) (names []string) {
 func (s *State) RootCopies() int {
 	root, _ := s.inodes.get(wire.RootIno)
 	return int(root.copies)
+}
+
+// Find returns the inode at a path, or zero. It follows no symbolic link, and
+// takes neither "." nor "..".
+func (v *View) Find(path string) uint64 {
+	ino := uint64(wire.RootIno)
+	for name := range strings.SplitSeq(path, "/") {
+		if name != "" && ino != 0 {
+			e, _ := v.entries.get(entry{parent: ino, name: name})
+			ino = e.ino
+		}
+	}
+	return ino
 }

@@ -37,7 +37,7 @@ func TestRecord(t *testing.T) {
 		scripts[fmt.Sprint("random ", i)] = func(r *recorder) { r.wander(uint64(i), 1500) }
 	}
 	for name, script := range scripts {
-		r := &recorder{State: New(), t: t, clock: 1_800_000_000e9, sequences: map[uint64]uint64{}, outcomes: outcomes}
+		r := &recorder{Machine: New(), t: t, clock: 1_800_000_000e9, sequences: map[uint64]uint64{}, outcomes: outcomes}
 		if made.Level > 1 { // A RaiseLevel, spelled so that the first release can compile this.
 			r.send(0, numbered(100, []byte{8, byte(made.Level)}))
 		}
@@ -80,7 +80,7 @@ func numbered(number int, body []byte) *wire.Op {
 
 // recorder applies commands, and notes their effects.
 type recorder struct {
-	*State
+	*Machine
 	t         *testing.T
 	random    *rand.Rand
 	clock     int64
@@ -95,7 +95,7 @@ func (r *recorder) apply(cmd *wire.Command) {
 	if err != nil {
 		r.t.Fatal(err)
 	}
-	e := applyStep(r.t, r.State, command, !r.large || len(r.log)%40 == 0)
+	e := applyStep(r.t, r.Machine, command, !r.large || len(r.log)%40 == 0)
 	r.log = append(r.log, step{command, e})
 	m := cmd.Ops[0].ProtoReflect()
 	if field := m.WhichOneof(m.Descriptor().Oneofs().Get(0)); field != nil && len(cmd.Ops) == 1 {

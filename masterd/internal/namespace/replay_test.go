@@ -37,7 +37,7 @@ type effect struct {
 	State    uint32 `json:",omitempty"` // A hash of the checkpoint, if one was taken.
 }
 
-func applyStep(t *testing.T, s *State, command []byte, checkpoint bool) (e effect) {
+func applyStep(t *testing.T, s *Machine, command []byte, checkpoint bool) (e effect) {
 	var cmd wire.Command
 	if err := proto.Unmarshal(command, &cmd); err != nil {
 		t.Fatal(err)

@@ -102,13 +102,13 @@ func BenchmarkScale(b *testing.B) {
 		f.populate(*scaleFiles, 1000)
 		report("filled")
 		f.checkpointUnderLoad(b, file)
-		f.State = nil
+		f.Machine = nil
 		debug.FreeOSMemory()
 		if _, err := file.Seek(0, 0); err != nil {
 			b.Fatal(err)
 		}
 		start := time.Now()
-		if f.State, err = Restore(file); err != nil {
+		if f.Machine, err = Restore(file); err != nil {
 			b.Fatal(err)
 		}
 		b.ReportMetric(time.Since(start).Seconds(), "restore-s")

@@ -30,14 +30,14 @@ func (s *State) findSchedule(name string) (int, bool) {
 }
 
 // editSchedule returns a schedule that no checkpoint or reply shares, or nil.
-func (s *State) editSchedule(name string) *wire.Schedule {
-	i, ok := s.findSchedule(name)
+func (m *Machine) editSchedule(name string) *wire.Schedule {
+	i, ok := m.findSchedule(name)
 	if !ok {
 		return nil
 	}
-	s.schedules = slices.Clone(s.schedules)
-	s.schedules[i] = proto.CloneOf(s.schedules[i])
-	return s.schedules[i]
+	m.schedules = slices.Clone(m.schedules)
+	m.schedules[i] = proto.CloneOf(m.schedules[i])
+	return m.schedules[i]
 }
 
 func (t *tx) addSchedule(op *wire.AddSchedule) error {
@@ -167,8 +167,8 @@ func (t *tx) runSchedule(name string) error {
 }
 
 // recordRun notes why a schedule, if there is one, made no snapshot.
-func (s *State) recordRun(name string, err error) {
-	if schedule := s.editSchedule(name); schedule != nil {
+func (m *Machine) recordRun(name string, err error) {
+	if schedule := m.editSchedule(name); schedule != nil {
 		schedule.Failure = wire.Fail(err).GetDetail()
 	}
 }

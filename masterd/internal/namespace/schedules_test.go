@@ -47,7 +47,7 @@ func TestAScheduleRunsOnceInAnInterval(t *testing.T) {
 		f := scheduled(t)
 		f.runAt(61*time.Minute, 61*time.Minute)
 		var err error // A new leader, with a slow clock at first.
-		if f.State, err = Restore(bytes.NewReader(saved(t, f.State))); err != nil {
+		if f.Machine, err = Restore(bytes.NewReader(saved(t, f.Machine))); err != nil {
 			t.Fatal(err)
 		}
 		f.runAt(59*time.Minute, 119*time.Minute)

@@ -45,7 +45,7 @@ func (s *State) CallerOf(session uint64, cred *wire.Cred) Caller {
 	if session == 0 {
 		return Caller{State: s, Cred: cred}
 	}
-	client := s.sessions[session]
+	client := s.sessions.at(session)
 	if client == nil {
 		return Caller{State: s, Session: session, Cred: cred, scope: scope{holder: nowhere}}
 	}
@@ -85,7 +85,7 @@ func (s scope) Rooted() error {
 func (c Caller) Reach(ino uint64) error {
 	in, ok := c.inodes.get(ino)
 	switch {
-	case !ok || c.job.hides(ino):
+	case !ok || c.halfCopied(ino):
 		return wire.Kind_STALE
 	case !c.hidesInodes() || ino == c.Root():
 		return nil

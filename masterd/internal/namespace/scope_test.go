@@ -78,7 +78,7 @@ func TestAGuessedInodeOutsideTheSubtreeDoesNotExist(t *testing.T) {
 
 func TestAGuessedChunkCannotBePutInAFile(t *testing.T) {
 	f := neighbours(t)
-	sealed := f.layout(f.ino("/inner/f"), 0, 1).Extents[0].Handle
+	sealed := f.ExtentPage(f.ino("/inner/f"), 0, 1).Extents[0].Handle
 	open := f.own(allocation).Outcome.Results[0].Value
 	c := f.confine(subtree)
 	for _, handle := range []uint64{sealed, open} {

@@ -81,8 +81,8 @@ func (c *session) takeIno(ino uint64) bool {
 
 // Sessions returns the id of every session, with its host.
 func (s *State) Sessions() map[uint64]string {
-	hosts := make(map[uint64]string, len(s.sessions))
-	for id, c := range s.sessions {
+	hosts := make(map[uint64]string, s.sessions.len())
+	for id, c := range s.sessions.all() {
 		hosts[id] = c.host
 	}
 	return hosts
@@ -94,7 +94,7 @@ func (s *State) Outcome(session, sequence uint64) (outcome *wire.Outcome, done b
 	if s.job != nil && s.job.session == session && s.job.sequence == sequence {
 		return nil, false
 	}
-	if c := s.sessions[session]; c != nil {
+	if c := s.sessions.at(session); c != nil {
 		outcome = c.outcomes[sequence]
 	}
 	return outcome, true
@@ -102,14 +102,14 @@ func (s *State) Outcome(session, sequence uint64) (outcome *wire.Outcome, done b
 
 // Owns reports whether a session exists, and was started by such a holder.
 func (s *State) Owns(holder *wire.Holder, session uint64) bool {
-	c := s.sessions[session]
+	c := s.sessions.at(session)
 	return c != nil && proto.Equal(c.holder, holder)
 }
 
 // MayStart refuses a holder one more session.
 func (s *State) MayStart(holder *wire.Holder) error {
 	held := 0
-	for _, c := range s.sessions {
+	for _, c := range s.sessions.all() {
 		if c.holder.GetName() == holder.GetName() && c.holder.GetRole() == holder.GetRole() {
 			held++
 		}
@@ -190,23 +190,23 @@ func (t *tx) lease(op *wire.Lease) error {
 }
 
 // setLease gives a directory to a session or, with zero, to none.
-func (s *State) setLease(dir, session uint64) {
-	if c := s.sessions[s.leases[dir]]; c != nil {
-		delete(s.leases, dir)
-		if c.leases--; c.leases == 0 && s.sessions[session] != c {
+func (m *Machine) setLease(dir, session uint64) {
+	if c := m.sessions[m.leases[dir]]; c != nil {
+		delete(m.leases, dir)
+		if c.leases--; c.leases == 0 && m.sessions[session] != c {
 			c.overdraft = quota{}
 		}
 	}
 	if session != 0 {
-		s.leases[dir] = session
-		s.sessions[session].leases++
+		m.leases[dir] = session
+		m.sessions[session].leases++
 	}
 }
 
 // leaseOn ignores a lease on a directory that has left its holder's subtree.
 func (s *State) leaseOn(dir uint64) (session uint64, ok bool) {
-	session, ok = s.leases[dir]
-	if ok && len(s.sessions[session].holder.GetSubtree()) > 0 {
+	session = s.leases.at(dir)
+	if ok = session != 0; ok && len(s.sessions.at(session).holder.GetSubtree()) > 0 {
 		ok = s.CallerOf(session, nil).Reach(dir) != wire.Kind_STALE
 	}
 	return session, ok

@@ -26,17 +26,21 @@ type snapshot struct {
 // and nothing else has to stop meanwhile. A checkpoint would have to hold the
 // view too, so none is taken until the job ends.
 type snapshotJob struct {
-	op                *wire.Snapshot
-	cred              *wire.Cred
-	session, sequence uint64
-	schedule          string // Its name, if one asked for this.
-	now               int64
-	view              *View
-	top               uint64
-	links             map[uint64]uint64 // The copies of files that have several names.
-	tasks             table[copyTask]   // By the copy's inode, so that new keys come in order.
-	made              [][2]uint64       // The inode numbers that each command used: first and end.
-	quotas            *quotaCopy
+	jobView
+	op       *wire.Snapshot
+	cred     *wire.Cred
+	schedule string // Its name, if one asked for this.
+	now      int64
+	view     *View
+	links    map[uint64]uint64 // The copies of files that have several names.
+	tasks    table[copyTask]   // By the copy's inode, so that new keys come in order.
+	quotas   *quotaCopy
+}
+
+// jobView is the part of a snapshotJob that readers get.
+type jobView struct {
+	session, sequence, top uint64
+	made                   [][2]uint64 // The inode numbers that each command used: first and end.
 }
 
 // copyTask is what is left to copy of a directory's entries or a file's extents.
@@ -49,9 +53,9 @@ type copyTask struct {
 	isDir    bool
 }
 
-// hides reports whether ino is part of the copy.
-func (job *snapshotJob) hides(ino uint64) bool {
-	return job != nil && ino >= job.top && slices.ContainsFunc(job.made, func(r [2]uint64) bool { return r[0] <= ino && ino < r[1] })
+// halfCopied reports whether ino is part of the snapshot that is being copied.
+func (s *State) halfCopied(ino uint64) bool {
+	return s.job != nil && ino >= s.job.top && slices.ContainsFunc(s.job.made, func(r [2]uint64) bool { return r[0] <= ino && ino < r[1] })
 }
 
 func (job *snapshotJob) nextTask() (task copyTask) {
@@ -120,9 +124,10 @@ func (t *tx) snapshot(op *wire.Snapshot, schedule string) error {
 		return wire.Errorf(wire.Kind_UNAVAILABLE, "another snapshot is being made")
 	}
 	t.job = &snapshotJob{
-		op: op, cred: t.Cred, session: t.Session, sequence: t.applied.Sequence, schedule: schedule, now: t.now,
-		view: t.Freeze(), links: map[uint64]uint64{},
+		jobView: jobView{session: t.Session, sequence: t.applied.Sequence},
+		op:      op, cred: t.Cred, schedule: schedule, now: t.now, view: t.Freeze(), links: map[uint64]uint64{},
 	}
+	t.State.job = &t.job.jobView
 	if t.level >= 2 {
 		t.job.quotas = &quotaCopy{}
 	}
@@ -156,7 +161,7 @@ func (t *tx) continueSnapshot() error {
 		return nil
 	}
 	// From here on this is the client's own command again.
-	t.Caller, t.now = t.CallerOf(job.session, job.cred), job.now
+	t.actor = actor{t.CallerOf(job.session, job.cred), job.now}
 	s, err := t.destination(job.op)
 	if err == nil {
 		err = cmp.Or(t.affordCopy(s, t.weight(job.top)), t.affordSuccessors(job))
@@ -166,7 +171,7 @@ func (t *tx) continueSnapshot() error {
 	} else if wire.KindOf(err) == wire.Kind_LEASED {
 		return err
 	}
-	t.job = nil
+	t.job, t.State.job = nil, nil
 	t.applied.Session, t.applied.Sequence = job.session, job.sequence
 	top, _ := t.node(job.top)
 	if err != nil {

@@ -16,7 +16,7 @@ func TestSnapshotNeverLetsAUserReadMore(t *testing.T) {
 	anyone := func() *wire.Cred { return everyone[random.IntN(len(everyone))] }
 	paths, copied := []string{"/a", "/a/b", "/a/b/c", "/a/b/c/f"}, 0
 	for round := range 1500 {
-		f := &fixture{State: New(), t: t}
+		f := &fixture{Machine: New(), t: t}
 		f.own(&wire.StartSession{Session: 1})
 		for i, name := range paths {
 			mode := []uint32{0o777, 0o777, 0o755, 0o750, 0o705, 0o711, 0o700, 0o770}[random.IntN(8)]

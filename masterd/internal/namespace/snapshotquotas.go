@@ -31,13 +31,7 @@ func (v *View) quotaOn(dir uint64) (quota, bool) {
 	return quota{}, false
 }
 
-func (s *State) storeQuota(dir uint64, q quota) {
-	if q == (quota{}) {
-		s.quotas.delete(dir)
-	} else {
-		s.quotas.set(dir, q)
-	}
-}
+func (m *Machine) storeQuota(dir uint64, q quota) { m.quotas.setIf(q != quota{}, dir, q) }
 
 // quotaCopy is the part of a snapshotJob that sees to quotas. A job that began at
 // level 1 has none, and ends as it began though the level rises.
@@ -100,11 +94,8 @@ func (t *tx) passQuota(old uint64) {
 	}
 	t.storeQuota(successor, q)
 	was, is := t.charge(job.view.below(old)), t.charge(t.below(successor))
-	if q.bytes > 0 && is.bytes > max(q.bytes, was.bytes) || q.files > 0 && is.files > max(q.files, was.files) {
-		job.quotas.exceeded.set(old, struct{}{})
-	} else {
-		job.quotas.exceeded.delete(old)
-	}
+	exceeded := q.bytes > 0 && is.bytes > max(q.bytes, was.bytes) || q.files > 0 && is.files > max(q.files, was.files)
+	job.quotas.exceeded.setIf(exceeded, old, struct{}{})
 }
 
 // affordSuccessors checks that a whole copy fits in the quotas below its top.
@@ -112,7 +103,7 @@ func (t *tx) affordSuccessors(job *snapshotJob) error {
 	if job.quotas == nil || job.quotas.exceeded.count == 0 {
 		return nil
 	}
-	dir, where := firstKeys(&job.quotas.exceeded, 0, 1)[0], []byte("a directory in it")
+	dir, where := job.quotas.exceeded.keys(0, 1)[0], []byte("a directory in it")
 	if t.climb(dir, t.Cred) == nil {
 		where = shorten(t.listedPath(dir, ""), wire.MaxTarget)
 	}

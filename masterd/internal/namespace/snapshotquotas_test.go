@@ -77,7 +77,7 @@ func TestARestoreLeavesQuotasAsTheyAreNow(t *testing.T) {
 	f.must(alice, f.removal("/home/deleted", wire.Remove_TREE))
 	f.must(alice, &wire.Rename{Parent: f.ino("/home"), Name: []byte("renamed"), NewParent: f.ino("/home"), NewName: []byte("other")})
 	var err error
-	if f.State, err = Restore(bytes.NewReader(saved(t, f.State))); err != nil {
+	if f.Machine, err = Restore(bytes.NewReader(saved(t, f.Machine))); err != nil {
 		t.Fatal(err)
 	}
 	f.copy(alice, f.restoring("/saved", "/home"))

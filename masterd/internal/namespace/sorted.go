@@ -13,9 +13,14 @@ const leafSlots = 64
 // are little larger than what they hold. A B-tree of the items themselves takes
 // twice the memory when they come in order, as most do here.
 type sorted[T any] struct {
+	sortedView[T]
+	owner *byte // Marks the leaves that no copy shares.
+}
+
+// sortedView is the part of a sorted set that readers get.
+type sortedView[T any] struct {
 	compare func(a, b T) int
 	leaves  *btree.BTreeG[bounded[T]]
-	owner   *byte // Marks the leaves that no copy shares.
 	count   int
 }
 
@@ -32,11 +37,11 @@ type leaf[T any] struct {
 
 func newSorted[T any](compare func(a, b T) int) *sorted[T] {
 	less := func(a, b bounded[T]) bool { return compare(a.low, b.low) < 0 }
-	return &sorted[T]{compare: compare, leaves: btree.NewBTreeGOptions(less, btree.Options{NoLocks: true})}
+	return &sorted[T]{sortedView: sortedView[T]{compare: compare, leaves: btree.NewBTreeGOptions(less, btree.Options{NoLocks: true})}}
 }
 
 // find returns where item is or belongs. The leaf is nil if it is below them all.
-func (s *sorted[T]) find(item T) (b bounded[T], index int, found bool) {
+func (s *sortedView[T]) find(item T) (b bounded[T], index int, found bool) {
 	if last, ok := s.leaves.Max(); ok && s.compare(last.items[len(last.items)-1], item) < 0 {
 		return last, len(last.items), false
 	}
@@ -47,7 +52,7 @@ func (s *sorted[T]) find(item T) (b bounded[T], index int, found bool) {
 	return b, index, found
 }
 
-func (s *sorted[T]) get(key T) (item T, found bool) {
+func (s *sortedView[T]) get(key T) (item T, found bool) {
 	if b, i, ok := s.find(key); ok {
 		return b.items[i], true
 	}
@@ -55,7 +60,7 @@ func (s *sorted[T]) get(key T) (item T, found bool) {
 }
 
 // floor returns the last item that is at most key, or else the zero value.
-func (s *sorted[T]) floor(key T) (item T) {
+func (s *sortedView[T]) floor(key T) (item T) {
 	s.leaves.Descend(bounded[T]{low: key}, func(b bounded[T]) bool {
 		i, found := slices.BinarySearchFunc(b.items, key, s.compare)
 		if !found {
@@ -120,7 +125,7 @@ func (s *sorted[T]) delete(key T) {
 }
 
 // from yields the items that are at least first, in order.
-func (s *sorted[T]) from(first T) iter.Seq[T] {
+func (s *sortedView[T]) from(first T) iter.Seq[T] {
 	return func(yield func(T) bool) {
 		each := func(items []T) bool {
 			for _, item := range items {
@@ -137,10 +142,25 @@ func (s *sorted[T]) from(first T) iter.Seq[T] {
 	}
 }
 
-func (s *sorted[T]) all() iter.Seq[T] { return s.from(*new(T)) }
+func (s *sortedView[T]) all() iter.Seq[T] { return s.from(*new(T)) }
 
 // copy returns a set that later changes do not reach. It writes to s.
 func (s *sorted[T]) copy() *sorted[T] {
 	s.owner = new(byte)
-	return &sorted[T]{s.compare, s.leaves.Copy(), new(byte), s.count}
+	return &sorted[T]{sortedView[T]{s.compare, s.leaves.Copy(), s.count}, new(byte)}
+}
+
+// before yields the items that are less than key, the greatest first.
+func (s *sortedView[T]) before(key T) iter.Seq[T] {
+	return func(yield func(T) bool) {
+		s.leaves.Descend(bounded[T]{low: key}, func(b bounded[T]) bool {
+			end, _ := slices.BinarySearchFunc(b.items, key, s.compare)
+			for _, item := range slices.Backward(b.items[:end]) {
+				if !yield(item) {
+					return false
+				}
+			}
+			return true
+		})
+	}
 }

@@ -2,6 +2,7 @@ package namespace
 
 import (
 	"iter"
+	"maps"
 	"math/bits"
 	"slices"
 
@@ -14,8 +15,13 @@ const pageSlots = 64
 // neighbours into pages, which takes half the memory of a B-tree of the values
 // themselves, and copies in O(1). The zero value is empty.
 type table[T any] struct {
-	pages btree.Map[uint64, *page[T]]
+	tableView[T]
 	owner *byte // Marks the pages that no copy shares.
+}
+
+// tableView is the part of a table that readers get.
+type tableView[T any] struct {
+	pages btree.Map[uint64, *page[T]]
 	count int
 }
 
@@ -30,7 +36,7 @@ func (p *page[T]) find(key uint64) (index int, found bool) {
 	return bits.OnesCount64(p.present & (bit - 1)), p.present&bit != 0
 }
 
-func (t *table[T]) get(key uint64) (value T, found bool) {
+func (t *tableView[T]) get(key uint64) (value T, found bool) {
 	if p, ok := t.pages.Get(key / pageSlots); ok {
 		if i, ok := p.find(key); ok {
 			return p.values[i], true
@@ -83,8 +89,17 @@ func (t *table[T]) delete(key uint64) {
 	}
 }
 
+// setIf stores the value if wanted, and else deletes the key.
+func (t *table[T]) setIf(wanted bool, key uint64, value T) {
+	if wanted {
+		t.set(key, value)
+	} else {
+		t.delete(key)
+	}
+}
+
 // from yields the keys that are at least first, in order, with their values.
-func (t *table[T]) from(first uint64) iter.Seq2[uint64, T] {
+func (t *tableView[T]) from(first uint64) iter.Seq2[uint64, T] {
 	return func(yield func(uint64, T) bool) {
 		t.pages.Ascend(first/pageSlots, func(number uint64, p *page[T]) bool {
 			left := p.present
@@ -103,5 +118,22 @@ func (t *table[T]) from(first uint64) iter.Seq2[uint64, T] {
 // copy returns a table that later changes do not reach. It writes to t.
 func (t *table[T]) copy() *table[T] {
 	t.owner = new(byte)
-	return &table[T]{pages: *t.pages.Copy(), owner: new(byte), count: t.count}
+	return &table[T]{tableView[T]{*t.pages.Copy(), t.count}, new(byte)}
 }
+
+// keys returns up to limit keys, from first on.
+func (t *tableView[T]) keys(first uint64, limit int) (found []uint64) {
+	for key := range t.from(first) {
+		if found = append(found, key); len(found) == limit {
+			break
+		}
+	}
+	return found
+}
+
+// mapView lets readers look into a map that they may not change.
+type mapView[T any] struct{ items map[uint64]T }
+
+func (v mapView[T]) at(key uint64) T           { return v.items[key] }
+func (v mapView[T]) all() iter.Seq2[uint64, T] { return maps.All(v.items) }
+func (v mapView[T]) len() int                  { return len(v.items) }

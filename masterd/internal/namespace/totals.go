@@ -63,9 +63,9 @@ func (in *inode) fileWeight() totals {
 }
 
 // count adds to dir and all above it, as far as one that has been deleted.
-func (s *State) count(dir uint64, change totals) {
-	for ino, in := range s.ancestry(dir) {
-		if s.totals.set(ino, s.below(ino).plus(change)); in.nlink == 0 {
+func (m *Machine) count(dir uint64, change totals) {
+	for ino, in := range m.ancestry(dir) {
+		if m.totals.set(ino, m.below(ino).plus(change)); in.nlink == 0 {
 			return
 		}
 	}
@@ -73,20 +73,20 @@ func (s *State) count(dir uint64, change totals) {
 
 // reweigh counts the difference between a file as it is stored and as it will be.
 // No operation changes both a file's contents and its names.
-func (s *State) reweigh(ino uint64, next inode) {
-	in, ok := s.inodes.get(ino)
+func (m *Machine) reweigh(ino uint64, next inode) {
+	in, ok := m.inodes.get(ino)
 	if change := next.fileWeight().plus(in.fileWeight().times(-1)); ok && in.nlink > 0 && change != (totals{}) {
-		for dir, names := range s.homes(ino, in.parent) {
-			s.count(dir, change.times(names))
+		for dir, names := range m.homes(ino, in.parent) {
+			m.count(dir, change.times(names))
 		}
 	}
 }
 
 // recount works out the carries of the totals, which a checkpoint lacks.
-func (s *State) recount() {
+func (m *Machine) recount() {
 	var all totals
 	var dirs []uint64 // Each after the one that holds it.
-	for ino, in := range s.inodes.from(0) {
+	for ino, in := range m.inodes.from(0) {
 		if !in.isDir() {
 			all = all.plus(in.fileWeight().times(int64(in.nlink)))
 		} else if in.nlink == 0 || ino == wire.RootIno {
@@ -97,19 +97,19 @@ func (s *State) recount() {
 		return // No part can be larger than the whole.
 	}
 	for i := 0; i < len(dirs); i++ {
-		for e := range s.children(dirs[i], "") {
-			if in, _ := s.inodes.get(e.ino); in.isDir() {
+		for e := range m.children(dirs[i], "") {
+			if in, _ := m.inodes.get(e.ino); in.isDir() {
 				dirs = append(dirs, e.ino)
 			}
 		}
 	}
 	for _, dir := range slices.Backward(dirs) {
 		var sum totals
-		for e := range s.children(dir, "") {
-			sum = sum.plus(s.weight(e.ino))
+		for e := range m.children(dir, "") {
+			sum = sum.plus(m.weight(e.ino))
 		}
-		if sum != s.below(dir) {
-			s.totals.set(dir, sum)
+		if sum != m.below(dir) {
+			m.totals.set(dir, sum)
 		}
 	}
 }

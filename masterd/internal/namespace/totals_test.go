@@ -64,9 +64,9 @@ func TestHugeSumsSurviveACheckpoint(t *testing.T) {
 	}
 	f.must(root, f.snapshotOf("/d", "/deleted"))
 	f.must(root, f.removal("/deleted", wire.Remove_TREE))
-	before := saved(t, f.State)
+	before := saved(t, f.Machine)
 	var err error
-	if f.State, err = Restore(bytes.NewReader(before)); err != nil || !bytes.Equal(saved(t, f.State), before) {
+	if f.Machine, err = Restore(bytes.NewReader(before)); err != nil || !bytes.Equal(saved(t, f.Machine), before) {
 		t.Fatal("the checkpoint does not load as it was:", err)
 	}
 	f.hasLength("/", math.MaxInt64)
@@ -78,7 +78,7 @@ func TestHugeSumsSurviveACheckpoint(t *testing.T) {
 // hoard makes a file that claims to store 1 EiB, with so many names in a new
 // directory. Real ones would need as many extents as the test has no time for.
 func hoard(t *testing.T, names int) *fixture {
-	f := &fixture{State: New(), t: t}
+	f := &fixture{Machine: New(), t: t}
 	f.own(&wire.StartSession{Session: 1})
 	f.make("/hoard", directory, 0, 0)
 	n, _ := f.node(f.make("/hoard/0", regular, 0, 0))

@@ -156,7 +156,7 @@ func (s *State) OldTrash(before int64, entries int, bytes int64, limit int) []ui
 }
 
 // Orphans returns up to limit inodes that nothing names, from first on.
-func (s *State) Orphans(first uint64, limit int) []uint64 { return firstKeys(&s.orphans, first, limit) }
+func (s *State) Orphans(first uint64, limit int) []uint64 { return s.orphans.keys(first, limit) }
 
 // EmptyAbove returns the empty directories that the inodes were deleted from, and
 // the empty ones above those.

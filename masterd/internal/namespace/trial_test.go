@@ -28,9 +28,9 @@ type trial struct {
 	*model
 	t      testing.TB
 	random *rand.Rand
-	state  *State
+	state  *Machine
 	// follower gets the same commands, and often restarts from a checkpoint.
-	follower *State
+	follower *Machine
 	seen     map[uint64]*seen
 	clients  []*client
 	clock    int64

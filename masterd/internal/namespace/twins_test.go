@@ -33,7 +33,7 @@ func (r *trial) twins(cmd *wire.Command) (judges []func(*Applied)) {
 	return judges
 }
 
-func (r *trial) twin() *State {
+func (r *trial) twin() *Machine {
 	twin, err := Restore(bytes.NewReader(saved(r.t, r.state)))
 	r.require(err == nil, "restore: %v", err)
 	return twin

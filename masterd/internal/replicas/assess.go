@@ -196,10 +196,10 @@ func (t *Table) assess(handle uint64, c Chunk, h *holders) {
 	t.garbage.put(handle, handle < t.next && c.Handle == 0 && !t.spared.has(handle) && t.collectable(handle))
 	t.countStrays(handle, c)
 
-	if c.open() != t.open.has(handle) || c.open() && c.Length == 0 {
+	if c.Open() != t.open.has(handle) || c.Open() && c.Length == 0 {
 		t.settle(handle)
 	}
-	t.open.put(handle, c.open())
+	t.open.put(handle, c.Open())
 	for _, address := range c.Chain {
 		if s := t.byAddress[address]; s != nil {
 			s.chainedAt = t.clock

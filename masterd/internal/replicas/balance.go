@@ -131,7 +131,7 @@ func (m move) keepsSpread(good []*server) bool {
 func (l *leader) planMove(j *job, h *holders) outcome {
 	c := j.chunk
 	m := l.moves[c.Handle]
-	if c.open() || c.Length == 0 || len(h.good) != c.Copies || !m.keepsSpread(h.good) || !m.to.takes(c.Length) || l.strays(c.Handle, c) > 0 {
+	if c.Open() || c.Length == 0 || len(h.good) != c.Copies || !m.keepsSpread(h.good) || !m.to.takes(c.Length) || l.strays(c.Handle, c) > 0 {
 		return stuck
 	}
 	j.target, j.keep, j.drop = m.to, append(without(h.good, m.from), m.to), []*server{m.from}

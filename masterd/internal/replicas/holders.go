@@ -48,7 +48,7 @@ const (
 
 func (t *Table) need(c Chunk, h *holders) need {
 	switch {
-	case c.open() || c.Length == 0 || c.Copies < 1:
+	case c.Open() || c.Length == 0 || c.Copies < 1:
 	case len(h.good)+len(h.waiting) < c.Copies:
 		return min(need(max(h.present()-1, 0)), needCopy)
 	case len(h.good) < c.Copies || t.strays(c.Handle, c) > 0:

@@ -39,17 +39,11 @@ import (
 
 	"github.com/gfs/gfs/fs/transport"
 	"github.com/gfs/gfs/fs/wire"
+	"github.com/gfs/gfs/masterd/internal/namespace"
 )
 
-// Chunk is what the log says of a chunk. Handles rise from 1 and are never reused.
-type Chunk struct {
-	Handle uint64
-	Length uint32 // Committed, in whole blocks. It rises while the chunk is open.
-	Copies int
-	Chain  []string // Its writer's targets while it is open, and empty once sealed.
-}
-
-func (c Chunk) open() bool { return len(c.Chain) > 0 }
+// Chunk is what the log says of a chunk.
+type Chunk = namespace.Chunk
 
 // Catalog is the replicated state. It must be safe for concurrent use.
 type Catalog interface {
@@ -152,12 +146,14 @@ func (t *Table) Close() {
 	t.workers.Wait()
 }
 
-// Changed notes that a chunk was sealed or forgotten, or wants another number
+// Changed notes that chunks were sealed or forgotten, or want another number
 // of copies. It may be called under the Catalog's lock.
-func (t *Table) Changed(handle uint64) {
+func (t *Table) Changed(handles ...uint64) {
 	t.changedMu.Lock()
 	defer t.changedMu.Unlock()
-	t.changed.add(handle)
+	for _, handle := range handles {
+		t.changed.add(handle)
+	}
 }
 
 // Recheck has every chunk assessed again, in the background. Call it when the
