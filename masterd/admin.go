@@ -35,8 +35,8 @@ func (m *master) serveAdmin(port *transport.Port) {
 }
 
 // asLeader runs work if this master leads, with a context that ends with the term.
-func (a admin) asLeader(ctx context.Context, work func(context.Context, *leader) error) *wire.Failure {
-	l := a.leader.Load()
+func (m *master) asLeader(ctx context.Context, work func(context.Context, *leader) error) *wire.Failure {
+	l := m.leader.Load()
 	if l == nil || l.term.Confirm(ctx) != nil {
 		return wire.Fail(wire.Kind_NOT_LEADER)
 	}
@@ -130,7 +130,7 @@ func (l *leader) addMaster(ctx context.Context, address string) error {
 		} else if errors.Is(trouble, raftlog.ErrBehind) {
 			heard = time.Now()
 		}
-		if time.Since(heard) > joinSilence || !pause(ctx) {
+		if time.Since(heard) > joinSilence || !sleep(ctx, adminPause) {
 			return fmt.Errorf("master %s %w; %s", address, trouble, again)
 		}
 	}
@@ -163,7 +163,7 @@ func (l *leader) awaitReports(ctx context.Context, address string) error {
 		}
 		if len(unheard) == 0 {
 			return nil
-		} else if !pause(ctx) {
+		} else if !sleep(ctx, adminPause) {
 			return fmt.Errorf("chunkservers %s have not reported to master %s in %v; check that they can reach it", strings.Join(unheard, ","), address, reportTime)
 		}
 	}
@@ -205,13 +205,4 @@ func (l *leader) handOver(ctx context.Context, heir string) error {
 	}
 	l.config.Logger.Info("handed over", "to", heir, "by", transport.Caller(ctx).Name)
 	return wire.Kind_NOT_LEADER
-}
-
-// pause waits a little, and reports whether ctx lives.
-func pause(ctx context.Context) bool {
-	select {
-	case <-time.After(adminPause):
-	case <-ctx.Done():
-	}
-	return ctx.Err() == nil
 }

@@ -24,7 +24,7 @@ func (l *leader) compact() {
 	var planned time.Time
 	var applied uint64
 	var unplanned bool // The last plan met wasteful chunks for the first time.
-	for pause := compactEvery; l.sleep(pause); {
+	for pause := compactEvery; sleep(l.ctx, pause); {
 		now := l.store.counts().Applied
 		if now == applied && !unplanned && time.Since(planned) < compactRetry {
 			continue
@@ -50,7 +50,7 @@ func (l *leader) carryOut(plan *namespace.Plan) error {
 	}
 	// Session zero has the chunks of rewrites that a failure cut short.
 	if query(l.store, (*namespace.State).Rewriting) {
-		if _, err := l.own(&wire.Op{Op: &wire.Op_EndSession{EndSession: &wire.EndSession{}}}); err != nil {
+		if err := l.endSession(0); err != nil {
 			return err
 		}
 	}

@@ -19,24 +19,19 @@ const silentAfter = 3 * time.Second
 // So the lease is left to run out first. If the term ends meanwhile, nothing is
 // logged, and the next leader renews it.
 func (o observer) Evict(ctx context.Context, request *wire.EvictRequest) (*wire.EvictReply, error) {
-	return &wire.EvictReply{Failure: wire.Fail(o.evict(ctx, request.Session))}, nil
+	return &wire.EvictReply{Failure: o.asLeader(ctx, func(ctx context.Context, l *leader) error { return l.evict(ctx, request.Session) })}, nil
 }
 
-func (o observer) evict(ctx context.Context, session uint64) error {
-	l := o.leader.Load()
-	if l == nil || l.term.Confirm(ctx) != nil {
-		return wire.Kind_NOT_LEADER
-	}
+func (l *leader) evict(ctx context.Context, session uint64) error {
 	leaseEnd, ok := l.caches.refuseRenewals(session)
 	if !ok {
 		return wire.Kind_NOT_EXIST
 	}
-	o.config.Logger.Warn("evicting a client", "session", session, "host", query(o.store, (*namespace.State).Sessions)[session], "by", transport.Caller(ctx).Name)
-	if !l.sleep(time.Until(leaseEnd)) {
+	l.config.Logger.Warn("evicting a client", "session", session, "host", query(l.store, (*namespace.State).Sessions)[session], "by", transport.Caller(ctx).Name)
+	if !sleep(l.ctx, time.Until(leaseEnd)) {
 		return wire.Kind_NOT_LEADER
 	}
-	_, err := l.own(&wire.Op{Op: &wire.Op_EndSession{EndSession: &wire.EndSession{Session: session}}})
-	return err
+	return l.endSession(session)
 }
 
 // refuseRenewals returns when a session's last lease ends.

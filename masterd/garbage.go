@@ -65,7 +65,7 @@ func (l *leader) purgeOrphans() error {
 		orphans := query(l.store, func(s *namespace.State) []uint64 { return s.Orphans(first, upkeepBatch) })
 		if len(orphans) == 0 {
 			if first > 0 { // Some are open, and may stay so for long.
-				l.sleep(4 * upkeepTick)
+				sleep(l.ctx, 4*upkeepTick)
 			}
 			return nil
 		}

@@ -81,19 +81,18 @@ func (m *master) lead(ctx context.Context, term *raftlog.Term) {
 	m.store.mu.Unlock()
 }
 
-// sleep reports whether the term is still going afterwards.
-func (l *leader) sleep(d time.Duration) bool {
+// sleep waits for d, and reports whether ctx is still live.
+func sleep(ctx context.Context, d time.Duration) bool {
 	select {
 	case <-time.After(d):
-		return true
-	case <-l.ctx.Done():
-		return false
+	case <-ctx.Done():
 	}
+	return ctx.Err() == nil
 }
 
 // every runs a task, with a pause before each run, until the term ends.
 func (l *leader) every(pause time.Duration, task func() error) {
-	for l.sleep(pause) {
+	for sleep(l.ctx, pause) {
 		l.report(task())
 	}
 }
@@ -157,6 +156,10 @@ func (l *leader) expireSessions() error {
 
 func (l *leader) expire(session uint64) error {
 	l.config.Logger.Warn("expiring a silent client", "session", session, "host", query(l.store, (*namespace.State).Sessions)[session])
+	return l.endSession(session)
+}
+
+func (l *leader) endSession(session uint64) error {
 	_, err := l.own(&wire.Op{Op: &wire.Op_EndSession{EndSession: &wire.EndSession{Session: session}}})
 	return err
 }

@@ -46,7 +46,7 @@ func (m *machine) Apply(encoded []byte) any {
 	revoked := len(m.state.Revoked())
 	applied := m.writable.Apply(&cmd)
 	if len(m.state.Revoked()) != revoked {
-		m.keys.Revoke(m.state.Revoked())
+		m.keys.Revoke(m.state.Revoked()) // Under the lock, so that no revoked peer gets the next token secrets.
 	}
 	if m.replicas != nil && len(applied.Chunks) > 0 {
 		m.replicas.Changed(applied.Chunks...)

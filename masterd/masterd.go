@@ -12,6 +12,7 @@ import (
 	"context"
 	"fmt"
 	"log/slog"
+	"sync"
 	"sync/atomic"
 	"time"
 
@@ -100,11 +101,13 @@ type master struct {
 	log      *raftlog.Log
 	replicas *replicas.Table
 	metrics  *metrics
+	talking  sync.WaitGroup               // The goroutines of clients' streams.
 	leader   atomic.Pointer[leader]       // Nil unless this master leads.
 	claim    atomic.Pointer[restoreClaim] // The latest.
 }
 
-// Run serves until ctx ends, or until something fails that needs an operator.
+// Run serves until ctx ends, or until something fails that needs an operator. It
+// waits for its goroutines.
 func Run(ctx context.Context, config Config) error {
 	if err := config.check(); err != nil {
 		return err
@@ -141,6 +144,8 @@ func Run(ctx context.Context, config Config) error {
 		MinCopies: config.MinCopies, ScrubEvery: config.ScrubEvery, Network: network, Logger: config.Logger,
 	})
 	defer m.replicas.Close()
+	defer m.talking.Wait()
+	defer port.GRPC.GracefulStop() // The port has ended all calls by then; this waits for their handlers.
 	machine.replicas = m.replicas
 	m.log, err = raftlog.Open(raftlog.Config{
 		Dir: config.Dir, Self: config.Listen, Peers: config.Peers, Join: config.Join, Listener: port.Raft(), Dial: network.DialRaft,
@@ -156,7 +161,8 @@ func Run(ctx context.Context, config Config) error {
 	port.Allow(wire.Master_Status_FullMethodName, keys.Roles...)
 	port.Allow(wire.Master_Revoke_FullMethodName, keys.Admin)
 	m.serveAdmin(port)
-	m.serveHTTP(port)
+	m.serveMetrics(port, local.Disk)
+	defer m.serveOperators(port).Close()
 
 	config.Logger.Info("master is listening", "address", config.Listen, "dir", config.Dir)
 	group, ctx := errgroup.WithContext(ctx)

@@ -2,9 +2,9 @@ package masterd
 
 import (
 	"github.com/prometheus/client_golang/prometheus"
-	"golang.org/x/sys/unix"
 
 	"github.com/gfs/gfs/fs/health"
+	"github.com/gfs/gfs/fs/host"
 	"github.com/gfs/gfs/fs/measure"
 	"github.com/gfs/gfs/fs/transport"
 	"github.com/gfs/gfs/fs/wire"
@@ -21,7 +21,7 @@ func (m *master) observeHeartbeat(beat *wire.HeartbeatRequest) {
 	m.metrics.meter.Heartbeat(beat.Address, beat.BytesRead, beat.BytesWritten)
 }
 
-func (m *master) serveHTTP(port *transport.Port) {
+func (m *master) serveMetrics(port *transport.Port, disk host.Disk) {
 	set := measure.New(m.network.Keys)
 	calls := set.NewHistogramVec(prometheus.HistogramOpts{
 		Name: "gfs_master_call_seconds", Help: "Time to answer clients' calls.", Buckets: measure.Latencies,
@@ -29,13 +29,12 @@ func (m *master) serveHTTP(port *transport.Port) {
 	m.metrics = &metrics{reads: calls.WithLabelValues("read"), commands: calls.WithLabelValues("command")}
 	set.Gauges("gfs_cluster_health", "1 for the verdict of gfsctl status, as this master last found it.",
 		"verdict", []string{health.HealthOK, health.HealthDegraded, health.HealthDown}, func(v string) uint64 { return measure.Bit(m.metrics.verdicts.latest().Health == v) })
-	m.measureLog(set)
+	m.measureLog(set, disk)
 	m.measureChunks(set)
 	measure.Route(port.HTTP, set, nil)
-	m.serveOperators(port)
 }
 
-func (m *master) measureLog(set measure.Set) {
+func (m *master) measureLog(set measure.Set, disk host.Disk) {
 	set.Gauge("gfs_master_inodes", "Files and directories, those in the trash too.", func() uint64 { return m.store.counts().Inodes })
 	set.Gauge("gfs_master_trash_entries", "Names in the trash.", func() uint64 { return m.store.counts().Trash })
 	set.Gauge("gfs_master_sessions", "Client sessions.", func() uint64 { return m.store.counts().Sessions })
@@ -51,9 +50,8 @@ func (m *master) measureLog(set measure.Set) {
 		return uint64(len(m.log.Alarms())) + measure.Bit(l != nil && l.diverged.Load() != nil)
 	})
 	set.Gauge(measure.MasterDiskFree, "Space left on the disk of this master's directory.", func() uint64 {
-		var disk unix.Statfs_t
-		_ = unix.Statfs(m.config.Dir, &disk) // A disk that cannot be asked has no space.
-		return disk.Bavail * uint64(disk.Bsize)
+		space, _ := disk.Stat(m.config.Dir) // A disk that cannot be asked has no space.
+		return space.Free
 	})
 }
 

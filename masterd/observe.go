@@ -5,9 +5,9 @@ import (
 	"cmp"
 	"context"
 	"slices"
+	"sync"
 	"time"
 
-	"golang.org/x/sync/errgroup"
 	"google.golang.org/grpc/peer"
 
 	"github.com/gfs/gfs/fs/keys"
@@ -36,35 +36,35 @@ type observer struct {
 }
 
 // serveOperators adds the dashboard, and the service behind gfsctl top and clients.
-func (m *master) serveOperators(port *transport.Port) {
+func (m *master) serveOperators(port *transport.Port) *dashboard.Dashboard {
 	o := observer{master: m}
 	wire.RegisterObserveServer(port.GRPC, o)
 	port.Allow(wire.Observe_Activity_FullMethodName, keys.Admin, keys.Master)
 	port.Allow(wire.Observe_Evict_FullMethodName, keys.Admin)
-	(&dashboard.Dashboard{
+	pages := &dashboard.Dashboard{
 		Address: m.config.Listen, Keys: m.network.Keys, Status: m.judge, Activity: o.leadersActivity,
 		Masters: m.knownMasters, OwnState: m.ownState, Freeze: m.store.freeze, Catalog: m.store, Replicas: m.replicas,
-	}).Register(port.HTTP)
+	}
+	pages.Register(port.HTTP)
+	return pages
 }
 
 // watch keeps the rates and the verdict up to date, until ctx ends.
 func (m *master) watch(ctx context.Context) error {
-	var tasks errgroup.Group
 	repeat := func(period time.Duration, task func()) {
-		tasks.Go(func() error {
-			for ticks := time.Tick(period); ; {
-				task()
-				select {
-				case <-ticks:
-				case <-ctx.Done():
-					return nil
-				}
+		for ticks := time.Tick(period); ctx.Err() == nil; {
+			task()
+			select {
+			case <-ticks:
+			case <-ctx.Done():
 			}
-		})
+		}
 	}
+	var judging sync.WaitGroup
+	judging.Go(func() { repeat(judgeEvery, func() { m.judge(ctx) }) })
 	repeat(activity.Period, func() { m.metrics.meter.Sample(time.Now(), query(m.store, (*namespace.State).Sessions)) })
-	repeat(judgeEvery, func() { m.judge(ctx) })
-	return tasks.Wait()
+	judging.Wait()
+	return nil
 }
 
 // observe counts a call that has been answered.

@@ -4,6 +4,7 @@ import (
 	"slices"
 
 	"google.golang.org/protobuf/proto"
+	"google.golang.org/protobuf/reflect/protoreflect"
 
 	"github.com/gfs/gfs/fs/keys"
 	"github.com/gfs/gfs/fs/wire"
@@ -12,7 +13,8 @@ import (
 
 // The namespace keeps a confined client's calls in its scope. This file does the
 // same for events, and has a subtree go by the root's inode number, so that no
-// client needs to know where it is.
+// client needs to know where it is. A test fails for any field of a call or a reply
+// until fields_test.go says what it names, and then checks that it is confined.
 
 // logged returns what a session is bound to. A renewed certificate gives the same.
 func logged(h keys.Holder) *wire.Holder {
@@ -69,75 +71,39 @@ func (t *talk) screenAck(ack *wire.Ack) {
 	}
 }
 
-// inward turns the root's number into the subtree's, wherever a call may have it.
+// inodeFields are the names that the protocol's calls give to inode numbers.
+var inodeFields = map[protoreflect.Name]bool{"ino": true, "inos": true, "parent": true, "new_parent": true, "source": true, "directory": true, "kept": true}
+
+// inward turns the root's number into the subtree's, wherever a call has it.
 func (t *talk) inward(call *wire.Call) {
-	if t.root == wire.RootIno {
-		return
+	if t.root != wire.RootIno {
+		t.turnInward(call.ProtoReflect())
 	}
-	turn := func(inos ...*uint64) {
-		for _, ino := range inos {
-			if *ino == wire.RootIno {
-				*ino = t.root
+}
+
+func (t *talk) turnInward(m protoreflect.Message) {
+	m.Range(func(field protoreflect.FieldDescriptor, value protoreflect.Value) bool {
+		inode := field.Kind() == protoreflect.Uint64Kind && inodeFields[field.Name()]
+		switch nested := field.Message() != nil; {
+		case field.IsList():
+			for list, i := value.List(), 0; i < list.Len(); i++ {
+				if nested {
+					t.turnInward(list.Get(i).Message())
+				} else if inode && list.Get(i).Uint() == wire.RootIno {
+					list.Set(i, protoreflect.ValueOfUint64(t.root))
+				}
 			}
+		case nested:
+			t.turnInward(value.Message())
+		case inode && value.Uint() == wire.RootIno:
+			m.Set(field, protoreflect.ValueOfUint64(t.root))
 		}
-	}
-	switch c := call.Call.(type) {
-	case *wire.Call_Ack:
-		for i := range c.Ack.Kept {
-			turn(&c.Ack.Kept[i])
-		}
-	case *wire.Call_Command:
-		for _, op := range c.Command.Ops {
-			turn(inodesOf(op)...)
-		}
-	case *wire.Call_Lookup:
-		turn(&c.Lookup.Ino)
-	case *wire.Call_List:
-		turn(&c.List.Ino)
-	case *wire.Call_GetLayout:
-		turn(&c.GetLayout.Ino)
-	case *wire.Call_GetXattrs:
-		turn(&c.GetXattrs.Ino)
-	case *wire.Call_TestLock:
-		turn(&c.TestLock.Ino)
-	case *wire.Call_ListTrash:
-		turn(&c.ListTrash.Parent)
-	case *wire.Call_StatFs:
-		turn(&c.StatFs.Ino)
-	case *wire.Call_GetPath:
-		turn(&c.GetPath.Ino)
-	case *wire.Call_GetUsage:
-		turn(&c.GetUsage.Ino)
-	}
+		return true
+	})
 }
 
-// inodesOf returns the fields in which a confined client may name a directory.
-func inodesOf(op *wire.Op) []*uint64 {
-	switch op := op.Op.(type) {
-	case *wire.Op_Create:
-		return []*uint64{&op.Create.Parent}
-	case *wire.Op_Link:
-		return []*uint64{&op.Link.Ino, &op.Link.Parent}
-	case *wire.Op_Remove:
-		return []*uint64{&op.Remove.Parent}
-	case *wire.Op_Rename:
-		return []*uint64{&op.Rename.Parent, &op.Rename.NewParent}
-	case *wire.Op_SetAttr:
-		return []*uint64{&op.SetAttr.Ino}
-	case *wire.Op_SetXattr:
-		return []*uint64{&op.SetXattr.Ino}
-	case *wire.Op_Lease:
-		return []*uint64{&op.Lease.Ino}
-	case *wire.Op_SetLock:
-		return []*uint64{&op.SetLock.Ino}
-	case *wire.Op_Snapshot:
-		return []*uint64{&op.Snapshot.Source, &op.Snapshot.Parent}
-	}
-	return nil
-}
-
-// outward is the reverse of inward. An event in the reply has been screened, and
-// so is the stream's own.
+// outward is the reverse of inward. It names its fields, since reflection would slow
+// listings. An event in the reply has been screened, and so is this stream's to change.
 func (t *talk) outward(reply *wire.Reply) *wire.Reply {
 	if t.root == wire.RootIno || t.root == 0 {
 		return reply

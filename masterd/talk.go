@@ -3,9 +3,9 @@ package masterd
 import (
 	"cmp"
 	"context"
-	"sync"
 	"time"
 
+	"github.com/gfs/gfs/fs/host"
 	"github.com/gfs/gfs/fs/keys"
 	"github.com/gfs/gfs/fs/transport"
 	"github.com/gfs/gfs/fs/wire"
@@ -28,7 +28,7 @@ type talk struct {
 	host    string
 	wake    chan struct{} // Yields when events are due. Nil for a shadow's.
 
-	sending sync.Mutex // Guards sends on stream.
+	sending host.Mutex // Guards sends on stream, which wait for a slow client.
 	stream  wire.Master_TalkServer
 }
 
@@ -64,16 +64,16 @@ func (m *master) Talk(stream wire.Master_TalkServer) error {
 	t.wake = wake
 	ctx, cancel := context.WithCancel(stream.Context())
 	defer cancel()
-	go func() {
+	m.talking.Go(func() { // It cannot end before Talk returns, which is what ends a Recv.
 		defer cancel()
 		t.receive(ctx)
-	}()
+	})
 	if t.lead != nil {
 		defer context.AfterFunc(t.lead.ctx, cancel)()
-		go func() {
+		m.talking.Go(func() {
 			defer cancel()
 			t.forwardEvents(ctx)
-		}()
+		})
 	}
 	<-ctx.Done()
 	return nil
@@ -140,8 +140,7 @@ func (t *talk) join(call *wire.Attach) error {
 // uproot ends a session whose subtree has been moved, removed or replaced. Its
 // client starts another, in whatever has the path by then.
 func (t *talk) uproot() error {
-	_, err := t.lead.own(&wire.Op{Op: &wire.Op_EndSession{EndSession: &wire.EndSession{Session: t.session}}})
-	return cmp.Or(err, error(wire.Kind_EXPIRED))
+	return cmp.Or(t.lead.endSession(t.session), error(wire.Kind_EXPIRED))
 }
 
 func (t *talk) forwardEvents(ctx context.Context) {
@@ -173,10 +172,10 @@ func (t *talk) receive(ctx context.Context) {
 		}
 		select {
 		case slots <- struct{}{}:
-			go func() {
+			t.talking.Go(func() {
 				t.send(t.answer(ctx, call))
 				<-slots
-			}()
+			})
 		default:
 			t.send(&wire.Reply{Id: call.Id, Failure: wire.Fail(wire.Errorf(wire.Kind_UNAVAILABLE, "too many calls at once"))})
 		}

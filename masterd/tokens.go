@@ -13,11 +13,10 @@ func (t *talk) grantReads(layout *wire.Layout) {
 	if t.tokens == nil {
 		return
 	}
-	exact := t.holder.Subtree != "" || t.holder.User != nil
 	layout.Tokens = make([]byte, 0, len(layout.Extents)*chunktoken.Size)
 	var token chunktoken.Token
 	for i, e := range layout.Extents {
-		if exact {
+		if t.hidesInodes() {
 			token = t.tokens.Read(e.Handle, e.ChunkOffset, e.ChunkOffset+e.Length)
 		} else if i == 0 || e.Handle != layout.Extents[i-1].Handle {
 			token = t.tokens.Read(e.Handle, 0, wire.ChunkSize)

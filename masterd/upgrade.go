@@ -19,7 +19,7 @@ func (l *leader) finishUpgrade(ctx context.Context) error {
 		return nil
 	}
 	for l.replicas.Status().Collecting { // A chunkserver that has yet to report may be old.
-		if !pause(ctx) {
+		if !sleep(ctx, adminPause) {
 			return ctx.Err()
 		}
 	}

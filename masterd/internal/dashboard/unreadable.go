@@ -56,6 +56,7 @@ func (d *Dashboard) findUnreadable(r *http.Request, f *frame) *unreadable {
 type search struct {
 	mu      sync.Mutex    // Guards the rest.
 	running chan struct{} // Closed when the walk in progress ends; nil if there is none.
+	closed  bool
 	found   *unreadable
 	due     time.Time // When to walk again.
 }
@@ -64,7 +65,7 @@ type search struct {
 // one before, unless no page has asked for so long that it may be of another outage.
 func (s *search) result(ctx context.Context, walk func() *unreadable) *unreadable {
 	s.mu.Lock()
-	if s.running == nil && !time.Now().Before(s.due) {
+	if s.running == nil && !s.closed && !time.Now().Before(s.due) {
 		if time.Since(s.due) > time.Minute {
 			s.found = nil
 		}
@@ -92,4 +93,15 @@ func (s *search) run(walk func() *unreadable) {
 	defer s.mu.Unlock()
 	close(s.running)
 	s.running, s.found, s.due = nil, found, time.Now().Add(searchRest*time.Since(began))
+}
+
+// Close waits for the walk in progress, and lets no other start.
+func (d *Dashboard) Close() {
+	d.search.mu.Lock()
+	running := d.search.running
+	d.search.closed = true
+	d.search.mu.Unlock()
+	if running != nil {
+		<-running
+	}
 }

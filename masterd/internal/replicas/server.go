@@ -200,6 +200,9 @@ func (t *Table) dial(ctx context.Context, address string) (wire.ChunkServerClien
 	if err != nil {
 		return nil, err
 	}
-	context.AfterFunc(ctx, func() { _ = conn.Close() })
+	t.workers.Go(func() {
+		<-ctx.Done()
+		_ = conn.Close()
+	})
 	return wire.NewChunkServerClient(conn), nil
 }
