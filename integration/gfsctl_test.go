@@ -9,7 +9,6 @@ import (
 	"strings"
 	"syscall"
 	"testing"
-	"time"
 
 	"github.com/gfs/gfs/fs"
 	"github.com/gfs/gfs/integration/internal/cluster"
@@ -85,20 +84,19 @@ func TestCpKeepsATree(t *testing.T) {
 
 // The masters look for files with no name about once a second, and ask every client.
 func TestCpSlowFileIsReadableOnMounts(t *testing.T) {
-	s := cluster.Shared(t)
-	client := s.Client()
-	slow, err := client.CreateUnnamed(t.Context(), s.Home, 0o644)
+	c := cluster.Start(t, cluster.Options{Masters: 1, Chunkservers: 1})
+	m, client := c.Mount(), c.Client()
+	slow, err := client.CreateUnnamed(t.Context(), "/", 0o644)
 	cluster.Must(t, err)
 	defer slow.Close()
-	inodes := s.Leader().Ask().Inodes
-	abandoned, err := client.CreateUnnamed(t.Context(), s.Home, 0o644)
+	abandoned, err := client.CreateUnnamed(t.Context(), "/", 0o644)
 	cluster.Must(t, err)
+	cluster.Must(t, abandoned.Sync())
+	inodes := c.Leader().Ask().Inodes
 	cluster.Must(t, abandoned.Close())
-	for deadline := time.Now().Add(3 * time.Second); s.Leader().Ask().Inodes > inodes && time.Now().Before(deadline); {
-		time.Sleep(20 * time.Millisecond) // Other tests change the count too, so this is no condition to insist on.
-	}
-	cluster.Must(t, slow.Link(s.Home+"/slow"))
-	fileHolds(t, s.A+"/slow", nil)
+	cluster.Eventually(t, "the abandoned file to be purged", func() bool { return c.Leader().Ask().Inodes < inodes })
+	cluster.Must(t, slow.Link("/slow"))
+	fileHolds(t, m.Join("slow"), nil)
 }
 
 func TestCpFailuresKeepTheDestination(t *testing.T) {

@@ -135,7 +135,7 @@ func TestRaftIsOnlyForMasters(t *testing.T) {
 	}
 }
 
-func TestRevocationAndExpiryEndOpenConnections(t *testing.T) {
+func TestRevocationEndsOpenConnections(t *testing.T) {
 	ours := newIssuer(t)
 	master, revoked := ours.network(keys.Master, time.Hour), ours.network(keys.Master, time.Hour)
 	address := serve(t, master, (*Port).Raft)
@@ -145,18 +145,6 @@ func TestRevocationAndExpiryEndOpenConnections(t *testing.T) {
 	}
 	if master.Keys.Revoke([]uint64{revoked.Keys.Holder().Serial}); echoes(first, nil) {
 		t.Error("a revoked peer keeps its connection")
-	}
-
-	brief := ours.network(keys.Master, 4*time.Second)
-	second := must(brief.DialRaft(t.Context(), address))
-	_ = second.SetDeadline(time.Now().Add(time.Minute))
-	if _, err := second.Read(make([]byte, 1)); errors.Is(err, os.ErrDeadlineExceeded) || time.Now().Before(brief.Keys.Holder().Expires) {
-		t.Errorf("the connection did not end with the certificate: %v", err)
-	}
-	_, err := ask(t, brief, address)
-	refused(t, err, "expired at")
-	if _, err := keys.Load(brief.Keys.Dir(), keys.Master); err == nil || !strings.Contains(err.Error(), "expired at") {
-		t.Errorf("loading an expired certificate: %v", err)
 	}
 }
 

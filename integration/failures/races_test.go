@@ -114,32 +114,34 @@ func TestHalfMadeSnapshotOutlivesItsLeader(t *testing.T) {
 	client, ctx := c.Client(), t.Context()
 	must(t, client.Mkdir(ctx, "tree", 0o755))
 	written := store(t, c, "tree/f", 100)
-	// The tree doubles until a leader is caught in the middle of copying it.
-	for size, deepest := uint64(2), "f0"; ; size *= 2 {
-		if size > 1<<20 {
-			t.Fatal("no leader was caught")
-		}
-		leader := c.Leader()
-		before := leader.Ask().GetInodes()
-		returned := make(chan error, 1)
-		go func() { returned <- client.Snapshot(ctx, "tree", "copy", false) }()
-		caught := false
-		for !caught && len(returned) == 0 {
-			inodes := leader.Ask().GetInodes()
-			caught = inodes > before && inodes < before+size/2
-		}
-		if caught {
-			leader.Kill()
-		}
-		must(t, <-returned)
-		if caught {
-			files{"copy/" + deepest: written["tree/f0"]}.check(t, c)
-			if after := c.Leader().Ask().GetInodes(); after != before+size {
-				t.Errorf("a snapshot of %d inodes added %d", size, after-before)
-			}
-			return
-		}
-		deepest = fmt.Sprint(size, "/", deepest)
-		must(t, client.Rename(ctx, "copy", fmt.Sprint("tree/", size)))
+	// The tree doubles, until copying it takes 16 commands or more.
+	const size = 1 << 17
+	deepest := "f0"
+	for n := 2; n < size; n *= 2 {
+		must(t, client.Snapshot(ctx, "tree", "copy", false))
+		must(t, client.Rename(ctx, "copy", fmt.Sprint("tree/", n)))
+		deepest = fmt.Sprint(n, "/", deepest)
+	}
+	leader, followers := c.Leader(), c.Followers()
+	before := leader.Ask().GetInodes()
+	// Each of those commands now waits a second for a follower's disk.
+	restoreOne, restoreOther := followers[0].SlowDisks(time.Second), followers[1].SlowDisks(time.Second)
+	returned := make(chan error, 1)
+	go func() { returned <- client.Snapshot(ctx, "tree", "copy", false) }()
+	var copied uint64
+	eventually(t, "the copy to begin", func() bool {
+		copied = max(leader.Ask().GetInodes(), before) - before
+		return copied > 0
+	})
+	leader.Kill()
+	restoreOne()
+	restoreOther()
+	if copied > size/2 {
+		t.Fatalf("the leader had copied %d of %d inodes, so the case was not staged", copied, size)
+	}
+	must(t, <-returned)
+	files{"copy/" + deepest: written["tree/f0"]}.check(t, c)
+	if after := c.Leader().Ask().GetInodes(); after != before+size {
+		t.Errorf("a snapshot of %d inodes added %d", size, after-before)
 	}
 }

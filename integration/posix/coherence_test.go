@@ -155,10 +155,10 @@ func TestMountsFightOverADirectory(t *testing.T) {
 func TestRepeatedLooksAskNoMaster(t *testing.T) {
 	t.Parallel()
 	c := cluster.Start(t, cluster.Options{Masters: 1, Chunkservers: 1})
-	p := pair{t, c.Mount().Path, c.Mount().Path}
-	p.write(p.b+"/f", "data")
+	p, writer := pair{t, c.Mount().Path, ""}, c.Client()
+	p.must(writer.WriteFile(t.Context(), "f", []byte("data"), 0o644), writer.Close()) // It makes no more calls.
 	f := p.open(p.a+"/f", os.O_RDONLY)
-	// A round outlasts the kernel's caches. The first ones also count the writer's last calls.
+	// A round outlasts the kernel's caches.
 	calls := func() float64 {
 		before := c.Masters[0].Metric("gfs_master_call_seconds_count")
 		for began := time.Now(); time.Since(began) < 1200*time.Millisecond; time.Sleep(10 * time.Millisecond) {
@@ -171,5 +171,5 @@ func TestRepeatedLooksAskNoMaster(t *testing.T) {
 	if calls() == 0 {
 		t.Fatal("the metric does not count the first looks")
 	}
-	cluster.Eventually(t, "a round with no call", func() bool { return calls() == 0 })
+	p.is("the calls of the second round", calls(), 0.0)
 }

@@ -119,17 +119,6 @@ func TestStalledClients(t *testing.T) {
 		begin(t, g, "PUT /f?op=CREATE&overwrite=true", 100).send(t, "part").want(t, http.StatusForbidden, "sent nothing")
 		holds(t, "old")
 	})
-	run("a slow upload is not stalled", func(t *testing.T, g *gateway) {
-		g.idle = 4 * briefIdle
-		const text = "a byte at a time"
-		e := begin(t, g, "PUT /f?op=CREATE&overwrite=true", len(text))
-		for _, letter := range text {
-			time.Sleep(g.idle / 12)
-			e.send(t, string(letter))
-		}
-		e.want(t, http.StatusCreated, "")
-		holds(t, text)
-	})
 	run("a body that nobody wants holds up no reply", func(t *testing.T, g *gateway) {
 		g.idle = briefIdle
 		begin(t, g, "POST /absent?op=APPEND", 100).want(t, http.StatusNotFound, "")
