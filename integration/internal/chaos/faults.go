@@ -5,51 +5,40 @@ import (
 	"math/rand/v2"
 	"os"
 	"slices"
-	"sync"
 	"time"
 
 	"github.com/gfs/gfs/fs/wire"
 	"github.com/gfs/gfs/integration/internal/cluster"
+	"github.com/gfs/gfs/integration/internal/workload"
 )
-
-// A lane is a series of faults, one at a time. Lanes overlap: at any moment one
-// master, two chunkservers of four and one mount may be in trouble.
-type lane struct {
-	faults []fault
-	rest   time.Duration // The longest pause before a fault.
-}
-
-// A fault picks its victim, and begins. It returns a nil end if it cannot.
-type fault struct {
-	name  string
-	begin func(*rand.Rand) (victim *cluster.Process, end func())
-}
 
 type (
 	chooser func(*rand.Rand) *cluster.Process
 	harm    func(*rand.Rand, *cluster.Process) (end func())
 )
 
-func pick[T any](random *rand.Rand, among ...T) T { return among[random.IntN(len(among))] }
-
-func (h *harness) lanes() []lane {
+// lanes overlap: at any moment one master, two chunkservers of four and one mount may
+// be in trouble.
+func (h *harness) lanes() []workload.Lane {
 	c := h.cluster
-	on := func(name string, choose chooser, do harm) fault {
-		return fault{name, func(random *rand.Rand) (*cluster.Process, func()) {
+	on := func(name string, choose chooser, do harm) workload.Fault {
+		return workload.Fault{Name: name, Begin: func(random *rand.Rand) (string, func()) {
 			p := choose(random)
 			if !p.Running() {
-				h.failf("%s has ended by itself", p.Name)
-				return p, nil
+				h.Failf("%s has ended by itself", p.Name)
+				return p.Name, nil
 			}
-			return p, do(random, p)
+			return p.Name, do(random, p)
 		}}
 	}
 	leader := func(*rand.Rand) *cluster.Process { return c.Leader() }
-	master := func(random *rand.Rand) *cluster.Process { return pick(random, c.Masters...) }
-	mount := func(random *rand.Rand) *cluster.Process { return pick(random, h.victim, h.writeback).mount.Process }
+	master := func(random *rand.Rand) *cluster.Process { return workload.Pick(random, c.Masters...) }
+	mount := func(random *rand.Rand) *cluster.Process {
+		return workload.Pick(random, h.victim, h.writeback).mount.Process
+	}
 	only := func(c *client) chooser { return func(*rand.Rand) *cluster.Process { return c.mount.Process } }
 
-	chunkservers := lane{rest: 3 * time.Second, faults: []fault{
+	chunkservers := workload.Lane{Rest: 3 * time.Second, Faults: []workload.Fault{
 		on("kill a chunkserver", h.takeChunkserver, kill),
 		on("freeze a chunkserver", h.takeChunkserver, freeze),
 		on("isolate a chunkserver", h.takeChunkserver, h.isolate),
@@ -60,7 +49,7 @@ func (h *harness) lanes() []lane {
 		on("shorten replicas", h.takeChunkserver, h.spoil(cluster.Replica.Shorten)),
 		on("remove replicas", h.takeChunkserver, h.spoil(func(r cluster.Replica, _ int64) error { return os.Remove(string(r)) })),
 	}}
-	masters := lane{rest: 3 * time.Second, faults: []fault{
+	masters := workload.Lane{Rest: 3 * time.Second, Faults: []workload.Fault{
 		on("kill the leader", leader, kill),
 		on("kill a master", master, kill),
 		on("freeze the leader", leader, freeze),
@@ -74,49 +63,19 @@ func (h *harness) lanes() []lane {
 		on("wipe a master", master, h.wipe),
 	}}
 	// A client that falls silent holds up the others for its lease, so this is rare.
-	mounts := lane{rest: 20 * time.Second, faults: []fault{
+	mounts := workload.Lane{Rest: 20 * time.Second, Faults: []workload.Fault{
 		on("kill a mount", only(h.victim), h.killMount(h.victim)),
 		on("kill the writeback mount", only(h.writeback), h.killMount(h.writeback)),
 		on("freeze a mount", mount, freeze),
 		on("isolate a mount", mount, h.isolate),
 		on("freeze a mount until it expires", only(h.victim), h.expire),
 	}}
-	return []lane{masters, chunkservers, chunkservers, mounts}
-}
-
-// inflict deals a lane's faults like cards, so that a short run has many kinds.
-func (h *harness) inflict(l lane, random *rand.Rand) {
-	defer h.stop() // For when a helper ends this goroutine.
-	upTo := func(d time.Duration) time.Duration { return time.Duration(random.Int64N(int64(d))) }
-	for {
-		for _, i := range random.Perm(len(l.faults)) {
-			if !h.sleep(upTo(l.rest)) {
-				return
-			}
-			f, length := l.faults[i], upTo(4*time.Second)
-			victim, end := f.begin(rand.New(rand.NewPCG(random.Uint64(), 0)))
-			if end != nil {
-				h.logf("%s: %s, for %v", f.name, victim.Name, length.Round(time.Millisecond))
-				h.count("faults", 1)
-				h.count("faults: "+f.name, 1)
-				h.sleep(length)
-				end()
-			}
-			h.mu.Lock()
-			delete(h.busy, victim)
-			h.mu.Unlock()
-			// Each fault is a pause. Without this, their sum could outlast a call's timeout.
-			h.awaitProgress()
-		}
-	}
+	return []workload.Lane{masters, chunkservers, chunkservers, mounts}
 }
 
 func (h *harness) takeChunkserver(random *rand.Rand) *cluster.Process {
-	h.mu.Lock()
-	defer h.mu.Unlock()
 	for {
-		if p := pick(random, h.cluster.Chunkservers...); !h.busy[p] {
-			h.busy[p] = true
+		if p := workload.Pick(random, h.cluster.Chunkservers...); h.Claim(p.Name) {
 			return p
 		}
 	}
@@ -140,8 +99,8 @@ func fill(_ *rand.Rand, p *cluster.Process) func() {
 }
 
 func (h *harness) slow(random *rand.Rand, p *cluster.Process) func() {
-	delay := pick(random, 50*time.Millisecond, 150*time.Millisecond, 400*time.Millisecond, time.Second)
-	h.logf("each sync of %s takes %v", p.Name, delay)
+	delay := workload.Pick(random, 50*time.Millisecond, 150*time.Millisecond, 400*time.Millisecond, time.Second)
+	h.Logf("each sync of %s takes %v", p.Name, delay)
 	return p.SlowDisks(delay)
 }
 
@@ -176,7 +135,7 @@ func (h *harness) cutOneWay(random *rand.Rand, p *cluster.Process) func() {
 			ways = append(ways, cluster.Requests(p, other), cluster.Replies(other, p))
 		}
 		if other != p && random.IntN(2) == 0 {
-			cuts = append(cuts, pick(random, ways...))
+			cuts = append(cuts, workload.Pick(random, ways...))
 		}
 	}
 	return h.cluster.Partition(cuts...)
@@ -194,17 +153,16 @@ func (h *harness) loseReplies(_ *rand.Rand, p *cluster.Process) func() {
 // resetConnections keeps mounts retrying commands that may have been committed.
 // That is too brief to count as a fault, and goes on beside the lanes.
 func (h *harness) resetConnections(random *rand.Rand) {
-	defer h.stop()
-	for h.sleep(time.Duration(random.Int64N(int64(3 * time.Second)))) {
+	for h.Sleep(workload.UpTo(random, 3*time.Second)) {
 		var cuts []cluster.Cut
-		mount := pick(random, h.steady, h.victim, h.writeback).mount
+		mount := workload.Pick(random, h.steady, h.victim, h.writeback).mount
 		for _, p := range h.cluster.Masters {
 			cuts = append(cuts, cluster.Resets(p, mount.Process))
 		}
 		heal := h.cluster.Partition(cuts...)
-		h.sleep(50 * time.Millisecond)
+		h.Sleep(50 * time.Millisecond)
 		heal()
-		h.count("connection resets", 1)
+		h.Count("connection resets", 1)
 	}
 }
 
@@ -222,57 +180,43 @@ func (h *harness) wipe(_ *rand.Rand, p *cluster.Process) func() {
 
 func (h *harness) killMount(c *client) harm {
 	return func(*rand.Rand, *cluster.Process) func() {
-		c.life.Add(1)
+		back := c.Excuse()
 		c.mount.Kill()
 		return func() {
 			c.mount.Start()
-			c.life.Add(1)
+			back()
 		}
 	}
 }
 
 func (h *harness) expire(_ *rand.Rand, p *cluster.Process) func() {
-	h.victim.life.Add(1)
+	back := h.victim.Excuse()
 	p.Freeze()
 	return func() {
-		h.sleep(wire.SessionLease)
+		h.Sleep(wire.SessionLease)
 		p.Thaw()
 		// A change goes through only once the mount knows what became of its session.
 		cluster.Eventually(h.t, p.Name+" to recover", func() bool { return os.Chtimes(h.victim.mount.Path, time.Now(), time.Now()) == nil })
-		h.victim.life.Add(1)
+		back()
 	}
 }
 
-// damage is the chunks that have had a replica spoilt.
-type damage struct {
-	mu     sync.Mutex // Guards chunks, and is held from checking a chunk to spoiling it.
-	chunks map[uint64]bool
-}
-
-// spoil damages some of a chunkserver's replicas, if they have two good twins.
-// Half the time the server is restarted, and finds them so.
+// spoil damages some of a chunkserver's replicas. Half the time the server is
+// restarted, and finds them so.
 func (h *harness) spoil(damage func(r cluster.Replica, offset int64) error) harm {
 	return func(random *rand.Rand, p *cluster.Process) (end func()) {
-		h.damage.mu.Lock()
-		defer h.damage.mu.Unlock()
 		replicas := p.Replicas()
-		chunks := slices.Sorted(maps.Keys(replicas))
-		for _, i := range random.Perm(len(chunks))[:min(len(chunks), 10)] {
-			r := replicas[chunks[i]]
-			health, err := h.admin.CheckChunk(background, chunks[i], true)
-			length := int64(len(r.Data()))
-			if err != nil || len(health.Good) < 3 || length == 0 {
-				continue
+		if !h.damage.Spoil(h.Load, random, slices.Sorted(maps.Keys(replicas)), func(chunk uint64) error {
+			if length := int64(len(replicas[chunk].Data())); length > 0 {
+				return damage(replicas[chunk], random.Int64N(length))
 			}
-			h.damage.chunks[chunks[i]] = true
-			if damage(r, random.Int64N(length)) == nil { // It may have been collected.
-				h.count("replicas damaged", 1)
-				end = func() {}
-			}
+			return os.ErrNotExist
+		}) {
+			return nil
 		}
-		if end != nil && random.IntN(2) == 0 {
+		if random.IntN(2) == 0 {
 			p.Restart()
 		}
-		return end
+		return func() {}
 	}
 }

@@ -1,17 +1,14 @@
 package chaos
 
 import (
-	"context"
-	"errors"
 	"fmt"
 	"maps"
-	"os"
-	"regexp"
 	"slices"
 	"time"
 
 	"github.com/gfs/gfs/fs/wire"
 	"github.com/gfs/gfs/integration/internal/cluster"
+	"github.com/gfs/gfs/integration/internal/workload"
 )
 
 // checkEnd checks the cluster at rest.
@@ -22,7 +19,11 @@ func (h *harness) checkEnd() {
 			t.Fatalf("%s has ended by itself", p.Name)
 		}
 	}
-	h.checkReplicas()
+	chunks := map[uint64]cluster.Replica{}
+	for _, p := range c.Chunkservers {
+		maps.Copy(chunks, p.Replicas())
+	}
+	h.damage.Check(h.Load, maps.Keys(chunks))
 	c.AwaitHealthy()
 	cluster.Eventually(t, "a clean fsck", func() bool {
 		r := c.TryCtl("fsck", "--deep")
@@ -30,9 +31,7 @@ func (h *harness) checkEnd() {
 		return r.Code == 0
 	})
 	fresh := h.mount("fresh mount")
-	for _, kept := range h.archive.entries {
-		cluster.Must(t, kept.verify(fresh))
-	}
+	cluster.Must(t, h.CheckArchive(fresh.Client))
 	c.Await("the masters to agree", func(leader *wire.MasterStatus) bool {
 		return !slices.ContainsFunc(c.Masters, func(p *cluster.Process) bool {
 			s := p.Ask()
@@ -41,50 +40,29 @@ func (h *harness) checkEnd() {
 	})
 	for _, client := range []*client{h.steady, h.victim, h.writeback, fresh} {
 		if status := client.mount.Unmount(); status != 0 {
-			t.Errorf("the %s ended with status %d", client.name, status)
+			t.Errorf("the %s ended with status %d", client.Name, status)
 		}
 	}
 	var used float64
 	for _, p := range c.Chunkservers {
 		used += p.Metric("gfs_chunkserver_used_bytes")
 	}
-	h.logf("the chunkservers hold %.0f MiB, and the leader %.0f inodes", used/(1<<20), c.Leader().Metric("gfs_master_inodes"))
+	h.Logf("the chunkservers hold %.0f MiB, and the leader %.0f inodes", used/(1<<20), c.Leader().Metric("gfs_master_inodes"))
 }
-
-// checkReplicas has every chunk's replicas compared. Only those that a fault has
-// damaged may be bad.
-func (h *harness) checkReplicas() {
-	chunks := map[uint64]cluster.Replica{}
-	for _, p := range h.cluster.Chunkservers {
-		maps.Copy(chunks, p.Replicas())
-	}
-	for chunk := range chunks {
-		health, err := h.admin.CheckChunk(context.Background(), chunk, true)
-		if errors.Is(err, os.ErrNotExist) {
-			continue
-		}
-		cluster.Must(h.t, err)
-		if h.count("chunks compared", 1); len(health.Bad) > 0 && !h.damage.chunks[chunk] {
-			h.failf("chunk %x was never damaged, but has bad replicas: %+v", chunk, health)
-		}
-	}
-}
-
-var alarming = regexp.MustCompile(`(?m)^.*(panic|fatal error|DATA RACE|replicas differ|differs from the leader).*$`)
 
 // checkLogs finds the failures that a later restart or repair hides.
 func (h *harness) checkLogs() {
 	for _, p := range h.processes() {
-		if line := alarming.FindString(p.Log()); line != "" {
-			h.failf("%s logged: %s", p.Name, line)
+		if line := workload.Alarming.FindString(p.Log()); line != "" {
+			h.Failf("%s logged: %s", p.Name, line)
 		}
 	}
 }
 
 // report lists what was done, and fails a run that did too little to mean anything.
 func (h *harness) report(length time.Duration) {
-	for _, what := range slices.Sorted(maps.Keys(h.counts)) {
-		h.t.Logf("%8d %s", h.counts[what], what)
+	for _, what := range slices.Sorted(maps.Keys(h.Counts())) {
+		h.t.Logf("%8d %s", h.Counts()[what], what)
 	}
 	if h.t.Failed() {
 		return
@@ -92,7 +70,7 @@ func (h *harness) report(length time.Duration) {
 	for _, shortfall := range h.shortfalls(length) {
 		h.t.Error(shortfall)
 	}
-	if want := leastChecks(length); h.counts["chunks compared"] < want {
+	if want := leastChecks(length); h.Counts()["chunks compared"] < want {
 		h.t.Errorf("there were fewer than %d chunks compared", want)
 	}
 }
@@ -101,15 +79,13 @@ func leastChecks(length time.Duration) int { return 1 + int(length/(2*time.Minut
 
 // shortfalls lists the faults and checks of which a run has had too few so far.
 func (h *harness) shortfalls(length time.Duration) (found []string) {
-	h.mu.Lock()
-	defer h.mu.Unlock()
 	need := func(what string, want int) {
-		if h.counts[what] < want {
+		if h.Counts()[what] < want {
 			found = append(found, fmt.Sprintf("there were fewer than %d %s", want, what))
 		}
 	}
 	need("faults", int(length/faultEvery))
-	for _, what := range []string{"name operations checked", "records checked", "file versions checked", "sequences checked", "snapshots", "old files read again"} {
+	for _, what := range workload.Checks {
 		need(what, leastChecks(length))
 	}
 	return found

@@ -1,4 +1,4 @@
-package chaos
+package workload
 
 import (
 	"bytes"
@@ -34,14 +34,14 @@ func (r record) bytes() []byte {
 func recordPath(round int) string { return fmt.Sprint("records/", round) }
 
 // addRecordWorkers has clients append to one file, by every means there is.
-func (h *harness) addRecordWorkers() {
-	all := newRounds(20, h.endRecordRound)
-	for _, c := range []*client{h.library, h.steady, h.victim, h.writeback} {
-		random := h.newRandom()
-		h.addWorker("records", c, func() error {
+func (l *Load) addRecordWorkers() {
+	all := newRounds(20, l.endRecordRound)
+	for _, c := range []*Client{l.Library, l.Steady, l.Victim, l.Writeback} {
+		random := l.NewRandom()
+		l.addWorker("records", c, func() error {
 			return all.step(func(round, id int) ([]record, error) {
 				excused := c.watch()
-				records, err := appendBatch(c, random, recordPath(round), uint64(id)*maxBatch)
+				records, err := l.appendBatch(c, random, recordPath(round), uint64(id)*maxBatch)
 				if err != nil && excused() {
 					err = nil
 				}
@@ -51,18 +51,18 @@ func (h *harness) addRecordWorkers() {
 	}
 }
 
-func appendBatch(c *client, random *rand.Rand, name string, firstID uint64) (records []record, err error) {
-	flag, largest := os.O_WRONLY|os.O_CREATE, 3<<20
+func (l *Load) appendBatch(c *Client, random *rand.Rand, name string, firstID uint64) (records []record, err error) {
+	flag, largest := os.O_WRONLY|os.O_CREATE, l.MaxSize
 	plain := random.IntN(2) == 0
 	if plain {
 		flag, largest = flag|os.O_APPEND, 1<<20-4096
 	}
-	f, err := c.open(name, flag)
+	f, err := c.Open(name, flag)
 	if err != nil {
 		return nil, err
 	}
 	for i := range 1 + random.Uint64N(maxBatch) {
-		r := record{id: firstID + i, writer: c.name, size: recordHeader + randomSize(random, largest-recordHeader), offset: -1}
+		r := record{id: firstID + i, writer: c.Name, size: recordHeader + l.randomSize(random, largest-recordHeader), offset: -1}
 		if plain {
 			_, err = f.Write(r.bytes())
 		} else if offset, failure := f.RecordAppend(r.bytes()); failure == nil {
@@ -84,20 +84,20 @@ func appendBatch(c *client, random *rand.Rand, name string, firstID uint64) (rec
 }
 
 // randomSize is mostly small, and now and then up to the limit.
-func randomSize(random *rand.Rand, limit int) int {
+func (l *Load) randomSize(random *rand.Rand, limit int) int {
 	if random.IntN(50) > 0 {
-		limit = min(limit, 16<<random.IntN(13))
+		limit = min(limit, l.UsualSize>>random.IntN(13))
 	}
-	return 1 + random.IntN(limit)
+	return 1 + random.IntN(max(1, min(limit, l.MaxSize)))
 }
 
-func (h *harness) endRecordRound(round int, batches [][]record) error {
+func (l *Load) endRecordRound(round int, batches [][]record) error {
 	// A dead client's last append may land late, so a copy is checked and kept.
 	name := fmt.Sprint("snapshots/records-", round)
-	if err := cmp.Or(h.library.snapshot(recordPath(round), name), h.library.remove(recordPath(round))); err != nil {
+	if err := cmp.Or(l.Library.Snapshot(recordPath(round), name), l.Library.Remove(recordPath(round))); err != nil {
 		return err
 	}
-	data, err := h.steady.read(name)
+	data, err := l.Steady.read(name)
 	if err != nil {
 		return err
 	}
@@ -105,8 +105,8 @@ func (h *harness) endRecordRound(round int, batches [][]record) error {
 	if err != nil {
 		return fmt.Errorf("%s: %w", name, err)
 	}
-	h.count("records checked", found)
-	h.archive.add(name, tree{"": data})
+	l.Count("records checked", found)
+	l.archive.add(name, tree{"": data})
 	return nil
 }
 

@@ -1,4 +1,4 @@
-package chaos
+package workload
 
 import (
 	"crypto/sha256"
@@ -7,7 +7,6 @@ import (
 	"path"
 	"slices"
 	"sync"
-	"time"
 )
 
 const archiveSize = 60
@@ -15,8 +14,8 @@ const archiveSize = 60
 // tree is a directory's files by name, or one file under the empty name.
 type tree map[string][]byte
 
-func (c *client) readTree(dir string) (tree, error) {
-	names, err := c.list(dir)
+func (c *Client) readTree(dir string) (tree, error) {
+	names, err := c.List(dir)
 	if err != nil {
 		return nil, err
 	}
@@ -59,7 +58,7 @@ func (a *archive) add(name string, contents tree) {
 	a.entries = append(a.entries, entry)
 }
 
-func (a archived) verify(c *client) (err error) {
+func (a archived) verify(c *Client) (err error) {
 	found := tree{}
 	if a.isFile {
 		found[""], err = c.read(a.name)
@@ -67,17 +66,17 @@ func (a archived) verify(c *client) (err error) {
 		found, err = c.readTree(a.name)
 	}
 	if err == nil && found.digest() != a.digest {
-		return wrongAnswer{fmt.Errorf("%s has changed, as the %s reads it", a.name, c.name)}
+		return wrongAnswer{fmt.Errorf("%s has changed, as the %s reads it", a.name, c.Name)}
 	}
 	return err
 }
 
 // addAuditor reads the archive through every client, and keeps it small. The
 // first half of it stays to the end.
-func (h *harness) addAuditor() {
-	random, a := h.newRandom(), &h.archive
-	readers := []*client{h.library, h.steady, h.victim, h.writeback}
-	h.addWorker("the archive", h.library, func() error {
+func (l *Load) addAuditor() {
+	random, a := l.NewRandom(), &l.archive
+	readers := []*Client{l.Library, l.Steady, l.Victim, l.Writeback}
+	l.addWorker("the archive", l.Library, func() error {
 		a.mu.Lock()
 		if len(a.entries) == 0 {
 			a.mu.Unlock()
@@ -94,7 +93,7 @@ func (h *harness) addAuditor() {
 		behind := len(a.entries) > 2*archiveSize
 		a.mu.Unlock()
 		if behind {
-			return h.admin.RemoveAll(background, entry.name)
+			return l.Admin.RemoveAll(background, entry.name)
 		}
 
 		c := readers[random.IntN(len(readers))]
@@ -103,12 +102,22 @@ func (h *harness) addAuditor() {
 		if _, wrong := err.(wrongAnswer); wrong || err != nil && !excused() {
 			return err
 		} else if err == nil {
-			h.count("old files read again", 1)
+			l.Count("old files read again", 1)
 		}
 		if surplus {
-			return h.admin.RemoveAll(background, entry.name)
+			return l.Admin.RemoveAll(background, entry.name)
 		}
-		h.sleep(20 * time.Millisecond)
+		l.Sleep(4 * l.pause(random))
 		return nil
 	})
+}
+
+// CheckArchive reads all that is in the archive through a client.
+func (l *Load) CheckArchive(c *Client) error {
+	for _, kept := range l.archive.entries {
+		if err := kept.verify(c); err != nil {
+			return err
+		}
+	}
+	return nil
 }

@@ -1,4 +1,4 @@
-package chaos
+package workload
 
 import (
 	"bytes"
@@ -7,6 +7,7 @@ import (
 	"fmt"
 	"math/rand/v2"
 	"os"
+	"time"
 
 	"github.com/gfs/gfs/integration/internal/cluster"
 )
@@ -14,7 +15,7 @@ import (
 const sequenceLength = 30
 
 // A sequence is small files made one after another, in a directory that nobody
-// else uses, so that its writer gets a lease. Whatever a crash leaves of it, and
+// else uses, so that its writer is delegated it. Whatever a crash leaves of it, and
 // any snapshot of it, must be its beginning.
 type sequence struct {
 	dir     string
@@ -23,32 +24,34 @@ type sequence struct {
 	durable int // How many the writer has been promised.
 }
 
+var sequenceHomes = []string{"sequences0", "sequences1", "sequences2"}
+
 func sequenceName(i int) string { return fmt.Sprintf("%03d", i) }
 
-func (h *harness) addSequenceWorkers() {
-	for i, c := range []*client{h.library, h.victim, h.writeback} {
-		home, random := fmt.Sprint("sequences", i), h.newRandom()
-		cluster.Must(h.t, h.library.mkdir(home))
+func (l *Load) addSequenceWorkers() {
+	for i, c := range []*Client{l.Library, l.Victim, l.Writeback} {
+		home, random := sequenceHomes[i], l.NewRandom()
 		var w *worker
-		w = h.addWorker("sequences", c, func() error { return h.runSequence(w, home, random) })
+		w = l.addWorker("sequences", c, func() error { return l.runSequence(w, home, random) })
 	}
 }
 
-func (h *harness) runSequence(w *worker, home string, random *rand.Rand) error {
+func (l *Load) runSequence(w *worker, home string, random *rand.Rand) error {
 	c := w.client
 	s := &sequence{dir: fmt.Sprintf("%s/%016x", home, random.Uint64())}
 	for range sequenceLength {
-		s.files = append(s.files, cluster.Bytes(random.Uint64(), randomSize(random, 200_000)))
+		s.files = append(s.files, cluster.Bytes(random.Uint64(), l.randomSize(random, 200_000)))
 	}
 	snapshotAt, snapshotted := 1+random.IntN(2*sequenceLength), make(chan error, 1)
 	excused := c.watch()
-	failure := c.mkdir(s.dir)
+	failure := c.Mkdir(s.dir)
 	for failure == nil && s.closed < sequenceLength {
-		if failure = h.extend(s, c, random.IntN(15) == 0 || s.closed == sequenceLength-1); s.closed == snapshotAt && failure == nil {
-			go func(before sequence) { snapshotted <- h.snapshotSequence(before, c, excused) }(*s)
+		if failure = l.extend(s, c, random.IntN(15) == 0 || s.closed == sequenceLength-1); s.closed == snapshotAt && failure == nil {
+			go func(before sequence) { snapshotted <- l.snapshotSequence(before, c, excused) }(*s)
 			snapshotAt = 0
 		}
-		w.returned.Store(h.now())
+		w.returned.Store(l.now())
+		time.Sleep(l.pause(random) / 8)
 	}
 	if snapshotAt == 0 {
 		if err := <-snapshotted; err != nil {
@@ -58,7 +61,7 @@ func (h *harness) runSequence(w *worker, home string, random *rand.Rand) error {
 	if failure != nil && !excused() {
 		return failure
 	}
-	found, err := h.other(c).readTree(s.dir)
+	found, err := l.other(c).readTree(s.dir)
 	if errors.Is(err, os.ErrNotExist) && s.durable == 0 {
 		return nil
 	} else if err == nil {
@@ -67,15 +70,15 @@ func (h *harness) runSequence(w *worker, home string, random *rand.Rand) error {
 	if err != nil {
 		return fmt.Errorf("%s: %w", s.dir, err)
 	}
-	if h.count("sequences checked", 1); failure != nil {
-		h.count("sequences cut short on the "+c.name, 1)
+	if l.Count("sequences checked", 1); failure != nil {
+		l.Count("sequences cut short on the "+c.Name, 1)
 	}
-	return h.admin.RemoveAll(background, s.dir)
+	return l.Admin.RemoveAll(background, s.dir)
 }
 
 // extend writes the next file.
-func (h *harness) extend(s *sequence, c *client, sync bool) error {
-	f, err := c.open(s.dir+"/"+sequenceName(s.closed), os.O_WRONLY|os.O_CREATE|os.O_EXCL)
+func (l *Load) extend(s *sequence, c *Client, sync bool) error {
+	f, err := c.Open(s.dir+"/"+sequenceName(s.closed), os.O_WRONLY|os.O_CREATE|os.O_EXCL)
 	if err != nil {
 		return err
 	}
@@ -84,18 +87,18 @@ func (h *harness) extend(s *sequence, c *client, sync bool) error {
 		return err
 	}
 	if s.closed++; sync {
-		err = c.syncNames(s.dir)
+		err = c.SyncNames(s.dir)
 	}
-	if c != h.writeback || sync && err == nil {
+	if c != l.Writeback || sync && err == nil {
 		s.durable = s.closed
 	}
 	return err
 }
 
 // snapshotSequence runs while the writer goes on from s.
-func (h *harness) snapshotSequence(s sequence, writer *client, excused func() bool) error {
-	name, c := "snapshots/"+s.dir[len(s.dir)-16:], h.other(writer)
-	err := c.snapshot(s.dir, name)
+func (l *Load) snapshotSequence(s sequence, writer *Client, excused func() bool) error {
+	name, c := "snapshots/"+s.dir[len(s.dir)-16:], l.other(writer)
+	err := c.Snapshot(s.dir, name)
 	if errors.Is(err, os.ErrNotExist) && s.durable == 0 && excused() {
 		return nil
 	} else if err != nil {
@@ -112,8 +115,8 @@ func (h *harness) snapshotSequence(s sequence, writer *client, excused func() bo
 	if err := s.check(found, want); err != nil {
 		return fmt.Errorf("snapshot %s of %s: %w", name, s.dir, err)
 	}
-	h.count("snapshots", 1)
-	h.archive.add(name, found)
+	l.Count("snapshots", 1)
+	l.archive.add(name, found)
 	return nil
 }
 

@@ -1,4 +1,4 @@
-package chaos
+package workload
 
 import (
 	"bytes"
@@ -12,15 +12,13 @@ import (
 	"github.com/gfs/gfs/integration/internal/cluster"
 )
 
-const maxFileSize = 3 << 20
-
 // editor overwrites and truncates a file of its own, and knows what it holds.
 type editor struct {
-	*harness
-	client  *client
+	*Load
+	client  *Client
 	random  *rand.Rand
 	name    string
-	witness file // Another client's descriptor, which stays open throughout.
+	witness File // Another client's descriptor, which stays open throughout.
 	// versions has the acknowledged contents, and those after each edit since.
 	versions [][]byte
 }
@@ -28,26 +26,26 @@ type editor struct {
 // wrongAnswer is an error that no fault excuses.
 type wrongAnswer struct{ error }
 
-func (h *harness) addFileWorkers() {
-	for _, c := range []*client{h.library, h.steady, h.victim, h.writeback} {
-		e := &editor{harness: h, client: c, random: h.newRandom()}
-		h.addWorker("files", c, e.step)
-		h.editors = append(h.editors, e)
+func (l *Load) addFileWorkers() {
+	for _, c := range []*Client{l.Library, l.Steady, l.Victim, l.Writeback} {
+		e := &editor{Load: l, client: c, random: l.NewRandom()}
+		l.addWorker("files", c, e.step)
+		l.editors = append(l.editors, e)
 	}
 }
 
 // other returns a client that is never killed, and is not c.
-func (h *harness) other(c *client) *client {
-	if c == h.steady {
-		return h.library
+func (l *Load) other(c *Client) *Client {
+	if c == l.Steady {
+		return l.Library
 	}
-	return h.steady
+	return l.Steady
 }
 
 func (e *editor) step() (err error) {
 	if e.witness == nil {
 		e.name, e.versions = fmt.Sprintf("files/%016x", e.random.Uint64()), [][]byte{nil}
-		if e.witness, err = e.other(e.client).open(e.name, os.O_RDONLY|os.O_CREATE|os.O_EXCL); err != nil {
+		if e.witness, err = e.other(e.client).Open(e.name, os.O_RDONLY|os.O_CREATE|os.O_EXCL); err != nil {
 			e.witness = nil
 			return err
 		}
@@ -69,17 +67,17 @@ func (e *editor) step() (err error) {
 	if err != nil {
 		return fmt.Errorf("%s, as another client reads it: %w", e.name, err)
 	}
-	e.count("file versions checked", 1)
+	e.Count("file versions checked", 1)
 	if failure == nil && e.random.IntN(20) == 0 {
 		snapshot := fmt.Sprintf("snapshots/file-%016x", e.random.Uint64())
-		if err := e.other(e.client).snapshot(e.name, snapshot); err != nil {
+		if err := e.other(e.client).Snapshot(e.name, snapshot); err != nil {
 			return err
 		}
-		e.count("snapshots", 1)
+		e.Count("snapshots", 1)
 		e.archive.add(snapshot, tree{"": data})
 	}
 	if failure != nil || e.random.IntN(100) == 0 { // A failed edit may yet land.
-		err = cmp.Or(e.witness.Close(), e.library.remove(e.name))
+		err = cmp.Or(e.witness.Close(), e.Library.Remove(e.name))
 		e.witness = nil
 	}
 	return err
@@ -92,22 +90,22 @@ func (e *editor) close() {
 }
 
 func (e *editor) edit() error {
-	f, err := e.client.open(e.name, os.O_RDWR)
+	f, err := e.client.Open(e.name, os.O_RDWR)
 	if err != nil {
 		return err
 	}
 	for i := e.random.IntN(6); i >= 0 && err == nil; i-- {
 		err = e.editOnce(f)
 	}
-	if e.client == e.writeback {
+	if e.client == e.Writeback {
 		err = cmp.Or(err, f.Sync())
 	}
 	return cmp.Or(err, f.Close())
 }
 
-func (e *editor) editOnce(f file) error {
+func (e *editor) editOnce(f File) error {
 	old := e.versions[len(e.versions)-1]
-	at := e.random.IntN(min(len(old)+10_000, maxFileSize))
+	at := e.random.IntN(min(len(old)+10_000, e.MaxSize))
 	resized := func(size int) []byte {
 		return append(slices.Clone(old[:min(size, len(old))]), make([]byte, max(size-len(old), 0))...)
 	}
@@ -123,7 +121,7 @@ func (e *editor) editOnce(f file) error {
 		}
 		return err
 	}
-	data := cluster.Bytes(e.random.Uint64(), randomSize(e.random, maxFileSize-at))
+	data := cluster.Bytes(e.random.Uint64(), e.randomSize(e.random, e.MaxSize-at))
 	next := resized(max(len(old), at+len(data)))
 	copy(next[at:], data)
 	e.versions = append(e.versions, next)

@@ -1,4 +1,4 @@
-package chaos
+package workload
 
 import (
 	"slices"
@@ -69,4 +69,13 @@ func TestCheckSequence(t *testing.T) {
 	judge(t, "an older one unfinished", false, s.check(tree{"000": part, "001": whole}, 0))
 	judge(t, "a gap", false, s.check(tree{"000": whole, "002": whole}, 0))
 	judge(t, "wrong bytes", false, s.check(tree{"000": []byte("b")}, 0))
+}
+
+func TestCounter(t *testing.T) {
+	var n counter
+	judge(t, "the first", true, n.raised(0, 0))
+	judge(t, "one that is told late", true, n.raised(2, 1))
+	judge(t, "the one before it", true, n.raised(1, 1))
+	judge(t, "two owners at once", false, n.raised(2, 1))
+	judge(t, "a lost write", false, n.raised(3, 4))
 }

@@ -1,4 +1,4 @@
-package chaos
+package workload
 
 import (
 	"errors"
@@ -10,19 +10,19 @@ import (
 
 // addNameWorkers has clients fight over a few names. The values are the targets
 // of symbolic links, which are made, and read, in one call.
-func (h *harness) addNameWorkers() {
-	all := newRounds(100, h.endNameRound)
-	for _, c := range []*client{h.library, h.steady, h.victim} {
-		random := h.newRandom()
-		h.addWorker("names", c, func() error {
-			return all.step(func(round, id int) ([]nameOp, error) { return h.doName(c, round, h.chooseName(c, random, id)) })
+func (l *Load) addNameWorkers() {
+	all := newRounds(100, l.endNameRound)
+	for _, c := range []*Client{l.Library, l.Steady, l.Victim} {
+		random := l.NewRandom()
+		l.addWorker("names", c, func() error {
+			return all.step(func(round, id int) ([]nameOp, error) { return l.doName(c, round, l.chooseName(c, random, id)) })
 		})
 	}
 }
 
-func (h *harness) chooseName(c *client, random *rand.Rand, id int) nameOp {
+func (l *Load) chooseName(c *Client, random *rand.Rand, id int) nameOp {
 	kinds := []nameKind{create, create, remove, move, read, read}
-	if c == h.library {
+	if c == l.Library {
 		// Linux does nothing, and reports success, if it finds one inode under both
 		// names. It can, when another client's rename falls between its two lookups.
 		kinds = append(kinds, replace)
@@ -34,24 +34,24 @@ func (h *harness) chooseName(c *client, random *rand.Rand, id int) nameOp {
 func namePath(round, name int) string { return fmt.Sprintf("names/%d-%d", round, name) }
 
 // doName returns what the call adds to the history: one operation, or none.
-func (h *harness) doName(c *client, round int, op nameOp) ([]nameOp, error) {
+func (l *Load) doName(c *Client, round int, op nameOp) ([]nameOp, error) {
 	excused := c.watch()
 	name, to := namePath(round, op.name), namePath(round, op.to)
-	op.client, op.call = c.name, h.now()
+	op.client, op.call = c.Name, l.now()
 	var err error
 	switch op.kind {
 	case create:
-		err = c.symlink(op.value, name)
+		err = c.Symlink(op.value, name)
 	case remove:
-		err = c.remove(name)
+		err = c.Remove(name)
 	case move:
-		err = c.renameNoReplace(name, to)
+		err = c.RenameNoReplace(name, to)
 	case replace:
-		err = c.files.(libraryFiles).Rename(background, name, to)
+		err = c.Files.(library).rename(name, to)
 	case read:
-		op.value, err = c.readlink(name)
+		op.value, err = c.Readlink(name)
 	}
-	op.end = h.now()
+	op.end = l.now()
 	switch {
 	case err == nil:
 	case excused() && op.kind == read:
@@ -70,17 +70,17 @@ func (h *harness) doName(c *client, round int, op nameOp) ([]nameOp, error) {
 	return []nameOp{op}, nil
 }
 
-func (h *harness) endNameRound(round int, steps [][]nameOp) error {
+func (l *Load) endNameRound(round int, steps [][]nameOp) error {
 	history := slices.Concat(steps...)
 	for _, kind := range []nameKind{read, remove} {
 		for name := range nameCount {
-			last, err := h.doName(h.library, round, nameOp{kind: kind, name: name})
+			last, err := l.doName(l.Library, round, nameOp{kind: kind, name: name})
 			if err != nil {
 				return err
 			}
 			history = append(history, last...)
 		}
 	}
-	h.count("name operations checked", len(history))
+	l.Count("name operations checked", len(history))
 	return checkNames(history)
 }
