@@ -182,27 +182,27 @@ func (l *leader) removeMaster(ctx context.Context, address string) error {
 		return err
 	}
 	fitness := l.term.Fitness(ctx)
-	for _, heir := range l.log.Members().Voters {
-		if heir != address && fitness[heir] == nil {
-			return l.handOver(ctx, heir)
+	for _, successor := range l.log.Members().Voters {
+		if successor != address && fitness[successor] == nil {
+			return l.handOver(ctx, successor)
 		}
 	}
 	return wire.Kind_NOT_LEADER // They were fit a moment ago, so the caller tries again.
 }
 
-// handOver gives NOT_LEADER if it works, and nil if the heir leads already.
-func (l *leader) handOver(ctx context.Context, heir string) error {
-	if heir == l.config.Listen {
+// handOver gives NOT_LEADER if it works, and nil if the successor leads already.
+func (l *leader) handOver(ctx context.Context, successor string) error {
+	if successor == l.config.Listen {
 		return nil
 	}
-	if slices.Contains(l.log.Members().Voters, heir) {
-		if err := l.awaitReports(ctx, heir); err != nil {
+	if slices.Contains(l.log.Members().Voters, successor) {
+		if err := l.awaitReports(ctx, successor); err != nil {
 			return err
 		}
 	}
-	if err := l.term.HandOver(ctx, heir); err != nil {
+	if err := l.term.HandOver(ctx, successor); err != nil {
 		return err
 	}
-	l.config.Logger.Info("handed over", "to", heir, "by", transport.Caller(ctx).Name)
+	l.config.Logger.Info("handed over", "to", successor, "by", transport.Caller(ctx).Name)
 	return wire.Kind_NOT_LEADER
 }

@@ -50,7 +50,7 @@ func (m *master) attest() *wire.Attestation {
 func (m *master) admitEpoch(ctx context.Context, beat *wire.HeartbeatRequest) bool {
 	proven := beat.Term
 	if m.network.Keys != nil {
-		proven = m.recall(beat.Attestations)
+		proven = m.acceptAttestations(beat.Attestations)
 	}
 	if m.log.Notice(proven) != nil {
 		return false
@@ -63,8 +63,8 @@ func (m *master) admitEpoch(ctx context.Context, beat *wire.HeartbeatRequest) bo
 	return false
 }
 
-// recall refuses the keys that attestations name, and returns their highest term.
-func (m *master) recall(attestations []*wire.Attestation) (term uint64) {
+// acceptAttestations refuses the keys that attestations name, and returns their highest term.
+func (m *master) acceptAttestations(attestations []*wire.Attestation) (term uint64) {
 	for _, a := range attestations[:min(len(attestations), wire.MaxAttestations)] {
 		if facts, err := a.Check(m.network.Keys); err == nil && facts.Cluster == m.dir.Cluster() {
 			m.network.Keys.Revoke(facts.Revoked)
@@ -74,8 +74,8 @@ func (m *master) recall(attestations []*wire.Attestation) (term uint64) {
 	return term
 }
 
-// logRecalled logs the revocations that the state has lost in a restore.
-func (l *leader) logRecalled() error {
+// revokeAgain logs the revocations that the state has lost in a restore.
+func (l *leader) revokeAgain() error {
 	serials := query(l.store, func(s *namespace.State) []uint64 {
 		more := l.network.Keys.RevokedBeyond(s.Revoked())
 		return more[:min(len(more), wire.MaxRevoked-len(s.Revoked()))]

@@ -29,7 +29,7 @@ func (t *talk) command(ctx context.Context, cmd *wire.Command) (*wire.Reply, err
 		}
 	}
 	var applied *namespace.Applied
-	err := t.lead.pastLeases(ctx, func() (err error) {
+	err := t.lead.pastDelegations(ctx, func() (err error) {
 		applied, err = t.lead.propose(ctx, cmd)
 		return err
 	})
@@ -48,7 +48,7 @@ func (t *talk) command(ctx context.Context, cmd *wire.Command) (*wire.Reply, err
 
 // prepare does the part of an operation that needs more than the log knows.
 func (t *talk) prepare(ctx context.Context, op *wire.Op) (err error) {
-	if t.holder.ReadOnly { // Its refusals need not be logged.
+	if t.principal.ReadOnly { // Its refusals need not be logged.
 		if err := t.check(func(c namespace.Caller) error { return c.Admit(op) }); err != nil {
 			return err
 		}
@@ -62,7 +62,7 @@ func (t *talk) prepare(ctx context.Context, op *wire.Op) (err error) {
 		}
 	case *wire.Op_Lease:
 		if !op.Lease.Release && !op.Lease.Reserve {
-			err = t.check(func(c namespace.Caller) error { return t.mayLease(c, op.Lease.Ino) })
+			err = t.check(func(c namespace.Caller) error { return t.mayDelegate(c, op.Lease.Ino) })
 		}
 	case *wire.Op_RaiseLevel:
 		return wire.Errorf(wire.Kind_UNSUPPORTED, "only gfsctl upgrade finish raises the level")
@@ -74,7 +74,7 @@ func (t *talk) prepare(ctx context.Context, op *wire.Op) (err error) {
 	return err
 }
 
-func (t *talk) mayLease(c namespace.Caller, dir uint64) error {
+func (t *talk) mayDelegate(c namespace.Caller, dir uint64) error {
 	switch err := c.Reach(dir); {
 	case err != nil:
 		return err
@@ -123,7 +123,7 @@ func (l *leader) wakeCopier() {
 func (l *leader) copySnapshots() {
 	for {
 		for query(l.store, (*namespace.State).Copying) {
-			err := l.pastLeases(l.ctx, func() error {
+			err := l.pastDelegations(l.ctx, func() error {
 				_, err := l.propose(l.ctx, &wire.Command{Ops: []*wire.Op{{Op: &wire.Op_ContinueSnapshot{ContinueSnapshot: &wire.ContinueSnapshot{}}}}})
 				return err
 			})

@@ -74,11 +74,11 @@ func (l *leader) rewrite(r *namespace.Rewrite) error {
 		if !ok {
 			return nil // Its files have changed; the next plan will know.
 		}
-		holders := l.replicas.Locate(chunk, "")
-		if len(chain) < min(len(holders), int(r.Copies)) {
+		locations := l.replicas.Locate(chunk, "")
+		if len(chain) < min(len(locations), int(r.Copies)) {
 			return nil // Never trade data for fewer copies of it.
 		}
-		sources = append(sources, &wire.BuildRequest_Source{Handle: e.Handle, Offset: e.ChunkOffset, Length: e.Length, Replicas: holders})
+		sources = append(sources, &wire.BuildRequest_Source{Handle: e.Handle, Offset: e.ChunkOffset, Length: e.Length, Replicas: locations})
 	}
 	allocated, err := l.own(&wire.Op{Op: &wire.Op_Allocate{Allocate: &wire.Allocate{Copies: r.Copies, Chain: chain}}})
 	if err != nil {

@@ -54,7 +54,7 @@ func (l *leader) emptyTrash() error {
 }
 
 // purgeOrphans frees the inodes that have no name, but for those that are open.
-// Asking the clients now spares every open a commit.
+// Asking the clients now saves every open a commit.
 //
 // An open file keeps the emptied directories above it too, since they say whose
 // subtree and quota it is in.
@@ -74,10 +74,10 @@ func (l *leader) purgeOrphans() error {
 			return err
 		}
 		inUse = slices.Compact(slices.Sorted(slices.Values(append(inUse, answers.kept...))))
-		spared := query(l.store, func(s *namespace.State) map[uint64]bool { return s.EmptyAbove(slices.Concat(inUse, l.inUse)) })
+		above := query(l.store, func(s *namespace.State) map[uint64]bool { return s.EmptyAbove(slices.Concat(inUse, l.inUse)) })
 		closed := slices.DeleteFunc(slices.Clone(orphans), func(ino uint64) bool {
 			_, open := slices.BinarySearch(inUse, ino)
-			return open || spared[ino]
+			return open || above[ino]
 		})
 		if len(closed) == 0 {
 			first = orphans[len(orphans)-1] + 1

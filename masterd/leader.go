@@ -70,7 +70,7 @@ func (m *master) lead(ctx context.Context, term *raftlog.Term) {
 	tasks.Go(func() { l.every(upkeepTick, l.collectChunks) })
 	tasks.Go(func() { l.every(upkeepTick, l.endHolds) })
 	tasks.Go(func() { l.every(upkeepTick, l.keepRoster) })
-	tasks.Go(func() { l.every(upkeepTick, l.logRecalled) })
+	tasks.Go(func() { l.every(upkeepTick, l.revokeAgain) })
 	tasks.Go(l.compact)
 	tasks.Go(func() { l.every(m.config.AuditEvery, l.audit) })
 	<-ctx.Done()
@@ -183,19 +183,19 @@ func (l *leader) await(ctx context.Context, limit time.Duration, test func(*name
 	}
 }
 
-// pastLeases runs try until no other session's directory lease is in its way.
-func (l *leader) pastLeases(ctx context.Context, try func() error) error {
+// pastDelegations runs try until no other session's delegation is in its way.
+func (l *leader) pastDelegations(ctx context.Context, try func() error) error {
 	for {
 		err := try()
-		lease, ok := errors.AsType[*namespace.Leased](err)
+		delegation, ok := errors.AsType[*namespace.Delegated](err)
 		if !ok {
 			return err
 		}
-		if l.caches.gone(lease.Session) {
-			err = l.expire(lease.Session)
+		if l.caches.gone(delegation.Session) {
+			err = l.expire(delegation.Session)
 		} else {
-			l.caches.recall(lease.Session, lease.Ino)
-			err = l.await(ctx, recallEvery, func(s *namespace.State) bool { return !s.Holds(lease) })
+			l.caches.recall(delegation.Session, delegation.Ino)
+			err = l.await(ctx, recallEvery, func(s *namespace.State) bool { return !s.Holds(delegation) })
 		}
 		if err != nil {
 			return err

@@ -125,7 +125,7 @@ func (o observer) locks() []*wire.ActivityReply_HeldLock {
 	return locks
 }
 
-// leadersActivity settles for this master's own if the leader does not answer.
+// leadersActivity falls back on this master's own if the leader does not answer.
 func (o observer) leadersActivity(ctx context.Context, request *wire.ActivityRequest) *wire.ActivityReply {
 	if address := o.log.Leader(); address != "" && o.leader.Load() == nil {
 		if conn, err := o.network.DialGRPC(address, keys.Master); err == nil {

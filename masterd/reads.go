@@ -89,16 +89,16 @@ func (m *master) space() *wire.Space {
 	return &wire.Space{Total: total / copies, Free: free / copies}
 }
 
-// awaitLock frees a lock whose holder is gone, or may no longer reach the file. If
+// awaitLock frees a lock whose owner is gone, or may no longer reach the file. If
 // asked, it waits a while for any other.
 func (t *talk) awaitLock(ctx context.Context, call *wire.TestLock) error {
 	conflict := func(s *namespace.State) *wire.Lock {
 		return t.caller(s, nil).Conflict(call.Ino, call.Lock)
 	}
 	held := query(t.store, conflict)
-	strayed := func(s *namespace.State) bool { return s.Strayed(call.Ino, held) }
+	outOfScope := func(s *namespace.State) bool { return s.OutOfScope(call.Ino, held) }
 	switch {
-	case held != nil && (t.lead.caches.gone(held.Session) || query(t.store, strayed)):
+	case held != nil && (t.lead.caches.gone(held.Session) || query(t.store, outOfScope)):
 		return t.lead.expire(held.Session)
 	case held != nil && call.Wait:
 		return t.lead.await(ctx, lockWait, func(s *namespace.State) bool { return conflict(s) == nil })

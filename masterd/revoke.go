@@ -16,7 +16,7 @@ func (m *master) Revoke(ctx context.Context, call *wire.Revocation) (*wire.Revok
 	if l == nil {
 		return &wire.RevokeReply{Failure: wire.Fail(wire.Kind_NOT_LEADER)}, nil
 	}
-	if err := m.spares(ctx, call.Serials); err != nil {
+	if err := m.checkLockout(ctx, call.Serials); err != nil {
 		return &wire.RevokeReply{Failure: wire.Fail(err)}, nil
 	}
 	if len(call.Serials) > 0 {
@@ -28,9 +28,9 @@ func (m *master) Revoke(ctx context.Context, call *wire.Revocation) (*wire.Revok
 	return &wire.RevokeReply{Serials: m.revokedSince(0)}, nil
 }
 
-// spares refuses a revocation that would lock out its caller, or a master: masters
+// checkLockout refuses a revocation that would lock out its caller, or a master: masters
 // that cannot talk could never take it back.
-func (m *master) spares(ctx context.Context, serials []uint64) error {
+func (m *master) checkLockout(ctx context.Context, serials []uint64) error {
 	if slices.Contains(serials, transport.Caller(ctx).Serial) {
 		return wire.Errorf(wire.Kind_INVALID, "this command uses that certificate; issue a new admin's first")
 	}

@@ -28,7 +28,7 @@ func (l *leader) runSchedules() error {
 		if err := l.await(l.ctx, time.Minute, func(s *namespace.State) bool { return !s.Copying() }); err != nil {
 			return err
 		}
-		err := l.pastLeases(l.ctx, func() error {
+		err := l.pastDelegations(l.ctx, func() error {
 			_, err := l.own(&wire.Op{Op: &wire.Op_RunSchedule{RunSchedule: &wire.RunSchedule{Name: name}}})
 			return err
 		})

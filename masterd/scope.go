@@ -18,11 +18,11 @@ import (
 
 // logged returns what a session is bound to. A renewed certificate gives the same.
 func logged(h keys.Holder) *wire.Holder {
-	holder := &wire.Holder{Role: string(h.Role), Name: h.Name, Subtree: []byte(h.Subtree), ReadOnly: h.ReadOnly}
+	principal := &wire.Holder{Role: string(h.Role), Name: h.Name, Subtree: []byte(h.Subtree), ReadOnly: h.ReadOnly}
 	if h.User != nil {
-		holder.User = &wire.Cred{Uid: h.User.UID, Gid: h.User.GID, Groups: h.User.Groups}
+		principal.User = &wire.Cred{Uid: h.User.UID, Gid: h.User.GID, Groups: h.User.Groups}
 	}
-	return holder
+	return principal
 }
 
 // caller returns the stream's view of the state, which is locked.
@@ -38,7 +38,7 @@ func (t *talk) check(test func(namespace.Caller) error) error {
 	return query(t.store, func(s *namespace.State) error { return test(t.caller(s, nil)) })
 }
 
-func (t *talk) hidesInodes() bool { return t.holder.Subtree != "" || t.holder.User != nil }
+func (t *talk) hidesInodes() bool { return t.principal.Subtree != "" || t.principal.User != nil }
 
 // reachable returns those of the inodes that are in the caller's scope.
 func reachable(c namespace.Caller, inos []uint64) []uint64 {

@@ -20,8 +20,8 @@ func TestEventsTellAConfinedClientNoNamesThatItCannotList(t *testing.T) {
 	}
 	in, out := mkdir(wire.RootIno, "in", 0o755), mkdir(wire.RootIno, "out", 0o755)
 	unlisted := mkdir(in, "unlisted", 0o711)
-	holder := keys.Holder{Subtree: "/in", User: &keys.User{UID: 1000}}
-	client := &talk{master: &master{store: &store{state: state.State}}, holder: holder, scope: logged(holder), root: in}
+	principal := keys.Holder{Subtree: "/in", User: &keys.User{UID: 1000}}
+	client := &talk{master: &master{store: &store{state: state.State}}, principal: principal, scope: logged(principal), root: in}
 
 	names := []*wire.Change_Name{{Name: []byte("name")}}
 	event := &wire.Event{Purging: []uint64{unlisted, out}, Changes: []*wire.Change{{Ino: in, Names: names}, {Ino: unlisted, Names: names}, {Ino: out, Names: names}}}

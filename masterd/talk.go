@@ -20,13 +20,13 @@ const (
 // talk is one client's stream.
 type talk struct {
 	*master
-	lead    *leader // Nil for a shadow's.
-	holder  keys.Holder
-	scope   *wire.Holder // The holder, as the log has it.
-	root    uint64       // The directory that the client knows as the root.
-	session uint64
-	host    string
-	wake    chan struct{} // Yields when events are due. Nil for a shadow's.
+	lead      *leader // Nil for a shadow's.
+	principal keys.Holder
+	scope     *wire.Holder // The principal, as the log has it.
+	root      uint64       // The directory that the client knows as the root.
+	session   uint64
+	host      string
+	wake      chan struct{} // Yields when events are due. Nil for a shadow's.
 
 	sending host.Mutex // Guards sends on stream, which wait for a slow client.
 	stream  wire.Master_TalkServer
@@ -55,7 +55,7 @@ func (m *master) Talk(stream wire.Master_TalkServer) error {
 	if err != nil {
 		return err
 	}
-	t := &talk{master: m, stream: stream, holder: transport.Caller(stream.Context())}
+	t := &talk{master: m, stream: stream, principal: transport.Caller(stream.Context())}
 	wake, err := t.attach(first.GetAttach())
 	t.send(&wire.Reply{Id: first.Id, Failure: wire.Fail(err), Cluster: m.dir.Cluster(), Masters: m.log.Peers(), Revoked: m.revokedSince(0), Level: m.store.level()})
 	if err != nil {
@@ -89,7 +89,7 @@ func (t *talk) attach(call *wire.Attach) (wake chan struct{}, err error) {
 	if len(call.Host) > maxHost || call.Session == 0 && !call.Shadow {
 		return nil, wire.Errorf(wire.Kind_INVALID, "a client needs a session id, and a host name of at most %d bytes", maxHost)
 	}
-	t.host, t.scope = call.Host, logged(t.holder)
+	t.host, t.scope = call.Host, logged(t.principal)
 	if call.Shadow {
 		if !t.store.warm.Load() {
 			return nil, wire.Errorf(wire.Kind_UNAVAILABLE, "this master has not caught up since it started")
@@ -108,15 +108,15 @@ func (t *talk) attach(call *wire.Attach) (wake chan struct{}, err error) {
 	return t.lead.caches.attach(call.Session)
 }
 
-// join starts the stream's session, or finds it. To any holder but the one that
+// join starts the stream's session, or finds it. To any principal but the one that
 // started it, a session does not exist.
 func (t *talk) join(call *wire.Attach) error {
-	owned := func(s *namespace.State) bool { return s.Owns(t.scope, call.Session) }
+	started := func(s *namespace.State) bool { return s.StartedBy(t.scope, call.Session) }
 	// A deposed leader must not refuse a session on the strength of what it last knew.
 	if err := t.lead.term.Confirm(t.stream.Context()); err != nil {
 		return logError(err)
 	}
-	if call.Start && !query(t.store, owned) {
+	if call.Start && !query(t.store, started) {
 		// Asked first, so that a client which is turned away again and again logs nothing.
 		if err := query(t.store, func(s *namespace.State) error { return s.MayStart(t.scope) }); err != nil {
 			return err
@@ -126,20 +126,20 @@ func (t *talk) join(call *wire.Attach) error {
 			return err
 		}
 	}
-	if !query(t.store, owned) {
+	if !query(t.store, started) {
 		return wire.Kind_EXPIRED
 	}
 	t.session = call.Session
 	t.root = query(t.store, func(s *namespace.State) uint64 { return t.caller(s, nil).Root() })
 	if t.root == 0 {
-		return t.uproot()
+		return t.endRootless()
 	}
 	return nil
 }
 
-// uproot ends a session whose subtree has been moved, removed or replaced. Its
+// endRootless ends a session whose subtree has been moved, removed or replaced. Its
 // client starts another, in whatever has the path by then.
-func (t *talk) uproot() error {
+func (t *talk) endRootless() error {
 	return cmp.Or(t.lead.endSession(t.session), error(wire.Kind_EXPIRED))
 }
 
@@ -204,8 +204,8 @@ func (t *talk) dispatch(ctx context.Context, call *wire.Call) (*wire.Reply, erro
 		if err := t.lead.term.Confirm(ctx); err != nil {
 			return nil, logError(err)
 		}
-		if t.holder.Subtree != "" && t.check(namespace.Caller.Rooted) != nil {
-			return nil, t.uproot()
+		if t.principal.Subtree != "" && t.check(namespace.Caller.Rooted) != nil {
+			return nil, t.endRootless()
 		}
 		lease, err := t.lead.caches.renew(t.session)
 		return &wire.Reply{Lease: int64(lease), Masters: t.log.Peers(), Revoked: t.revokedSince(c.Renew.Revoked), Level: t.store.level()}, err
@@ -228,7 +228,7 @@ func (t *talk) dispatch(ctx context.Context, call *wire.Call) (*wire.Reply, erro
 		return &wire.Reply{Chunk: t.replicas.Check(ctx, t.lead.authority, chunk, c.CheckChunk.Deep)}, nil
 	}
 	var reply *wire.Reply
-	err := t.lead.pastLeases(ctx, func() (err error) {
+	err := t.lead.pastDelegations(ctx, func() (err error) {
 		reply, err = t.read(call)
 		return err
 	})

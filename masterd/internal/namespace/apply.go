@@ -24,33 +24,34 @@ type Applied struct {
 	Audit  bool
 }
 
-// Leased refuses a call that needs a directory which another session has leased.
-type Leased struct{ Ino, Session uint64 }
+// Delegated refuses a call that needs a directory which is delegated to another session. The
+// protocol, whose names are stored, calls a delegation a Lease.
+type Delegated struct{ Ino, Session uint64 }
 
-func (l *Leased) Error() string {
+func (l *Delegated) Error() string {
 	return fmt.Sprintf("directory %d is leased to another client", l.Ino)
 }
-func (l *Leased) Unwrap() error { return wire.Kind_LEASED }
+func (l *Delegated) Unwrap() error { return wire.Kind_LEASED }
 
 // Caller reads the state on behalf of a user of a session.
 type Caller struct {
 	*State
 	Session uint64
 	Cred    *wire.Cred
-	// Stale reads go past leases, and so may miss what their holders have queued.
+	// Stale reads go past delegations, and so may miss what other sessions have queued.
 	Stale bool
 
 	scope // The zero value confines to nothing.
 }
 
 // get is how every call reaches an inode, so that none gets out of its scope, past
-// a lease, or into a snapshot that is half made.
+// a delegation, or into a snapshot that is half made.
 func (c Caller) get(ino uint64) (*node, error) {
 	if err := c.Reach(ino); err != nil {
 		return nil, err
 	}
-	if holder, ok := c.leaseOn(ino); ok && holder != c.Session && !c.Stale {
-		return nil, &Leased{ino, holder}
+	if delegate, ok := c.delegateOf(ino); ok && delegate != c.Session && !c.Stale {
+		return nil, &Delegated{ino, delegate}
 	}
 	return c.node(ino)
 }
@@ -191,7 +192,7 @@ func (t *tx) run(op *wire.Op, alone bool) error {
 	case *wire.Op_Seal:
 		return t.sealOwn(op.Seal.Handle)
 	case *wire.Op_Lease:
-		return t.lease(op.Lease)
+		return t.delegate(op.Lease)
 	case *wire.Op_SetLock:
 		return t.setLock(op.SetLock)
 	case *wire.Op_Snapshot:

@@ -174,7 +174,7 @@ func (m *Machine) Reopen(epoch uint64) bool {
 // as a leader would. A state that is replayed offline has no Checkpoint before.
 func (m *Machine) FinishSnapshot(now int64) {
 	for m.job != nil {
-		clear(m.leases) // Nobody is left to give them up.
+		clear(m.delegations) // Nobody is left to give them up.
 		m.Apply(&wire.Command{Time: now, Ops: []*wire.Op{{Op: &wire.Op_ContinueSnapshot{ContinueSnapshot: &wire.ContinueSnapshot{}}}}})
 	}
 }

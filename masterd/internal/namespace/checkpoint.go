@@ -20,7 +20,7 @@ func (m *Machine) Checkpoint() (io.WriterTo, bool) {
 	// The copy serves only for code, which takes the tables and maps from the Machine.
 	frozen := &Machine{
 		State: new(*m.State), tables: m.tables.copy(),
-		sessions: map[uint64]*session{}, open: maps.Clone(m.open), leases: maps.Clone(m.leases), locks: maps.Clone(m.locks),
+		sessions: map[uint64]*session{}, open: maps.Clone(m.open), delegations: maps.Clone(m.delegations), locks: maps.Clone(m.locks),
 	}
 	frozen.backups = m.backups.clone()
 	for id, c := range m.sessions {
@@ -126,7 +126,7 @@ func (m *Machine) code(c *codec) {
 		numbers(c, &grant.session)
 		codeSlice(c, &grant.chain, text[string])
 	})
-	codeMap(c, m.leases, func(c *codec, holder *uint64) { numbers(c, holder) })
+	codeMap(c, m.delegations, func(c *codec, session *uint64) { numbers(c, session) })
 	codeMap(c, m.locks, func(c *codec, locks *[]*wire.Lock) { codeSlice(c, locks, message[wire.Lock]) })
 	codeSlice(c, &m.draining, text[string])
 	codeSlice(c, &m.revoked, func(c *codec, serial *uint64) { numbers(c, serial) })
@@ -141,10 +141,10 @@ func codeSession(c *codec, field **session) {
 	}
 	s := *field
 	text(c, &s.host)
-	message(c, &s.holder)
+	message(c, &s.principal)
 	numbers(c, &s.root, &s.acknowledged)
 	numbers(c, &s.overdraft.bytes, &s.overdraft.files)
-	numbers(c, &s.locks, &s.leases, &s.chunks, &s.results)
+	numbers(c, &s.locks, &s.delegations, &s.chunks, &s.results)
 	codeMap(c, s.outcomes, message[wire.Outcome])
 	codeSlice(c, &s.reserves, func(c *codec, r *[2]uint64) { numbers(c, &r[0], &r[1]) })
 }

@@ -53,13 +53,13 @@ func (v *View) Plan(previous map[uint64]uint64) *Plan {
 	p := &planner{View: v, plan: Plan{Wasteful: map[uint64]uint64{}}, filling: map[uint8]*Rewrite{}, placed: map[extent]placement{}}
 	var wanted table[uint8]
 	var run []extent // Fragments that follow one another in a file.
-	settled := func(e extent) bool {
+	stable := func(e extent) bool {
 		refs, ok := p.plan.Wasteful[e.handle]
 		return ok && previous[e.handle] == refs
 	}
 	endRun := func() {
 		for _, e := range run {
-			if joined := len(run) >= minFragments; joined || settled(e) {
+			if joined := len(run) >= minFragments; joined || stable(e) {
 				p.move(e, joined)
 			}
 		}
@@ -80,7 +80,7 @@ func (v *View) Plan(previous map[uint64]uint64) *Plan {
 		// Joining the fragments of a chunk that files share would store them twice.
 		if c.sealed && e.length < fragmentSize && c.refs <= uint64(c.length) {
 			run = append(run, e)
-		} else if endRun(); settled(e) {
+		} else if endRun(); stable(e) {
 			p.move(e, false)
 		}
 	}

@@ -13,8 +13,8 @@ type inode struct {
 	parent              uint64 // Where it has a name, or had its last. See link.
 	size, stored        uint64
 	atime, mtime, ctime int64
-	// generation counts a file's rewrites. A directory's is the id that the
-	// trash was about to use when the directory last gained a name.
+	// generation counts a file's rewrites. A directory has none, and keeps here the
+	// trash id that was next when it last gained a name: see trashID.
 	generation            uint64
 	uid, gid, rdev, nlink uint32
 	trashed               uint32 // Entries of the trash that name it.
@@ -92,8 +92,9 @@ func (m *Machine) store(n *node) {
 	m.orphans.setIf(in.orphan(), n.Ino, struct{}{})
 }
 
-func (in *inode) isDir() bool  { return in.mode&syscall.S_IFMT == syscall.S_IFDIR }
-func (in *inode) orphan() bool { return in.nlink == 0 && in.trashed == 0 }
+func (in *inode) isDir() bool     { return in.mode&syscall.S_IFMT == syscall.S_IFDIR }
+func (in *inode) trashID() uint64 { return in.generation }
+func (in *inode) orphan() bool    { return in.nlink == 0 && in.trashed == 0 }
 
 func (n *node) findXattr(name string) (int, bool) {
 	return slices.BinarySearchFunc(n.xattrs, []byte(name), func(x *wire.Xattr, name []byte) int { return slices.Compare(x.Name, name) })

@@ -94,7 +94,7 @@ func (v *View) SnapshotPage(first uint64, limit int) (found []*wire.SnapshotInfo
 // Clients describes every session, in the order of their ids.
 func (s *State) Clients() (clients []*wire.ActivityReply_Client) {
 	for id, c := range s.sessions.all() {
-		clients = append(clients, &wire.ActivityReply_Client{Session: id, Host: c.host, Holder: c.holder.GetName(), Locks: uint64(c.locks)})
+		clients = append(clients, &wire.ActivityReply_Client{Session: id, Host: c.host, Holder: c.principal.GetName(), Locks: uint64(c.locks)})
 	}
 	slices.SortFunc(clients, func(a, b *wire.ActivityReply_Client) int { return cmp.Compare(a.Session, b.Session) })
 	return clients

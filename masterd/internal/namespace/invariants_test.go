@@ -109,7 +109,7 @@ func (s *Machine) checkSessions(v *violations) {
 	for handle, grant := range s.open {
 		v.require(grant.session == 0 || s.sessions[grant.session] != nil, "5: an open chunk without its session", handle)
 	}
-	for ino, session := range s.leases {
+	for ino, session := range s.delegations {
 		_, ok := s.inodes.get(ino)
 		v.require(ok && s.sessions[session] != nil, "5: a lease without its session or inode", ino)
 	}
@@ -123,10 +123,10 @@ func (s *Machine) checkSessions(v *violations) {
 	}
 	for id, c := range s.sessions {
 		v.require(c.locks == held[id], "5: a session's count of locks", id)
-		leases, chunks, results := c.leases, c.chunks, c.results
-		for _, session := range s.leases {
+		delegations, chunks, results := c.delegations, c.chunks, c.results
+		for _, session := range s.delegations {
 			if session == id {
-				leases--
+				delegations--
 			}
 		}
 		for _, grant := range s.open {
@@ -137,7 +137,7 @@ func (s *Machine) checkSessions(v *violations) {
 		for _, outcome := range c.outcomes {
 			results -= len(outcome.Results)
 		}
-		v.require(leases == 0 && chunks == 0 && results == 0, "5: a session's count of leases, chunks or results", id)
+		v.require(delegations == 0 && chunks == 0 && results == 0, "5: a session's count of leases, chunks or results", id)
 	}
 }
 

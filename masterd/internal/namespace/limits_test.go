@@ -45,7 +45,7 @@ func TestOpenChunksAreBounded(t *testing.T) {
 }
 
 func TestLeasesAreBounded(t *testing.T) {
-	lower(t, &maxLeases, 1)
+	lower(t, &maxDelegations, 1)
 	f := newFixture(t)
 	dir := f.make("/d", directory|0o777, 0, 0)
 	f.must(root, &wire.Lease{Ino: wire.RootIno})

@@ -8,7 +8,7 @@ import (
 	"github.com/gfs/gfs/fs/wire"
 )
 
-func sameHolder(a, b *wire.Lock) bool {
+func sameOwner(a, b *wire.Lock) bool {
 	return a.Session == b.Session && a.Owner == b.Owner && a.Flock == b.Flock
 }
 
@@ -34,7 +34,7 @@ func (c Caller) Conflict(ino uint64, want *wire.Lock) *wire.Lock {
 
 // mayLock refuses a file that the caller could not have opened.
 func (c Caller) mayLock(ino uint64) error {
-	if err := c.Reach(ino); err != nil || c.holder.GetUser() == nil {
+	if err := c.Reach(ino); err != nil || c.principal.GetUser() == nil {
 		return err
 	}
 	if n, _ := c.node(ino); !posix.Owns(c.Cred, n.Attr) && n.permit(c.Cred, posix.Read) != nil {
@@ -43,8 +43,8 @@ func (c Caller) mayLock(ino uint64) error {
 	return nil
 }
 
-// Strayed reports whether a lock's file has left the scope of its holder.
-func (s *State) Strayed(ino uint64, held *wire.Lock) bool {
+// OutOfScope reports whether a lock's file has left the scope of its owner's session.
+func (s *State) OutOfScope(ino uint64, held *wire.Lock) bool {
 	c := s.CallerOf(held.Session, nil)
 	return c.inSubtree() && c.Reach(ino) == wire.Kind_STALE
 }
@@ -69,7 +69,7 @@ func (t *tx) setLock(op *wire.SetLock) error {
 	locks := make([]*wire.Lock, 0, len(old)+2)
 	for _, held := range old {
 		switch {
-		case !sameHolder(held, want):
+		case !sameOwner(held, want):
 			locks = append(locks, held)
 		case held.Type == want.Type && held.Start <= op.Lock.Last+1 && op.Lock.Start <= held.Last+1:
 			want.Start, want.Last = min(want.Start, held.Start), max(want.Last, held.Last)
@@ -91,7 +91,7 @@ func (t *tx) setLock(op *wire.SetLock) error {
 	}
 	t.storeLocks(op.Ino, locks)
 	for _, held := range locks {
-		if sameHolder(held, want) {
+		if sameOwner(held, want) {
 			t.result.Value++
 		}
 	}

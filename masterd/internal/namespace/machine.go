@@ -14,7 +14,7 @@ type Machine struct {
 	tables
 	sessions              map[uint64]*session
 	open                  map[uint64]openChunk
-	leases                map[uint64]uint64
+	delegations           map[uint64]uint64
 	locks                 map[uint64][]*wire.Lock
 	orphans, unreferenced table[struct{}]
 	trashByDir            *sorted[[2]uint64]
@@ -58,11 +58,11 @@ func empty() *Machine {
 			new(table[inode]), new(table[extra]), newSorted(compareEntries), newSorted(compareExtents), new(table[chunk]),
 			new(table[trashed]), new(table[snapshot]), newSorted(compareLinks), new(table[totals]), new(table[quota]),
 		},
-		sessions: map[uint64]*session{}, open: map[uint64]openChunk{}, leases: map[uint64]uint64{}, locks: map[uint64][]*wire.Lock{},
+		sessions: map[uint64]*session{}, open: map[uint64]openChunk{}, delegations: map[uint64]uint64{}, locks: map[uint64][]*wire.Lock{},
 		trashByDir: newSorted(func(a, b [2]uint64) int { return slices.Compare(a[:], b[:]) }),
 	}
 	m.State = &State{View: *m.view(), orphans: &m.orphans.tableView, unreferenced: &m.unreferenced.tableView, trashByDir: &m.trashByDir.sortedView}
-	m.State.sessions.items, m.State.open.items, m.State.leases.items, m.State.locks.items = m.sessions, m.open, m.leases, m.locks
+	m.State.sessions.items, m.State.open.items, m.State.delegations.items, m.State.locks.items = m.sessions, m.open, m.delegations, m.locks
 	return m
 }
 

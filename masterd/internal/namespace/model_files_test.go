@@ -112,21 +112,21 @@ func (c *call) setXattr(op *wire.SetXattr) {
 	}
 }
 
-func (c *call) lease(op *wire.Lease) {
+func (c *call) delegation(op *wire.Lease) {
 	f := c.files[op.Ino]
 	switch {
 	case op.Reserve:
 		c.value = c.result.Value
 	case op.Release:
-		if f != nil && f.lease == c.session {
-			f.lease = 0
+		if f != nil && f.delegation == c.session {
+			f.delegation = 0
 		}
 	case c.refuse(f == nil, wire.Kind_STALE):
 	default:
-		c.refuse(f.lease != 0 && f.lease != c.session, wire.Kind_LOCKED)
+		c.refuse(f.delegation != 0 && f.delegation != c.session, wire.Kind_LOCKED)
 		c.refuse(!f.isDir(), wire.Kind_NOT_DIR)
 		if c.need(f, 3); c.ok() {
-			f.lease = c.session
+			f.delegation = c.session
 		}
 	}
 }
@@ -135,7 +135,7 @@ func (c *call) lease(op *wire.Lease) {
 // that follow it.
 const lockCells = 8
 
-type holder struct {
+type lockOwner struct {
 	session, owner uint64
 	flock          bool
 }
@@ -145,7 +145,7 @@ func (c *call) setLock(op *wire.SetLock) {
 	if c.refuse(f == nil, wire.Kind_STALE) {
 		return
 	}
-	me, end := holder{c.session, want.Owner, want.Flock}, min(want.Last+1, lockCells)
+	me, end := lockOwner{c.session, want.Owner, want.Flock}, min(want.Last+1, lockCells)
 	for other, cells := range f.locks {
 		for _, held := range cells[want.Start:end] {
 			clash := min(held, want.Type) != wire.Lock_UNLOCK && max(held, want.Type) == wire.Lock_EXCLUSIVE
@@ -156,7 +156,7 @@ func (c *call) setLock(op *wire.SetLock) {
 		return
 	}
 	if f.locks == nil {
-		f.locks = map[holder]*[lockCells]wire.Lock_Type{}
+		f.locks = map[lockOwner]*[lockCells]wire.Lock_Type{}
 	}
 	if f.locks[me] == nil {
 		f.locks[me] = new([lockCells]wire.Lock_Type)

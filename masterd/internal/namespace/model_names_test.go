@@ -28,7 +28,7 @@ func (c *call) create(op *wire.Create) {
 	}
 	if kind == syscall.S_IFDIR {
 		if f.kids = map[string]*file{}; op.Lease {
-			f.lease = c.session
+			f.delegation = c.session
 		}
 	}
 	if c.files[f.ino] = f; !nameless {

@@ -35,8 +35,8 @@ type file struct {
 	name                   string
 	snapshotBy             *uint32
 	quota, savedQuota      uint64 // Of bytes, and too large to be reached.
-	lease                  uint64
-	locks                  map[holder]*[lockCells]wire.Lock_Type
+	delegation             uint64
+	locks                  map[lockOwner]*[lockCells]wire.Lock_Type
 }
 
 type deleted struct {
@@ -157,7 +157,7 @@ func (c *call) get(ino uint64) *file {
 	if c.refuse(f == nil, wire.Kind_STALE) {
 		return &file{}
 	}
-	c.refuse(f.lease != 0 && f.lease != c.session, wire.Kind_LEASED)
+	c.refuse(f.delegation != 0 && f.delegation != c.session, wire.Kind_LEASED)
 	return f
 }
 
@@ -238,7 +238,7 @@ func (c *call) run(op *wire.Op) {
 	case *wire.Op_Clone:
 		c.clone(op.Clone)
 	case *wire.Op_Lease:
-		c.lease(op.Lease)
+		c.delegation(op.Lease)
 	case *wire.Op_SetLock:
 		c.setLock(op.SetLock)
 	case *wire.Op_Snapshot:
@@ -281,9 +281,9 @@ func (c *call) endSession(id uint64) {
 	delete(c.sessions, id)
 	maps.DeleteFunc(c.open, func(_, session uint64) bool { return session == id })
 	for _, f := range c.files {
-		maps.DeleteFunc(f.locks, func(h holder, _ *[lockCells]wire.Lock_Type) bool { return h.session == id })
-		if f.lease == id {
-			f.lease = 0
+		maps.DeleteFunc(f.locks, func(h lockOwner, _ *[lockCells]wire.Lock_Type) bool { return h.session == id })
+		if f.delegation == id {
+			f.delegation = 0
 		}
 	}
 }

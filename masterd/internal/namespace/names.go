@@ -130,7 +130,7 @@ func (t *tx) attach(dir *node, name string, n *node) {
 
 // add is attach for a name that is new, and not back from the trash.
 func (t *tx) add(dir *node, name string, n *node) {
-	dir.Generation = t.nextTrash
+	dir.Generation = t.nextTrash // A directory keeps a trash id there.
 	t.attach(dir, name, n)
 }
 
@@ -203,9 +203,9 @@ func (t *tx) create(op *wire.Create) error {
 		return err
 	}
 	n := &node{Attr: posix.NewAttr(s.dir.Attr, op, t.Cred, t.now)}
-	lease := op.Lease && posix.IsDir(n.Attr) && t.Session != 0
-	if lease && t.sessions[t.Session].leases >= maxLeases {
-		return errLeases
+	delegate := op.Lease && posix.IsDir(n.Attr) && t.Session != 0
+	if delegate && t.sessions[t.Session].delegations >= maxDelegations {
+		return errDelegations
 	}
 	if !nameless {
 		if err := t.affordQueued(op.Parent, t.demand().add(op.Parent, totals{files: 1})); err != nil {
@@ -225,9 +225,9 @@ func (t *tx) create(op *wire.Create) error {
 		return nil
 	}
 	t.add(s.dir, s.name, n)
-	// A client that queued this has used the lease already.
-	if lease && (!t.Tight(n.Ino) || op.Ino != 0 && t.leases[op.Parent] == t.Session) {
-		t.setLease(n.Ino, t.Session)
+	// A client that queued this has used the delegation already.
+	if delegate && (!t.Tight(n.Ino) || op.Ino != 0 && t.delegations[op.Parent] == t.Session) {
+		t.setDelegation(n.Ino, t.Session)
 	}
 	return nil
 }

@@ -129,7 +129,7 @@ func (r *trial) compare() {
 			sums.Quota = &wire.Quota{Bytes: f.quota}
 		}
 		r.require(proto.Equal(usage, sums), "inode %d has the totals %v, want %v", ino, usage, sums)
-		r.require(r.state.leases[ino] == f.lease, "directory %d has the wrong lease", ino)
+		r.require(r.state.delegations[ino] == f.delegation, "directory %d has the wrong lease", ino)
 	}
 	r.require(slices.Equal(r.state.Orphans(0, 1<<20), r.orphans()), "the orphans differ")
 	r.require(len(r.state.open) == len(r.open), "the open chunks differ")

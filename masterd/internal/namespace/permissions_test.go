@@ -147,14 +147,14 @@ func TestReadsStopAtALease(t *testing.T) {
 	f.must(root, &wire.Lease{Ino: dir})
 	other := Caller{State: f.State, Session: 2}
 	_, err := other.List(&wire.List{Ino: dir})
-	lease, ok := errors.AsType[*Leased](err)
-	if !ok || !f.Holds(lease) {
+	delegation, ok := errors.AsType[*Delegated](err)
+	if !ok || !f.Holds(delegation) {
 		t.Fatalf("listing gives %v", err)
 	}
 	if reply, _ := other.List(&wire.List{Ino: wire.RootIno}); !reply.Entries[0].Leased {
 		t.Error("the parent's listing does not warn of the lease")
 	}
-	if f.must(root, &wire.Lease{Ino: dir, Release: true}); f.Holds(lease) {
+	if f.must(root, &wire.Lease{Ino: dir, Release: true}); f.Holds(delegation) {
 		t.Error("the lease outlives its release")
 	}
 }

@@ -14,7 +14,7 @@ import (
 type quota struct{ bytes, files int64 }
 
 // margin is more than one client has in its queue. With less room than this a
-// directory is tight: it is not leased, and clients wait for the master's word
+// directory is tight: it is not delegated, and clients wait for the master's word
 // before they report a change as made. Masters that replay one log must agree on it.
 var margin = quota{bytes: 256 << 20, files: 4096}
 
@@ -164,16 +164,16 @@ func (d demand) check() error {
 	return nil
 }
 
-// affordQueued is check for a change that the holder of dir's lease may have
-// reported as made already. The lease was given while there was ample room, which
+// affordQueued is check for a change that the session with dir's delegation may have
+// reported as made already. The delegation was given while there was ample room, which
 // others have taken since. So the change goes over the quota and is not lost, up to
-// one margin until the session has given up all its leases.
+// one margin until the session has given up all its delegations.
 func (t *tx) affordQueued(dir uint64, d demand) error {
 	excess, c := d.excess(), t.sessions[t.Session]
 	if excess == (quota{}) {
 		return nil
 	}
-	if c != nil && t.leases[dir] == t.Session {
+	if c != nil && t.delegations[dir] == t.Session {
 		sum := t.charge(totals{stored: c.overdraft.bytes, files: c.overdraft.files}.plus(totals{stored: excess.bytes, files: excess.files}))
 		if sum.bytes <= margin.bytes && sum.files <= margin.files {
 			c.overdraft = sum

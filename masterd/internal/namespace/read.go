@@ -76,8 +76,8 @@ func (c Caller) List(call *wire.List) (*wire.Reply, error) {
 		n, _ := c.node(e.ino)
 		n.Room = dir.Room
 		found := c.entry(e.name, n, listExtents)
-		holder, leased := c.leaseOn(e.ino)
-		found.Leased = leased && holder != c.Session
+		delegate, delegated := c.delegateOf(e.ino)
+		found.Leased = delegated && delegate != c.Session
 		reply.Entries = append(reply.Entries, found)
 	}
 	return reply, nil

@@ -234,12 +234,12 @@ func (r *recorder) limits() {
 	})
 	r.repeat(1, maxOpenChunks, func(int) proto.Message { return allocation })
 	r.send(1, op(allocation))
-	r.repeat(1, maxLeases+1, func(i int) proto.Message {
+	r.repeat(1, maxDelegations+1, func(i int) proto.Message {
 		return &wire.Create{Parent: dir, Name: fmt.Append(nil, i), Mode: directory, Lease: true}
 	})
 	r.send(1, op(&wire.Lease{Ino: wire.RootIno}))
 	r.repeat(1, wire.MaxLocks+1, func(i int) proto.Message {
-		return &wire.SetLock{Ino: file + 1 + uint64(i%maxLeases), Lock: &wire.Lock{Owner: uint64(i / maxLeases), Type: wire.Lock_SHARED}}
+		return &wire.SetLock{Ino: file + 1 + uint64(i%maxDelegations), Lock: &wire.Lock{Owner: uint64(i / maxDelegations), Type: wire.Lock_SHARED}}
 	})
 	r.send(0, op(&wire.EndSession{Session: 1}))
 	r.repeat(2, wire.MaxLinks, func(i int) proto.Message { return &wire.Link{Ino: file, Parent: dir, Name: fmt.Append(nil, "f", i)} })

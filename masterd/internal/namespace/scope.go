@@ -14,22 +14,22 @@ const maxSourcePath = 16 << 10
 // call, by where an inode is then, so nothing that the caller once knew, held or
 // has guessed counts.
 type scope struct {
-	holder *wire.Holder
-	// root is the top of the holder's subtree. It is zero if the subtree's path does
+	principal *wire.Holder
+	// root is the top of the principal's subtree. It is zero if the subtree's path does
 	// not lead to a directory, or not to the one that the session began with.
 	root uint64
 }
 
 var errReadOnlyKeys = wire.Errorf(wire.Kind_READ_ONLY, "these keys allow only reading")
 
-// Shadow returns a caller that has no session, and reads past leases.
-func (s *State) Shadow(holder *wire.Holder, cred *wire.Cred) Caller {
-	c := Caller{State: s, Cred: cred, Stale: true, scope: scope{holder: holder}}
-	if user := holder.GetUser(); user != nil {
+// Shadow returns a caller that has no session, and reads past delegations.
+func (s *State) Shadow(principal *wire.Holder, cred *wire.Cred) Caller {
+	c := Caller{State: s, Cred: cred, Stale: true, scope: scope{principal: principal}}
+	if user := principal.GetUser(); user != nil {
 		c.Cred = user
 	}
 	if c.inSubtree() {
-		ino := s.Find(string(holder.Subtree))
+		ino := s.Find(string(principal.Subtree))
 		if in, _ := s.inodes.get(ino); in.isDir() {
 			c.root = ino
 		}
@@ -37,29 +37,29 @@ func (s *State) Shadow(holder *wire.Holder, cred *wire.Cred) Caller {
 	return c
 }
 
-// nowhere stands in for the holder of a session that has ended.
-var nowhere = &wire.Holder{Subtree: []byte("/\x00"), ReadOnly: true}
+// noAccess stands in for the principal of a session that has ended.
+var noAccess = &wire.Holder{Subtree: []byte("/\x00"), ReadOnly: true}
 
-// CallerOf returns a user of a session, within the scope of its holder.
+// CallerOf returns a user of a session, within the scope of its principal.
 func (s *State) CallerOf(session uint64, cred *wire.Cred) Caller {
 	if session == 0 {
 		return Caller{State: s, Cred: cred}
 	}
 	client := s.sessions.at(session)
 	if client == nil {
-		return Caller{State: s, Session: session, Cred: cred, scope: scope{holder: nowhere}}
+		return Caller{State: s, Session: session, Cred: cred, scope: scope{principal: noAccess}}
 	}
-	c := s.Shadow(client.holder, cred)
+	c := s.Shadow(client.principal, cred)
 	if c.Session, c.Stale = session, false; c.root != client.root {
 		c.root = 0
 	}
 	return c
 }
 
-func (s scope) inSubtree() bool { return len(s.holder.GetSubtree()) > 0 }
+func (s scope) inSubtree() bool { return len(s.principal.GetSubtree()) > 0 }
 
 // hidesInodes reports whether there can be inodes that the caller may not reach.
-func (s scope) hidesInodes() bool { return s.inSubtree() || s.holder.GetUser() != nil }
+func (s scope) hidesInodes() bool { return s.inSubtree() || s.principal.GetUser() != nil }
 
 // Root returns the directory that the caller knows as the root, or zero if that
 // is gone.
@@ -73,7 +73,7 @@ func (s scope) Root() uint64 {
 // Rooted fails if the caller's subtree is gone.
 func (s scope) Rooted() error {
 	if s.Root() == 0 {
-		return wire.Errorf(wire.Kind_ACCESS, "these keys are for %q, which is not a directory; have an admin make it", s.holder.Subtree)
+		return wire.Errorf(wire.Kind_ACCESS, "these keys are for %q, which is not a directory; have an admin make it", s.principal.Subtree)
 	}
 	return nil
 }
@@ -105,7 +105,7 @@ func (c Caller) Reach(ino uint64) error {
 
 // enter fails unless the scope takes in the names of dir. A caller that may claim
 // any user is trusted to have checked the way there.
-func (c Caller) enter(dir uint64) error { return c.climb(dir, c.holder.GetUser()) }
+func (c Caller) enter(dir uint64) error { return c.climb(dir, c.principal.GetUser()) }
 
 // climb fails unless dir lies in the subtree, and cred may search it and all
 // above it there.
@@ -126,12 +126,12 @@ func (c Caller) climb(dir uint64, cred *wire.Cred) (err error) {
 // and loses.
 func (c Caller) SeesNames(dir uint64) bool {
 	n, err := c.node(dir)
-	return err == nil && c.Reach(dir) == nil && n.permit(c.holder.GetUser(), posix.Read|posix.Search) == nil
+	return err == nil && c.Reach(dir) == nil && n.permit(c.principal.GetUser(), posix.Read|posix.Search) == nil
 }
 
-// Admit refuses a change to a holder that may only read.
+// Admit refuses a change to a principal that may only read.
 func (c Caller) Admit(op *wire.Op) error {
-	if !c.holder.GetReadOnly() {
+	if !c.principal.GetReadOnly() {
 		return nil
 	}
 	switch op := op.Op.(type) {
@@ -153,7 +153,7 @@ func (c Caller) Admit(op *wire.Op) error {
 func (c Caller) Operator(what string) error {
 	root, _ := c.inodes.get(wire.RootIno)
 	switch {
-	case c.hidesInodes() || c.holder.GetReadOnly():
+	case c.hidesInodes() || c.principal.GetReadOnly():
 		return wire.Errorf(wire.Kind_NOT_PERMITTED, "a confined client may not %s; use an admin's keys", what)
 	case posix.Exempt(c.Cred), c.Cred.Uid == root.uid:
 		return nil
@@ -164,7 +164,7 @@ func (c Caller) Operator(what string) error {
 // MayCheck refuses to tell of a chunk by its handle, which says nothing of whose
 // data it holds, to a caller from whom some data is hidden.
 func (c Caller) MayCheck(deep bool) error {
-	if c.hidesInodes() || deep && c.holder.GetReadOnly() {
+	if c.hidesInodes() || deep && c.principal.GetReadOnly() {
 		return c.Operator("check chunks")
 	}
 	return nil
@@ -173,7 +173,7 @@ func (c Caller) MayCheck(deep bool) error {
 // local turns a path from the cluster's root into one from the caller's, or into
 // nil if it lies outside.
 func (s scope) local(path []byte) []byte {
-	below, ok := bytes.CutPrefix(path, s.holder.GetSubtree())
+	below, ok := bytes.CutPrefix(path, s.principal.GetSubtree())
 	switch {
 	case !s.inSubtree():
 		return path
@@ -191,7 +191,7 @@ func (s scope) global(path []byte) string {
 	case len(path) == 0 || len(path) > maxSourcePath || path[0] != '/':
 		return ""
 	case s.inSubtree() && len(path) == 1:
-		return string(s.holder.Subtree)
+		return string(s.principal.Subtree)
 	}
-	return string(s.holder.GetSubtree()) + string(path)
+	return string(s.principal.GetSubtree()) + string(path)
 }

@@ -9,10 +9,10 @@ import (
 	"github.com/gfs/gfs/fs/wire"
 )
 
-// confine binds the fixture's session to a holder, and returns its view as root,
+// confine binds the fixture's session to a principal, and returns its view as root,
 // which is what it claims to be. own still acts for an admin.
-func (f *fixture) confine(holder *wire.Holder) Caller {
-	f.sessions[1].holder, f.sessions[1].root = holder, f.Find(string(holder.Subtree))
+func (f *fixture) confine(principal *wire.Holder) Caller {
+	f.sessions[1].principal, f.sessions[1].root = principal, f.Find(string(principal.Subtree))
 	return f.CallerOf(1, root)
 }
 
@@ -105,14 +105,14 @@ func TestAHardLinkIsInTheSubtreeOnlyWhileItHasANameThere(t *testing.T) {
 func TestWhatIsMovedOutOfTheSubtreeTakesNoLeaseOrLockAlong(t *testing.T) {
 	f := neighbours(t)
 	dir, file := f.make("/in/d", directory, 0, 0), f.make("/in/d/f", regular, 0, 0)
-	leased := f.make("/in/d/leased", directory, 0, 0)
+	delegated := f.make("/in/d/leased", directory, 0, 0)
 	c := f.confine(subtree)
-	f.must(root, &wire.Lease{Ino: leased})
+	f.must(root, &wire.Lease{Ino: delegated})
 	f.must(root, &wire.SetLock{Ino: file, Lock: &wire.Lock{Type: wire.Lock_EXCLUSIVE}})
 	f.own(&wire.Rename{Parent: f.ino("/in"), Name: []byte("d"), NewParent: wire.RootIno, NewName: []byte("d")})
 	wantReads(t, c, dir, wire.Kind_STALE)
 	wantReads(t, c, file, wire.Kind_STALE)
-	if f.Holds(&Leased{leased, 1}) || !f.Strayed(file, f.locks[file][0]) {
+	if f.Holds(&Delegated{delegated, 1}) || !f.OutOfScope(file, f.locks[file][0]) {
 		t.Error("its lease or its lock still holds others up")
 	}
 }
@@ -124,7 +124,7 @@ func TestASessionDoesNotFollowItsSubtreeOrTakeItsSuccessor(t *testing.T) {
 	for _, name := range []string{"/in/f", "/inner/f"} {
 		wantReads(t, f.CallerOf(1, root), f.ino(name), wire.Kind_STALE)
 	}
-	if f.Owns(&wire.Holder{}, 1) || f.MayStart(&wire.Holder{Subtree: []byte("/in/f")}) == nil {
+	if f.StartedBy(&wire.Holder{}, 1) || f.MayStart(&wire.Holder{Subtree: []byte("/in/f")}) == nil {
 		t.Error("other keys may take the session, or a file may be a subtree")
 	}
 }
@@ -200,9 +200,9 @@ func TestKeysForOneUserActAsThatUserWhateverTheyClaim(t *testing.T) {
 }
 
 func TestAConfinedClientIsNoOperator(t *testing.T) {
-	for _, holder := range []*wire.Holder{subtree, {User: root}} {
+	for _, principal := range []*wire.Holder{subtree, {User: root}} {
 		f := neighbours(t)
-		c := f.confine(holder)
+		c := f.confine(principal)
 		for _, change := range []proto.Message{&wire.Quota{Ino: f.ino("/in")}, &wire.Drain{}, &wire.AddSchedule{}, &wire.RemoveSchedule{}} {
 			f.expect(wire.Kind_NOT_PERMITTED, root, change)
 		}
@@ -210,7 +210,7 @@ func TestAConfinedClientIsNoOperator(t *testing.T) {
 			f.expect(wire.Kind_UNSUPPORTED, root, change)
 		}
 		if _, err := c.Schedules(); err == nil {
-			t.Errorf("%v may list schedules", holder)
+			t.Errorf("%v may list schedules", principal)
 		}
 	}
 }

@@ -17,24 +17,24 @@ const maxReserves = 4
 // What one client can make the masters hold. Masters that replay one log must
 // agree on these.
 var (
-	maxResults    = 1 << 16 // Unacknowledged, of one session.
-	maxOpenChunks = 1 << 14
-	maxLeases     = wire.MaxLeases
-	maxSessions   = 1 << 12 // Of one holder.
+	maxResults     = 1 << 16 // Unacknowledged, of one session.
+	maxOpenChunks  = 1 << 14
+	maxDelegations = wire.MaxLeases
+	maxSessions    = 1 << 12 // Of one principal.
 )
 
-var errLeases = wire.Errorf(wire.Kind_LOCKED, "this client has leased too many directories")
+var errDelegations = wire.Errorf(wire.Kind_LOCKED, "this client has leased too many directories")
 
 type session struct {
 	host         string
-	holder       *wire.Holder
-	root         uint64 // What the holder's subtree was when the session began.
+	principal    *wire.Holder
+	root         uint64 // What the principal's subtree was when the session began.
 	acknowledged uint64
 	outcomes     map[uint64]*wire.Outcome // By sequence, from acknowledged on.
 	reserves     [][2]uint64              // Unused inode numbers: next and end.
 	overdraft    quota                    // See affordQueued.
 
-	locks, leases, chunks, results int // How many it holds.
+	locks, delegations, chunks, results int // How many it holds.
 }
 
 func (c *session) remember(sequence uint64, outcome *wire.Outcome) {
@@ -100,24 +100,24 @@ func (s *State) Outcome(session, sequence uint64) (outcome *wire.Outcome, done b
 	return outcome, true
 }
 
-// Owns reports whether a session exists, and was started by such a holder.
-func (s *State) Owns(holder *wire.Holder, session uint64) bool {
+// StartedBy reports whether a session exists, and was started by such a principal.
+func (s *State) StartedBy(principal *wire.Holder, session uint64) bool {
 	c := s.sessions.at(session)
-	return c != nil && proto.Equal(c.holder, holder)
+	return c != nil && proto.Equal(c.principal, principal)
 }
 
-// MayStart refuses a holder one more session.
-func (s *State) MayStart(holder *wire.Holder) error {
+// MayStart refuses a principal one more session.
+func (s *State) MayStart(principal *wire.Holder) error {
 	held := 0
 	for _, c := range s.sessions.all() {
-		if c.holder.GetName() == holder.GetName() && c.holder.GetRole() == holder.GetRole() {
+		if c.principal.GetName() == principal.GetName() && c.principal.GetRole() == principal.GetRole() {
 			held++
 		}
 	}
 	if held >= maxSessions {
-		return wire.Errorf(wire.Kind_ACCESS, "%d clients use the keys of %q, which is the most; close some, or issue keys under another name", held, holder.GetName())
+		return wire.Errorf(wire.Kind_ACCESS, "%d clients use the keys of %q, which is the most; close some, or issue keys under another name", held, principal.GetName())
 	}
-	return s.Shadow(holder, nil).Rooted()
+	return s.Shadow(principal, nil).Rooted()
 }
 
 func (t *tx) startSession(op *wire.StartSession) error {
@@ -129,7 +129,7 @@ func (t *tx) startSession(op *wire.StartSession) error {
 			return err
 		}
 		root := t.Find(string(op.Holder.GetSubtree()))
-		t.sessions[op.Session] = &session{host: op.Host, holder: op.Holder, root: root, outcomes: map[uint64]*wire.Outcome{}}
+		t.sessions[op.Session] = &session{host: op.Host, principal: op.Holder, root: root, outcomes: map[uint64]*wire.Outcome{}}
 	}
 	// A new cluster has no time until its first command.
 	if root, _ := t.inodes.get(wire.RootIno); root.ctime == 0 {
@@ -147,7 +147,7 @@ func (t *tx) endSession(id uint64) error {
 			t.seal(handle)
 		}
 	}
-	maps.DeleteFunc(t.leases, func(_, holder uint64) bool { return holder == id })
+	maps.DeleteFunc(t.delegations, func(_, delegate uint64) bool { return delegate == id })
 	for ino, locks := range t.locks {
 		t.storeLocks(ino, slices.DeleteFunc(slices.Clone(locks), func(l *wire.Lock) bool { return l.Session == id }))
 	}
@@ -155,7 +155,7 @@ func (t *tx) endSession(id uint64) error {
 	return nil
 }
 
-func (t *tx) lease(op *wire.Lease) error {
+func (t *tx) delegate(op *wire.Lease) error {
 	c := t.sessions[t.Session]
 	switch {
 	case c == nil:
@@ -166,54 +166,54 @@ func (t *tx) lease(op *wire.Lease) error {
 		c.reserves = append(c.reserves[max(len(c.reserves)+1-maxReserves, 0):], [2]uint64{t.result.Value, t.nextIno})
 		return nil
 	case op.Release:
-		if t.leases[op.Ino] == t.Session {
-			t.setLease(op.Ino, 0)
+		if t.delegations[op.Ino] == t.Session {
+			t.setDelegation(op.Ino, 0)
 		}
 		return nil
 	}
 	if err := t.Reach(op.Ino); err != nil {
 		return err
 	}
-	if holder, ok := t.leaseOn(op.Ino); ok && holder != t.Session || t.Tight(op.Ino) {
-		return wire.Kind_LOCKED // A lease is only a speed-up: not worth a recall.
+	if delegate, ok := t.delegateOf(op.Ino); ok && delegate != t.Session || t.Tight(op.Ino) {
+		return wire.Kind_LOCKED // A delegation is only a speed-up: not worth a recall.
 	}
 	dir, err := t.dir(op.Ino, posix.Write|posix.Search)
 	if err != nil {
 		return err
 	}
-	if c.leases >= maxLeases {
-		return errLeases
+	if c.delegations >= maxDelegations {
+		return errDelegations
 	}
-	t.setLease(op.Ino, t.Session)
+	t.setDelegation(op.Ino, t.Session)
 	t.change(dir).AllNames = true
 	return nil
 }
 
-// setLease gives a directory to a session or, with zero, to none.
-func (m *Machine) setLease(dir, session uint64) {
-	if c := m.sessions[m.leases[dir]]; c != nil {
-		delete(m.leases, dir)
-		if c.leases--; c.leases == 0 && m.sessions[session] != c {
+// setDelegation gives a directory to a session or, with zero, to none.
+func (m *Machine) setDelegation(dir, session uint64) {
+	if c := m.sessions[m.delegations[dir]]; c != nil {
+		delete(m.delegations, dir)
+		if c.delegations--; c.delegations == 0 && m.sessions[session] != c {
 			c.overdraft = quota{}
 		}
 	}
 	if session != 0 {
-		m.leases[dir] = session
-		m.sessions[session].leases++
+		m.delegations[dir] = session
+		m.sessions[session].delegations++
 	}
 }
 
-// leaseOn ignores a lease on a directory that has left its holder's subtree.
-func (s *State) leaseOn(dir uint64) (session uint64, ok bool) {
-	session = s.leases.at(dir)
-	if ok = session != 0; ok && len(s.sessions.at(session).holder.GetSubtree()) > 0 {
+// delegateOf returns the session that a directory is delegated to, unless it has left that one's subtree.
+func (s *State) delegateOf(dir uint64) (session uint64, ok bool) {
+	session = s.delegations.at(dir)
+	if ok = session != 0; ok && len(s.sessions.at(session).principal.GetSubtree()) > 0 {
 		ok = s.CallerOf(session, nil).Reach(dir) != wire.Kind_STALE
 	}
 	return session, ok
 }
 
-// Holds reports whether a lease still stands.
-func (s *State) Holds(l *Leased) bool {
-	holder, ok := s.leaseOn(l.Ino)
-	return ok && holder == l.Session
+// Holds reports whether a delegation still stands.
+func (s *State) Holds(l *Delegated) bool {
+	delegate, ok := s.delegateOf(l.Ino)
+	return ok && delegate == l.Session
 }

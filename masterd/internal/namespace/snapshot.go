@@ -99,7 +99,7 @@ func (t *tx) affordCopy(s *slot, weight totals) error {
 }
 
 func (t *tx) snapshot(op *wire.Snapshot, schedule string) error {
-	if err := t.Reach(op.Source); err != nil { // Past any lease: its holder has flushed.
+	if err := t.Reach(op.Source); err != nil { // Past any delegation: every client has flushed.
 		return err
 	}
 	source, _ := t.node(op.Source)

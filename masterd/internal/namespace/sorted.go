@@ -14,7 +14,7 @@ const leafSlots = 64
 // twice the memory when they come in order, as most do here.
 type sorted[T any] struct {
 	sortedView[T]
-	owner *byte // Marks the leaves that no copy shares.
+	mark *byte // The leaves with this mark are shared with no copy.
 }
 
 // sortedView is the part of a sorted set that readers get.
@@ -31,7 +31,7 @@ type bounded[T any] struct {
 }
 
 type leaf[T any] struct {
-	owner *byte
+	mark  *byte
 	items []T // Never empty.
 }
 
@@ -75,14 +75,14 @@ func (s *sortedView[T]) floor(key T) (item T) {
 }
 
 func (s *sorted[T]) writable(b bounded[T]) *leaf[T] {
-	if b.owner != s.owner {
+	if b.mark != s.mark {
 		return s.addLeaf(b.low, slices.Clone(b.items))
 	}
 	return b.leaf
 }
 
 func (s *sorted[T]) addLeaf(low T, items []T) *leaf[T] {
-	l := &leaf[T]{s.owner, items}
+	l := &leaf[T]{s.mark, items}
 	s.leaves.Set(bounded[T]{low, l})
 	return l
 }
@@ -146,7 +146,7 @@ func (s *sortedView[T]) all() iter.Seq[T] { return s.from(*new(T)) }
 
 // copy returns a set that later changes do not reach. It writes to s.
 func (s *sorted[T]) copy() *sorted[T] {
-	s.owner = new(byte)
+	s.mark = new(byte)
 	return &sorted[T]{sortedView[T]{s.compare, s.leaves.Copy(), s.count}, new(byte)}
 }
 

@@ -10,7 +10,7 @@
 //  3. A file's extents do not overlap, end within its size and add up to its
 //     stored bytes. Each lies within its chunk's committed length.
 //  4. A chunk's refs is the sum of the lengths of the extents in it.
-//  5. Open chunks, leases and locks belong to sessions that exist.
+//  5. Open chunks, delegations and locks belong to sessions that exist.
 //  6. No directory is its own ancestor, even by way of the trash.
 //  7. A file's parent and its links are the directories of its names.
 //  8. A directory's totals add up the weights of its entries.
@@ -50,21 +50,21 @@ type View struct {
 // methods return may be the state's own, so callers must not change them.
 type State struct {
 	View
-	level      uint32
-	applied    uint64 // Commands so far.
-	nextIno    uint64
-	nextHandle uint64
-	nextTrash  uint64
-	sessions   mapView[*session]
-	open       mapView[openChunk] // By handle.
-	leases     mapView[uint64]    // The session that has each directory to itself.
-	locks      mapView[[]*wire.Lock]
-	draining   []string
-	roster     []*wire.RosterEntry // Neither it nor they are changed in place.
-	revoked    []uint64            // Sorted, and never changed in place.
-	schedules  []*wire.Schedule    // By name. Neither it nor they are changed in place.
-	backups    backups
-	job        *jobView // At most one snapshot is being copied.
+	level       uint32
+	applied     uint64 // Commands so far.
+	nextIno     uint64
+	nextHandle  uint64
+	nextTrash   uint64
+	sessions    mapView[*session]
+	open        mapView[openChunk] // By handle.
+	delegations mapView[uint64]    // The session that has each directory to itself.
+	locks       mapView[[]*wire.Lock]
+	draining    []string
+	roster      []*wire.RosterEntry // Neither it nor they are changed in place.
+	revoked     []uint64            // Sorted, and never changed in place.
+	schedules   []*wire.Schedule    // By name. Neither it nor they are changed in place.
+	backups     backups
+	job         *jobView // At most one snapshot is being copied.
 
 	// These follow from the rest, and are not in checkpoints.
 	orphans      *tableView[struct{}]

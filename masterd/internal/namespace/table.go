@@ -16,7 +16,7 @@ const pageSlots = 64
 // themselves, and copies in O(1). The zero value is empty.
 type table[T any] struct {
 	tableView[T]
-	owner *byte // Marks the pages that no copy shares.
+	mark *byte // The pages with this mark are shared with no copy.
 }
 
 // tableView is the part of a table that readers get.
@@ -26,7 +26,7 @@ type tableView[T any] struct {
 }
 
 type page[T any] struct {
-	owner   *byte
+	mark    *byte
 	present uint64
 	values  []T // One for each bit of present.
 }
@@ -47,10 +47,10 @@ func (t *tableView[T]) get(key uint64) (value T, found bool) {
 
 func (t *table[T]) writable(key uint64) *page[T] {
 	p, ok := t.pages.Get(key / pageSlots)
-	if ok && p.owner == t.owner {
+	if ok && p.mark == t.mark {
 		return p
 	}
-	mine := &page[T]{owner: t.owner}
+	mine := &page[T]{mark: t.mark}
 	if ok {
 		mine.present, mine.values = p.present, slices.Clone(p.values)
 	}
@@ -117,7 +117,7 @@ func (t *tableView[T]) from(first uint64) iter.Seq2[uint64, T] {
 
 // copy returns a table that later changes do not reach. It writes to t.
 func (t *table[T]) copy() *table[T] {
-	t.owner = new(byte)
+	t.mark = new(byte)
 	return &table[T]{tableView[T]{*t.pages.Copy(), t.count}, new(byte)}
 }
 

@@ -115,7 +115,7 @@ func (c Caller) Trash(first, parent uint64) (entries []*wire.TrashEntry, next ui
 		if e, n, ok := c.ownTrash(id); ok {
 			dir, _ := c.inodes.get(e.parent)
 			entries = appendListed(page, entries, &wire.TrashEntry{
-				Id: id, Path: c.listedPath(e.parent, e.name), Time: e.time, Attr: n.Attr, Parent: e.parent, LastSweep: id >= dir.generation,
+				Id: id, Path: c.listedPath(e.parent, e.name), Time: e.time, Attr: n.Attr, Parent: e.parent, LastSweep: id >= dir.trashID(),
 			})
 		}
 		return true
@@ -231,7 +231,7 @@ func (t *tx) free(ino uint64) {
 	t.orphans.delete(ino)
 	t.totals.delete(ino)
 	t.quotas.delete(ino)
-	t.setLease(ino, 0)
+	t.setDelegation(ino, 0)
 	for _, l := range t.locks[ino] {
 		t.sessions[l.Session].locks--
 	}

@@ -104,19 +104,19 @@ func (r *trial) inside(top *file) map[uint64]bool {
 func (r *trial) inSubtree(cmd *wire.Command, top *file) func(*Applied) {
 	twin, inside, first := r.twin(), r.inside(top), r.state.nextIno
 	c := twin.sessions[cmd.Session]
-	c.holder, c.root = &wire.Holder{Subtree: twin.pathOf(top.ino, "")}, top.ino
+	c.principal, c.root = &wire.Holder{Subtree: twin.pathOf(top.ino, "")}, top.ino
 	for ino := range first + 1 {
 		if _, exists := r.files[ino]; exists || ino%64 == 0 {
 			err := twin.CallerOf(cmd.Session, nil).Reach(ino)
 			r.require(inside[ino] && err == nil || !inside[ino] && err == wire.Kind_STALE, "from directory %d, inode %d gives %v", top.ino, ino, err)
 		}
 	}
-	locks, leases := maps.Clone(twin.locks), maps.Clone(twin.leases)
+	locks, delegations := maps.Clone(twin.locks), maps.Clone(twin.delegations)
 	confined := twin.Apply(proto.CloneOf(cmd))
 	for ino := range r.files {
 		was, _ := r.state.inodes.get(ino)
 		is, _ := twin.inodes.get(ino)
-		gained := twin.leases[ino] != 0 && leases[ino] == 0 || len(locks[ino]) == 0 && len(twin.locks[ino]) > 0
+		gained := twin.delegations[ino] != 0 && delegations[ino] == 0 || len(locks[ino]) == 0 && len(twin.locks[ino]) > 0
 		r.require(inside[ino] || was == is && !gained, "confined to directory %d, %v changes inode %d", top.ino, cmd, ino)
 	}
 	return func(a *Applied) {

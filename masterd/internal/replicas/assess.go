@@ -16,19 +16,19 @@ type assessment struct {
 	unswept []uint16 // Slots whose chunks are all dirty.
 	recheck bool     // Every chunk is dirty.
 
-	next     uint64    // Catalog.NextHandle, as last seen.
-	open     handleSet // Commits are not announced, so these are polled.
-	settling [reportsDue / heartbeatEvery]handleSet
-	agedAt   time.Duration
+	next       uint64    // Catalog.NextHandle, as last seen.
+	open       handleSet // Commits are not announced, so these are polled.
+	unreported [reportsDue / heartbeatEvery]handleSet
+	agedAt     time.Duration
 
 	under, missing handleSet      // No chunk is in both.
 	garbage        handleSet      // Only what is on a server that is up.
 	unknown        map[uint64]int // Replicas at or past next, by page.
 	queues         [needNothing]handleSet
 
-	spared      ranges         // Catalog.Spared, as last seen.
-	strayCounts map[uint64]int // Of strays, by handle.
-	strayTotal  uint64
+	spared       ranges         // Catalog.Spared, as last seen.
+	sparedCounts map[uint64]int // Of spared replicas, by handle.
+	sparedTotal  uint64
 
 	collecting bool // The first reports are not all in and assessed.
 	warm       bool // A server that has not reported is dead, or holds little that is needed.
@@ -37,12 +37,12 @@ type assessment struct {
 // stepSize is how many chunks are assessed between looks at the other news.
 const stepSize = 64 * slice
 
-// settle gives reports of a chunk time to arrive. Until then the chunk gets no
+// expectReports gives reports of a chunk time to arrive. Until then the chunk gets no
 // job, and its health can only improve.
-func (a *assessment) settle(handle uint64) { a.settling[0].add(handle) }
+func (a *assessment) expectReports(handle uint64) { a.unreported[0].add(handle) }
 
-func (a *assessment) isSettling(handle uint64) bool {
-	return slices.ContainsFunc(a.settling[:], func(s handleSet) bool { return s.has(handle) })
+func (a *assessment) awaitsReports(handle uint64) bool {
+	return slices.ContainsFunc(a.unreported[:], func(s handleSet) bool { return s.has(handle) })
 }
 
 // watchChunks assesses dirty chunks until Close.
@@ -78,9 +78,9 @@ func (t *Table) gather() (all bool) {
 	if t.clock-t.agedAt >= heartbeatEvery {
 		t.agedAt = t.clock
 		t.dirty.merge(t.open)
-		t.dirty.merge(t.settling[len(t.settling)-1])
-		copy(t.settling[1:], t.settling[:])
-		t.settling[0] = handleSet{}
+		t.dirty.merge(t.unreported[len(t.unreported)-1])
+		copy(t.unreported[1:], t.unreported[:])
+		t.unreported[0] = handleSet{}
 	}
 	all, slots := t.recheck, t.unswept
 	t.recheck, t.unswept = false, nil
@@ -129,7 +129,7 @@ func (t *Table) allocated(next uint64) {
 	} else {
 		for handle := t.next; handle < next; handle++ {
 			t.dirty.add(handle)
-			t.settle(handle)
+			t.expectReports(handle)
 		}
 	}
 	t.next = next
@@ -156,7 +156,7 @@ func (t *Table) walk(from uint64) (next uint64) {
 
 // assessSome does one step's work, and reports whether it caught up.
 func (t *Table) assessSome() (done bool) {
-	var h holders
+	var h locations
 	var chunks []Chunk
 	for range stepSize / slice {
 		t.mu.Lock()
@@ -189,15 +189,15 @@ func (t *Table) assessSome() (done bool) {
 }
 
 // assess files one handle. The chunk is zero if the catalog does not have it.
-func (t *Table) assess(handle uint64, c Chunk, h *holders) {
+func (t *Table) assess(handle uint64, c Chunk, h *locations) {
 	if handle >= t.next {
 		c = Chunk{} // It is assessed again when its allocation is seen.
 	}
 	t.garbage.put(handle, handle < t.next && c.Handle == 0 && !t.spared.has(handle) && t.collectable(handle))
-	t.countStrays(handle, c)
+	t.countSpared(handle, c)
 
 	if c.Open() != t.open.has(handle) || c.Open() && c.Length == 0 {
-		t.settle(handle)
+		t.expectReports(handle)
 	}
 	t.open.put(handle, c.Open())
 	for _, address := range c.Chain {
@@ -207,14 +207,14 @@ func (t *Table) assess(handle uint64, c Chunk, h *holders) {
 	}
 
 	t.survey(c, h)
-	settling := t.isSettling(handle)
-	missing := c.Length > 0 && h.present() == 0 && (!settling || t.missing.has(handle))
-	short := c.Length > 0 && h.present() < c.Copies && (!settling || t.missing.has(handle) || t.under.has(handle))
+	unreported := t.awaitsReports(handle)
+	missing := c.Length > 0 && h.present() == 0 && (!unreported || t.missing.has(handle))
+	short := c.Length > 0 && h.present() < c.Copies && (!unreported || t.missing.has(handle) || t.under.has(handle))
 	t.missing.put(handle, missing)
 	t.under.put(handle, short && !missing)
 	wanted := t.need(c, h)
 	for n := range needNothing {
-		t.queues[n].put(handle, n == wanted && !settling)
+		t.queues[n].put(handle, n == wanted && !unreported)
 	}
 }
 

@@ -49,7 +49,7 @@ func (l *leader) planMoves() {
 	if r == nil {
 		return
 	}
-	var h holders
+	var h locations
 	pages := 0
 	l.eachPage(func(key uint64) bool {
 		page := l.index.pages[key]
@@ -97,7 +97,7 @@ func (l *leader) newRound() *round {
 
 // propose adds a move of the chunk to the round, if one helps and keeps its spread.
 func (l *leader) propose(r *round, c Chunk, good []*server) {
-	if c.Handle >= l.next || l.open.has(c.Handle) || l.garbage.has(c.Handle) || l.parked.has(c.Handle) || l.strayCounts[c.Handle] > 0 {
+	if c.Handle >= l.next || l.open.has(c.Handle) || l.garbage.has(c.Handle) || l.parked.has(c.Handle) || l.sparedCounts[c.Handle] > 0 {
 		return
 	}
 	slices.SortFunc(good, func(a, b *server) int { return cmp.Compare(r.fill(b), r.fill(a)) })
@@ -124,14 +124,14 @@ func (m move) keepsSpread(good []*server) bool {
 	if !slices.Contains(good, m.from) || slices.Contains(good, m.to) {
 		return false
 	}
-	return crowding(m.to, good)-crowding(m.to, []*server{m.from}) <= crowding(m.from, good)
+	return overlap(m.to, good)-overlap(m.to, []*server{m.from}) <= overlap(m.from, good)
 }
 
 // planMove turns a move into a job, if it still makes sense.
-func (l *leader) planMove(j *job, h *holders) outcome {
+func (l *leader) planMove(j *job, h *locations) outcome {
 	c := j.chunk
 	m := l.moves[c.Handle]
-	if c.Open() || c.Length == 0 || len(h.good) != c.Copies || !m.keepsSpread(h.good) || !m.to.takes(c.Length) || l.strays(c.Handle, c) > 0 {
+	if c.Open() || c.Length == 0 || len(h.good) != c.Copies || !m.keepsSpread(h.good) || !m.to.takes(c.Length) || l.sparedReplicas(c.Handle, c) > 0 {
 		return stuck
 	}
 	j.target, j.keep, j.drop = m.to, append(without(h.good, m.from), m.to), []*server{m.from}

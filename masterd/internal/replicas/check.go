@@ -19,7 +19,7 @@ func (t *Table) Check(ctx context.Context, a *wire.Authority, c Chunk, deep bool
 		}
 		length = c.Length
 	}
-	var h holders
+	var h locations
 	t.mu.RLock()
 	t.survey(c, &h)
 	asked := slices.Concat(h.good, h.leaving)

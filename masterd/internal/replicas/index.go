@@ -51,7 +51,7 @@ func (x *index) begin(s *server) *run {
 	return x.runs[slot]
 }
 
-// server returns the record's holder, or nil if the record is void.
+// server returns the record's location, or nil if the record is void.
 func (x *index) server(r record) *server { return x.runs[r.slot].server }
 
 func span(page []record, handle uint64) (start, end int) {

@@ -13,7 +13,7 @@ type Whereabouts struct {
 // Whereabouts asks no server. An open chunk's chain counts as good, since reports
 // lag behind its writer.
 func (t *Table) Whereabouts(c Chunk) Whereabouts {
-	var h holders
+	var h locations
 	t.mu.RLock()
 	defer t.mu.RUnlock()
 	t.survey(c, &h)

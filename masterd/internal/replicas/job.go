@@ -53,7 +53,7 @@ func (l *leader) start(j *job) {
 		for _, s := range servers {
 			s.jobs--
 		}
-		l.settle(c.Handle)
+		l.expectReports(c.Handle)
 		l.dirty.add(c.Handle)
 		l.workedAt = l.clock
 		if err == nil || l.term.Err() != nil {

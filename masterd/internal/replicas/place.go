@@ -57,7 +57,7 @@ func (t *Table) Place(copies int, nearHost string, avoid []string) ([]string, er
 // extend adds candidates to the chain until it has n servers or none is left.
 func extend(chain, candidates []*server, n int) []*server {
 	for len(chain) < n {
-		s := draw(leastCrowded(candidates, chain))
+		s := draw(leastOverlapping(candidates, chain))
 		if s == nil {
 			break
 		}
@@ -66,11 +66,11 @@ func extend(chain, candidates []*server, n int) []*server {
 	return chain
 }
 
-// leastCrowded returns the candidates that would spread the chosen ones widest.
-func leastCrowded(candidates, chosen []*server) []*server {
+// leastOverlapping returns the candidates that would spread the chosen ones widest.
+func leastOverlapping(candidates, chosen []*server) []*server {
 	best, least := make([]*server, 0, len(candidates)), math.MaxInt
 	for _, s := range candidates {
-		n := crowding(s, chosen)
+		n := overlap(s, chosen)
 		if n > least || slices.Contains(chosen, s) {
 			continue
 		}

@@ -37,7 +37,7 @@ func (l *leader) repair() {
 		handles = append(handles, queue.sample(slice)...)
 	}
 	l.mu.RUnlock()
-	var h holders
+	var h locations
 	for _, handle := range handles {
 		c, _ := l.cfg.Catalog.Chunk(handle)
 		l.mu.Lock()
@@ -53,12 +53,12 @@ func (l *leader) repair() {
 }
 
 // consider starts a job for the chunk, or parks it, or leaves it in its queue.
-func (l *leader) consider(handle uint64, c Chunk, h *holders) {
+func (l *leader) consider(handle uint64, c Chunk, h *locations) {
 	l.survey(c, h)
 	j, result := &job{chunk: c}, stuck
 	n := l.need(c, h)
 	switch {
-	case l.isSettling(handle) || l.clock < l.retries[handle].until:
+	case l.awaitsReports(handle) || l.clock < l.retries[handle].until:
 	case n <= needCopy:
 		result = l.planCopy(j, h)
 	case n == needTrim:
@@ -113,7 +113,7 @@ func (l *leader) unpark() {
 	})
 }
 
-func (l *leader) planCopy(j *job, h *holders) outcome {
+func (l *leader) planCopy(j *job, h *locations) outcome {
 	if !l.warm && h.present()+len(h.waiting)+len(h.bad) < j.chunk.Copies {
 		return stuck // The rest may be on servers that have yet to report.
 	}
@@ -125,7 +125,7 @@ func (l *leader) planCopy(j *job, h *holders) outcome {
 
 // chooseSources lists the sound replicas, the idlest first, and then the bad
 // ones, whose other blocks may still make up a whole.
-func (l *leader) chooseSources(j *job, h *holders) outcome {
+func (l *leader) chooseSources(j *job, h *locations) outcome {
 	sources := slices.Concat(h.good, h.leaving)
 	rand.Shuffle(len(sources), func(a, b int) { sources[a], sources[b] = sources[b], sources[a] })
 	slices.SortStableFunc(sources, func(a, b *server) int { return cmp.Compare(a.jobs, b.jobs) })
@@ -161,7 +161,7 @@ func (l *leader) chooseTarget(j *job, staying, bad []*server) outcome {
 			candidates, result = append(candidates, s), blocked
 		}
 	}
-	best := slices.DeleteFunc(leastCrowded(candidates, staying), func(s *server) bool { return !l.ready(s) })
+	best := slices.DeleteFunc(leastOverlapping(candidates, staying), func(s *server) bool { return !l.ready(s) })
 	if len(best) == 0 {
 		return result
 	}
@@ -173,7 +173,7 @@ func (l *leader) chooseTarget(j *job, staying, bad []*server) outcome {
 	return planned
 }
 
-func (l *leader) planTrim(j *job, h *holders) outcome {
+func (l *leader) planTrim(j *job, h *locations) outcome {
 	j.keep, j.drop = slices.Clone(h.good), slices.Concat(h.leaving, h.bad)
 	for len(j.keep) > j.chunk.Copies {
 		s := l.leastUseful(j.chunk, j.keep)
@@ -195,19 +195,19 @@ func (l *leader) doubted(c Chunk, s *server) bool {
 	return ok
 }
 
-// leastUseful is the replica to give up: one in doubt, else the most crowded,
+// leastUseful is the replica to give up: one in doubt, else the one with the most overlap,
 // else the one on the fullest server.
 func (l *leader) leastUseful(c Chunk, servers []*server) *server {
 	if i := slices.IndexFunc(servers, func(s *server) bool { return l.doubted(c, s) }); i >= 0 {
 		return servers[i]
 	}
 	return slices.MaxFunc(servers, func(a, b *server) int {
-		return cmp.Or(cmp.Compare(crowding(a, servers), crowding(b, servers)), cmp.Compare(a.fill(0), b.fill(0)))
+		return cmp.Or(cmp.Compare(overlap(a, servers), overlap(b, servers)), cmp.Compare(a.fill(0), b.fill(0)))
 	})
 }
 
 // planSpread moves a replica to a rack that has none.
-func (l *leader) planSpread(j *job, h *holders) outcome {
+func (l *leader) planSpread(j *job, h *locations) outcome {
 	if !l.warm || len(h.waiting) > 0 {
 		return stuck
 	}

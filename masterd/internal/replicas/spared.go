@@ -23,9 +23,9 @@ func (t *Table) spare(spared ranges) {
 	}
 }
 
-// strays counts the replicas of a spared handle that have bytes which the catalog
+// sparedReplicas counts the replicas of a spared handle that have bytes which the catalog
 // knows nothing of. The chunk is zero if the catalog does not have it.
-func (t *Table) strays(handle uint64, c Chunk) (n int) {
+func (t *Table) sparedReplicas(handle uint64, c Chunk) (n int) {
 	if !t.spared.has(handle) {
 		return 0
 	}
@@ -41,13 +41,13 @@ func (t *Table) strays(handle uint64, c Chunk) (n int) {
 func (t *Table) Spared() uint64 {
 	t.mu.RLock()
 	defer t.mu.RUnlock()
-	return t.strayTotal
+	return t.sparedTotal
 }
 
-func (t *Table) countStrays(handle uint64, c Chunk) {
-	n := t.strays(handle, c)
-	t.strayTotal += uint64(n - t.strayCounts[handle])
-	if t.strayCounts[handle] = n; n == 0 {
-		delete(t.strayCounts, handle)
+func (t *Table) countSpared(handle uint64, c Chunk) {
+	n := t.sparedReplicas(handle, c)
+	t.sparedTotal += uint64(n - t.sparedCounts[handle])
+	if t.sparedCounts[handle] = n; n == 0 {
+		delete(t.sparedCounts, handle)
 	}
 }

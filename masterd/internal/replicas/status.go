@@ -39,7 +39,7 @@ func (t *Table) Status() *wire.ReplicaStatus {
 	t.mu.RLock()
 	status.UnderReplicated, status.Missing = uint64(t.under.count), uint64(t.missing.count)
 	status.Copying, status.CopiedBytes, status.Collecting = t.copying, t.copiedBytes, t.collecting
-	status.Unknown = t.strayTotal
+	status.Unknown = t.sparedTotal
 	for _, n := range t.unknown {
 		status.Unknown += uint64(n)
 	}

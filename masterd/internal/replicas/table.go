@@ -132,7 +132,7 @@ func New(cfg Config) *Table {
 		index:     index{pages: map[uint64][]record{}},
 		busy:      map[uint64]chan struct{}{},
 	}
-	t.unknown, t.strayCounts = map[uint64]int{}, map[uint64]int{}
+	t.unknown, t.sparedCounts = map[uint64]int{}, map[uint64]int{}
 	t.collecting, t.recheck = true, true
 	t.ctx, t.stop = context.WithCancel(context.Background())
 	t.workers.Go(t.watchServers)

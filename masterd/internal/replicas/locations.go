@@ -2,8 +2,8 @@ package replicas
 
 import "slices"
 
-// holders sorts the servers that have a chunk by what their replicas are worth.
-type holders struct {
+// locations sorts the servers that have a chunk by what their replicas are worth.
+type locations struct {
 	good    []*server // Up, and current.
 	leaving []*server // The same, but draining.
 	waiting []*server // Current, and silent but expected back.
@@ -11,8 +11,8 @@ type holders struct {
 }
 
 // survey fills h, reusing its memory.
-func (t *Table) survey(c Chunk, h *holders) {
-	*h = holders{h.good[:0], h.leaving[:0], h.waiting[:0], h.bad[:0]}
+func (t *Table) survey(c Chunk, h *locations) {
+	*h = locations{h.good[:0], h.leaving[:0], h.waiting[:0], h.bad[:0]}
 	for _, r := range t.index.records(c.Handle) {
 		s, current := t.index.server(r), r.covers(c) && !r.damaged()
 		switch {
@@ -32,7 +32,7 @@ func (t *Table) survey(c Chunk, h *holders) {
 }
 
 // present is how many replicas can be read now.
-func (h *holders) present() int { return len(h.good) + len(h.leaving) }
+func (h *locations) present() int { return len(h.good) + len(h.leaving) }
 
 // need is the work that a sealed chunk calls for, the most urgent first.
 type need int
@@ -46,12 +46,12 @@ const (
 	needNothing
 )
 
-func (t *Table) need(c Chunk, h *holders) need {
+func (t *Table) need(c Chunk, h *locations) need {
 	switch {
 	case c.Open() || c.Length == 0 || c.Copies < 1:
 	case len(h.good)+len(h.waiting) < c.Copies:
 		return min(need(max(h.present()-1, 0)), needCopy)
-	case len(h.good) < c.Copies || t.strays(c.Handle, c) > 0:
+	case len(h.good) < c.Copies || t.sparedReplicas(c.Handle, c) > 0:
 	case h.present()+len(h.bad) > c.Copies:
 		return needTrim
 	case countRacks(h.good) < min(c.Copies, t.racks):
@@ -69,9 +69,9 @@ func countRacks(servers []*server) (n int) {
 	return n
 }
 
-// crowding is how much s shares its fate with the others. Lower is better, and
+// overlap is how much s shares its fate with the others. Lower is better, and
 // any number of shared hosts is better than one more shared rack.
-func crowding(s *server, others []*server) (n int) {
+func overlap(s *server, others []*server) (n int) {
 	for _, other := range others {
 		if other != s && other.rack == s.rack {
 			n += 1 << 16
