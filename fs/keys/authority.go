@@ -56,19 +56,16 @@ func Init(dir string) error {
 	if err := os.MkdirAll(dir, 0o700); err != nil {
 		return err
 	}
-	a := &Authority{dir: dir}
-	if a.key, err = ecdsa.GenerateKey(elliptic.P256(), rand.Reader); err != nil {
-		return err
-	}
 	now := time.Now()
 	template := &x509.Certificate{
 		Subject: pkix.Name{CommonName: "gfs " + rand.Text()[:10]}, NotBefore: now.Add(-backdate), NotAfter: now.Add(100 * year),
 		IsCA: true, BasicConstraintsValid: true, MaxPathLenZero: true, KeyUsage: x509.KeyUsageCertSign | x509.KeyUsageDigitalSignature,
 	}
-	der, err := x509.CreateCertificate(rand.Reader, template, template, a.key.Public(), a.key)
+	der, key, private, err := certify(template, nil, nil)
 	if err != nil {
 		return err
 	}
+	a := &Authority{dir: dir, key: key}
 	if a.cert, err = x509.ParseCertificate(der); err != nil {
 		return err
 	}
@@ -78,11 +75,7 @@ func Init(dir string) error {
 			return err
 		}
 	}
-	key, err := encodeKey(a.key)
-	if err != nil {
-		return err
-	}
-	return writeFile(filepath.Join(dir, authorityKey), key, 0o600)
+	return writeFile(filepath.Join(dir, authorityKey), private, 0o600)
 }
 
 // OpenAuthority reads the directory that Init made.
@@ -128,15 +121,7 @@ func (a *Authority) Issue(out string, h Holder, hosts ...string) (Holder, error)
 			template.DNSNames = append(template.DNSNames, host)
 		}
 	}
-	key, err := ecdsa.GenerateKey(elliptic.P256(), rand.Reader)
-	if err != nil {
-		return h, err
-	}
-	der, err := x509.CreateCertificate(rand.Reader, template, a.cert, key.Public(), a.key)
-	if err != nil {
-		return h, err
-	}
-	private, err := encodeKey(key)
+	der, _, private, err := certify(template, a.cert, a.key)
 	if err != nil {
 		return h, err
 	}
@@ -216,9 +201,15 @@ func encodeCert(der []byte) []byte {
 	return pem.EncodeToMemory(&pem.Block{Type: "CERTIFICATE", Bytes: der})
 }
 
-func encodeKey(key *ecdsa.PrivateKey) ([]byte, error) {
-	der, err := x509.MarshalPKCS8PrivateKey(key)
-	return pem.EncodeToMemory(&pem.Block{Type: "PRIVATE KEY", Bytes: der}), err
+// certify makes a key, and a certificate for it that signer signs, or that key itself
+// if signer is nil. It also returns the key as PEM.
+func certify(template, parent *x509.Certificate, signer *ecdsa.PrivateKey) (der []byte, key *ecdsa.PrivateKey, private []byte, err error) {
+	if key, err = ecdsa.GenerateKey(elliptic.P256(), rand.Reader); err != nil {
+		return nil, nil, nil, err
+	}
+	der, certErr := x509.CreateCertificate(rand.Reader, template, cmp.Or(parent, template), key.Public(), cmp.Or(signer, key))
+	private, err = x509.MarshalPKCS8PrivateKey(key)
+	return der, key, pem.EncodeToMemory(&pem.Block{Type: "PRIVATE KEY", Bytes: private}), cmp.Or(certErr, err)
 }
 
 // writeFile replaces a file in one step, since a running program may read it.

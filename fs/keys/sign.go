@@ -27,14 +27,14 @@ func (k *Keys) Sign(statement []byte) (certificate, signature []byte, err error)
 	return cert.Leaf.Raw, signature, err
 }
 
-// CheckSigned fails unless a holder of the role signed the statement, with a
+// CheckMasterSigned fails unless a master signed the statement, with a
 // certificate that is still good.
-func (k *Keys) CheckSigned(statement, certificate, signature []byte, role Role) error {
+func (k *Keys) CheckMasterSigned(statement, certificate, signature []byte) error {
 	cert, err := x509.ParseCertificate(certificate)
 	if err != nil {
 		return err
 	}
-	if _, err := k.verify([]*x509.Certificate{cert}, role); err != nil {
+	if _, err := k.verify([]*x509.Certificate{cert}, Master); err != nil {
 		return err
 	}
 	if key, ok := cert.PublicKey.(*ecdsa.PublicKey); !ok || !ecdsa.VerifyASN1(key, digest(statement), signature) {

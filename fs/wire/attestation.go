@@ -4,16 +4,20 @@ import (
 	"slices"
 
 	"google.golang.org/protobuf/proto"
-
-	"github.com/gfs/gfs/fs/keys"
 )
 
 // MaxAttestations is how many a chunkserver keeps. It needs more than one only
 // while restored masters lack some revocation.
 const MaxAttestations = 4
 
+// Signer is what attestations need of a program's keys.
+type Signer interface {
+	Sign(statement []byte) (certificate, signature []byte, err error)
+	CheckMasterSigned(statement, certificate, signature []byte) error
+}
+
 // Attest signs facts with a master's keys.
-func Attest(own *keys.Keys, facts *Attestation_Facts) (a *Attestation, err error) {
+func Attest(own Signer, facts *Attestation_Facts) (a *Attestation, err error) {
 	a = &Attestation{}
 	if a.Facts, err = proto.Marshal(facts); err == nil {
 		a.Certificate, a.Signature, err = own.Sign(a.Facts)
@@ -22,8 +26,8 @@ func Attest(own *keys.Keys, facts *Attestation_Facts) (a *Attestation, err error
 }
 
 // Check returns the facts, if a master has signed them.
-func (a *Attestation) Check(own *keys.Keys) (*Attestation_Facts, error) {
-	if err := own.CheckSigned(a.Facts, a.Certificate, a.Signature, keys.Master); err != nil {
+func (a *Attestation) Check(own Signer) (*Attestation_Facts, error) {
+	if err := own.CheckMasterSigned(a.Facts, a.Certificate, a.Signature); err != nil {
 		return nil, err
 	}
 	facts := &Attestation_Facts{}
