@@ -40,7 +40,7 @@ masters is lost. See gfsctl restore --help.`,
 		RunE: func(cmd *cobra.Command, args []string) error {
 			switch {
 			case release && len(args) == 0:
-				return releaseBackups(cmd)
+				return withAdmin(releaseBackups)(cmd, nil)
 			case release || len(args) == 0 || args[0] == "":
 				return cli.Usagef("give either FILE or --release")
 			case args[0] == "-":
@@ -72,11 +72,8 @@ masters is lost. See gfsctl restore --help.`,
 	return cmd
 }
 
-func releaseBackups(cmd *cobra.Command) error {
-	admin, err := openAdmin(cmd)
-	if err != nil {
-		return err
-	} else if _, err := admin.call(cmd.Context(), wire.AdminClient.ReleaseBackups); err != nil {
+func releaseBackups(cmd *cobra.Command, admin *adminClient, _ []string) error {
+	if _, err := admin.call(cmd.Context(), wire.AdminClient.ReleaseBackups); err != nil {
 		return err
 	}
 	return report(cmd, struct{}{}, func(w io.Writer) { fmt.Fprintln(w, "data that only backups refer to is being deleted") })

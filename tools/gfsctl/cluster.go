@@ -14,6 +14,7 @@ import (
 	"github.com/spf13/cobra"
 
 	"github.com/gfs/gfs/fs"
+	"github.com/gfs/gfs/fs/keys"
 	"github.com/gfs/gfs/fs/vfs"
 	"github.com/gfs/gfs/tools/internal/cli"
 	"github.com/gfs/gfs/tools/internal/local"
@@ -69,8 +70,8 @@ func givenKeys(cmd *cobra.Command) string { return cmd.Flag("keys").Value.String
 
 // joinMount fills in what config lacks from the mount that t is under.
 func joinMount(ctx context.Context, config *fs.Config, t target) error {
-	masters, keys := t.mount.Cluster()
-	if config.Keys = cmp.Or(config.Keys, keys); config.Masters == nil {
+	masters, dir := t.mount.Cluster()
+	if config.Keys = cmp.Or(config.Keys, dir); config.Masters == nil {
 		config.Masters = masters
 	} else if !overlap(config.Masters, slices.Concat(masters, t.mount.Masters)) {
 		one, _ := fs.Status(ctx, *config)
@@ -123,4 +124,19 @@ func onPaths(work func(*cobra.Command, *fs.Client, []target) error, uses ...use)
 		}
 		return connect(cmd, targets, func(client *fs.Client) error { return work(cmd, client, targets) })
 	}
+}
+
+// asOperator is onPaths for a command that looks after the cluster. Whoever has an
+// admin's keys runs it as root, as does anyone in a cluster without keys.
+func asOperator(work func(*cobra.Command, *fs.Client, []target) error, uses ...use) func(*cobra.Command, []string) error {
+	return onPaths(func(cmd *cobra.Command, client *fs.Client, targets []target) error {
+		config, err := findCluster(cmd, targets...)
+		if err != nil {
+			return err
+		}
+		if _, err := keys.Load(config.Keys, keys.Admin); err == nil {
+			client = client.As(0, 0)
+		}
+		return work(cmd, client, targets)
+	}, uses...)
 }

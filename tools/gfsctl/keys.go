@@ -4,7 +4,6 @@ import (
 	"cmp"
 	"errors"
 	"fmt"
-	"io"
 	"path"
 	"path/filepath"
 	"slices"
@@ -47,6 +46,14 @@ func openAuthority(cmd *cobra.Command, valid time.Duration) (*keys.Authority, er
 		return nil, err
 	}
 	return keys.OpenAuthority(dir)
+}
+
+func issuedKeys(cmd *cobra.Command) ([]keys.Holder, error) {
+	dir, err := authorityDir(cmd)
+	if err != nil {
+		return nil, err
+	}
+	return keys.Issued(dir)
 }
 
 func keysInitCommand() *cobra.Command {
@@ -180,11 +187,7 @@ func keysListCommand() *cobra.Command {
 		Example: `  gfsctl keys list`,
 		Args:    cobra.NoArgs,
 		RunE: func(cmd *cobra.Command, _ []string) error {
-			dir, err := authorityDir(cmd)
-			if err != nil {
-				return err
-			}
-			issued, err := keys.Issued(dir)
+			issued, err := issuedKeys(cmd)
 			if err != nil {
 				return err
 			}
@@ -209,20 +212,17 @@ func keysListCommand() *cobra.Command {
 }
 
 func reportKeys(cmd *cobra.Command, list []issuedKey) error {
-	return report(cmd, list, func(w io.Writer) {
-		fmt.Fprintln(w, "SERIAL\tNAME\tROLE\tEXPIRES\tSTATE\tCONFINED TO")
-		for _, k := range list {
-			fmt.Fprintf(w, "%d\t%s\t%s\t%s\t%s\t", k.Serial, cli.Name(k.Name), cli.Name(k.Role), timeText(k.Expires), k.State)
-			if k.Subtree != "" {
-				fmt.Fprint(w, cli.Name(k.Subtree), " ")
-			}
-			if k.User != nil {
-				fmt.Fprint(w, "uid ", k.User.UID, " ")
-			}
-			if k.ReadOnly {
-				fmt.Fprint(w, "reading")
-			}
-			fmt.Fprintln(w)
+	return reportTable(cmd, list, "SERIAL\tNAME\tROLE\tEXPIRES\tSTATE\tCONFINED TO", func(k issuedKey) string {
+		line := fmt.Sprintf("%d\t%s\t%s\t%s\t%s\t", k.Serial, cli.Name(k.Name), cli.Name(k.Role), timeText(k.Expires), k.State)
+		if k.Subtree != "" {
+			line += fmt.Sprint(cli.Name(k.Subtree), " ")
 		}
+		if k.User != nil {
+			line += fmt.Sprint("uid ", k.User.UID, " ")
+		}
+		if k.ReadOnly {
+			line += "reading"
+		}
+		return line
 	})
 }

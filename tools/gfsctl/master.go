@@ -3,7 +3,6 @@ package main
 import (
 	"cmp"
 	"fmt"
-	"io"
 	"slices"
 
 	"github.com/spf13/cobra"
@@ -31,7 +30,7 @@ chunkservers follow by themselves. Each command ends by listing the masters.`,
 		Short:   "List the masters, and whether each can be counted on",
 		Example: "  gfsctl master list",
 		Args:    cobra.NoArgs,
-		RunE:    withAdmin(func(cmd *cobra.Command, admin *adminClient, _ []string) error { return listMasters(cmd, admin) }),
+		RunE:    withAdmin(listMasters),
 	}), reporting(&cobra.Command{
 		Use:   "add ADDRESS",
 		Short: "Add a master that was started with --join",
@@ -65,7 +64,7 @@ func changeMasters(cmd *cobra.Command, admin *adminClient, method adminMethod, a
 	if _, err := admin.call(cmd.Context(), method, address); err != nil {
 		return err
 	}
-	return listMasters(cmd, admin)
+	return listMasters(cmd, admin, nil)
 }
 
 // addMaster adds a master by the address that it has for itself, which the cluster
@@ -96,10 +95,10 @@ func removeMaster(cmd *cobra.Command, admin *adminClient, addresses []string) er
 	if err != nil {
 		return err
 	}
-	return listMasters(cmd, admin)
+	return listMasters(cmd, admin, nil)
 }
 
-func listMasters(cmd *cobra.Command, admin *adminClient) error {
+func listMasters(cmd *cobra.Command, admin *adminClient, _ []string) error {
 	reply, err := admin.call(cmd.Context(), wire.AdminClient.ListMasters)
 	if err != nil {
 		return err
@@ -108,10 +107,7 @@ func listMasters(cmd *cobra.Command, admin *adminClient) error {
 	for _, m := range reply.Masters {
 		members = append(members, member{m.Address, m.Role, m.Trouble})
 	}
-	return report(cmd, members, func(w io.Writer) {
-		fmt.Fprintln(w, "MASTER\tROLE\tSTATE")
-		for _, m := range members {
-			fmt.Fprintf(w, "%s\t%s\t%s\n", m.Address, m.Role, cmp.Or(m.Trouble, "ok"))
-		}
+	return reportTable(cmd, members, "MASTER\tROLE\tSTATE", func(m member) string {
+		return fmt.Sprintf("%s\t%s\t%s", m.Address, m.Role, cmp.Or(m.Trouble, "ok"))
 	})
 }

@@ -14,7 +14,6 @@ import (
 
 	"github.com/spf13/cobra"
 	"github.com/spf13/pflag"
-	"golang.org/x/sys/unix"
 
 	"github.com/gfs/gfs/fs"
 	"github.com/gfs/gfs/fs/vfs"
@@ -31,23 +30,6 @@ const (
 	// grace is how long programs may go on using a mount that is told to stop.
 	grace = 2 * time.Second
 )
-
-// mountSettledCommand spares the mount helpers a sync, which needs the cluster even
-// to open the mount point.
-func mountSettledCommand() *cobra.Command {
-	return &cobra.Command{
-		Use:    "mount-settled MOUNTPOINT",
-		Short:  "Succeed if a mount has nothing to commit",
-		Hidden: true,
-		Args:   cobra.ExactArgs(1),
-		RunE: func(_ *cobra.Command, args []string) error {
-			if _, err := unix.Getxattr(args[0], fuse.SettledXattr, nil); err != nil {
-				return fmt.Errorf("%s may have changes to commit: %w", cli.Name(args[0]), err)
-			}
-			return nil
-		},
-	}
-}
 
 func mountCommand() *cobra.Command {
 	var options fuse.Options

@@ -2,7 +2,6 @@ package main
 
 import (
 	"fmt"
-	"io"
 	"strconv"
 
 	"github.com/spf13/cobra"
@@ -100,11 +99,8 @@ func listQuotas(cmd *cobra.Command, client *fs.Client, _ []target) error {
 		}
 		return text
 	}
-	return report(cmd, all, func(w io.Writer) {
-		fmt.Fprintln(w, "BYTES\tOF\tFILES\tOF\tPATH")
-		for _, q := range all {
-			fmt.Fprintf(w, "%s\t%s\t%d\t%s\t%s\n",
-				sumText(q.Bytes), limit(q.MaxBytes, sizeText(q.MaxBytes)), q.Files, limit(q.MaxFiles, strconv.FormatInt(q.MaxFiles, 10)), q.Path)
-		}
+	return reportTable(cmd, all, "BYTES\tOF\tFILES\tOF\tPATH", func(q quota) string {
+		return fmt.Sprintf("%s\t%s\t%d\t%s\t%s",
+			sumText(q.Bytes), limit(q.MaxBytes, sizeText(q.MaxBytes)), q.Files, limit(q.MaxFiles, strconv.FormatInt(q.MaxFiles, 10)), q.Path)
 	})
 }

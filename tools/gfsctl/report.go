@@ -2,6 +2,7 @@ package main
 
 import (
 	"encoding/json"
+	"fmt"
 	"io"
 	"text/tabwriter"
 	"time"
@@ -32,6 +33,16 @@ func report(cmd *cobra.Command, value any, text func(w io.Writer)) error {
 		return out.Encode(value)
 	}
 	return printAligned(cmd.OutOrStdout(), text)
+}
+
+// reportTable is report for a list. As text, that is a heading and a line for each row.
+func reportTable[T any](cmd *cobra.Command, rows []T, heading string, line func(T) string) error {
+	return report(cmd, rows, func(w io.Writer) {
+		fmt.Fprintln(w, heading)
+		for _, row := range rows {
+			fmt.Fprintln(w, line(row))
+		}
+	})
 }
 
 // reportVerdict is report for a command that checks something. Unless ok is set, the

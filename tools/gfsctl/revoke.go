@@ -26,11 +26,7 @@ closed. The masters record that, and tell every chunkserver and client.`,
 		Example: `  gfsctl keys revoke alice`,
 		Args:    cobra.ExactArgs(1),
 		RunE: func(cmd *cobra.Command, args []string) error {
-			dir, err := authorityDir(cmd)
-			if err != nil {
-				return err
-			}
-			issued, err := keys.Issued(dir)
+			issued, err := issuedKeys(cmd)
 			if err != nil {
 				return err
 			}

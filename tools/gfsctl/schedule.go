@@ -3,7 +3,6 @@ package main
 import (
 	"cmp"
 	"fmt"
-	"io"
 	"time"
 
 	"github.com/spf13/cobra"
@@ -79,14 +78,11 @@ func listSchedules(cmd *cobra.Command, client *fs.Client, _ []target) error {
 	for _, s := range found {
 		all = append(all, schedule{s.Name, cli.Name(scheme + s.Source), cli.Name(scheme + s.Directory), s.Every.String(), s.Keep, s.Kept, s.LastRun, s.Failure})
 	}
-	return report(cmd, all, func(w io.Writer) {
-		fmt.Fprintln(w, "NAME\tEVERY\tKEPT\tSOURCE\tDIRECTORY\tLAST RUN")
-		for _, s := range all {
-			run := "not yet"
-			if !s.LastRun.IsZero() {
-				run = timeText(s.LastRun) + ", " + cmp.Or(s.Failure, "ok")
-			}
-			fmt.Fprintf(w, "%s\t%s\t%d of %d\t%s\t%s\t%s\n", s.Name, s.Every, s.Kept, s.Keep, s.Source, s.Directory, run)
+	return reportTable(cmd, all, "NAME\tEVERY\tKEPT\tSOURCE\tDIRECTORY\tLAST RUN", func(s schedule) string {
+		run := "not yet"
+		if !s.LastRun.IsZero() {
+			run = timeText(s.LastRun) + ", " + cmp.Or(s.Failure, "ok")
 		}
+		return fmt.Sprintf("%s\t%s\t%d of %d\t%s\t%s\t%s", s.Name, s.Every, s.Kept, s.Keep, s.Source, s.Directory, run)
 	})
 }

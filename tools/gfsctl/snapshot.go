@@ -2,7 +2,6 @@ package main
 
 import (
 	"fmt"
-	"io"
 	"time"
 
 	"github.com/spf13/cobra"
@@ -84,10 +83,7 @@ func listSnapshots(cmd *cobra.Command, client *fs.Client, _ []target) error {
 	for _, s := range found {
 		all = append(all, snapshot{cli.Name(scheme + s.Path), cli.Name(scheme + s.Source), s.Time, s.ReadOnly})
 	}
-	return report(cmd, all, func(w io.Writer) {
-		fmt.Fprintln(w, "MADE\tREAD-ONLY\tPATH\tSOURCE")
-		for _, s := range all {
-			fmt.Fprintf(w, "%s\t%t\t%s\t%s\n", timeText(s.Time), s.ReadOnly, s.Path, s.Source)
-		}
+	return reportTable(cmd, all, "MADE\tREAD-ONLY\tPATH\tSOURCE", func(s snapshot) string {
+		return fmt.Sprintf("%s\t%t\t%s\t%s", timeText(s.Time), s.ReadOnly, s.Path, s.Source)
 	})
 }

@@ -62,10 +62,7 @@ func listTrash(cmd *cobra.Command, client *fs.Client, _ []target) error {
 		}
 		all = append(all, trashed{cli.Name(scheme + t.Path), t.Deleted, typeName(t.Info.Mode()), t.Info.Size()})
 	}
-	return report(cmd, all, func(w io.Writer) {
-		fmt.Fprintln(w, "DELETED\tTYPE\tSIZE\tPATH")
-		for _, t := range all {
-			fmt.Fprintf(w, "%s\t%s\t%s\t%s\n", timeText(t.Deleted), t.Type, sizeText(t.Size), t.Path)
-		}
+	return reportTable(cmd, all, "DELETED\tTYPE\tSIZE\tPATH", func(t trashed) string {
+		return fmt.Sprintf("%s\t%s\t%s\t%s", timeText(t.Deleted), t.Type, sizeText(t.Size), t.Path)
 	})
 }

@@ -26,7 +26,7 @@ level, and can be swapped for the old ones again, until the upgrade is finished.
 		Short:   "Show the cluster's level, and the daemons that are too old for the newest",
 		Example: "  gfsctl upgrade status",
 		Args:    cobra.NoArgs,
-		RunE:    withAdmin(func(cmd *cobra.Command, admin *adminClient, _ []string) error { return showUpgrade(cmd, admin) }),
+		RunE:    withAdmin(showUpgrade),
 	}), reporting(&cobra.Command{
 		Use:   "finish",
 		Short: "Raise the cluster to the newest level, for good",
@@ -39,7 +39,7 @@ go back to the old one. Old mounts keep working. If it is interrupted, run it ag
 			if err := finishUpgrade(cmd.Context(), admin); err != nil {
 				return err
 			}
-			return showUpgrade(cmd, admin)
+			return showUpgrade(cmd, admin, nil)
 		}),
 	}))
 }
@@ -57,7 +57,7 @@ func finishUpgrade(ctx context.Context, admin *adminClient) error {
 	return err
 }
 
-func showUpgrade(cmd *cobra.Command, admin *adminClient) error {
+func showUpgrade(cmd *cobra.Command, admin *adminClient, _ []string) error {
 	cluster, err := admin.awaitLeader(cmd.Context())
 	if err != nil {
 		return err

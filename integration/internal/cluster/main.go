@@ -7,10 +7,10 @@ import (
 	"os/exec"
 	"path/filepath"
 	"runtime"
-	"strings"
 	"syscall"
 	"testing"
 
+	"github.com/moby/sys/mountinfo"
 	"golang.org/x/sys/unix"
 )
 
@@ -130,10 +130,8 @@ func raiseLoopback() error {
 }
 
 func unmountAll(flags int) {
-	table, _ := os.ReadFile("/proc/self/mounts")
-	for line := range strings.Lines(string(table)) {
-		if fields := strings.Fields(line); fields[2] == "fuse.gfs" {
-			_ = unix.Unmount(fields[1], flags)
-		}
+	mounts, _ := mountinfo.GetMounts(mountinfo.FSTypeFilter("fuse.gfs"))
+	for _, m := range mounts {
+		_ = unix.Unmount(m.Mountpoint, flags)
 	}
 }

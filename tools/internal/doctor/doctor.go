@@ -62,17 +62,20 @@ func Examine(ctx context.Context, config fs.Config) []Finding {
 	}
 	cluster, refusal := fs.Status(ctx, config)
 	servers := probeAll(ctx, addresses(config.Masters, cluster))
+	answering := slices.DeleteFunc(slices.Clone(servers), func(s server) bool { return s.err != nil })
 	e.check("keys", func() string {
 		fine, usable := e.ownKeys(config.Keys)
 		if usable && refusal != nil {
 			e.find(Problem, "give --keys the directory that this cluster's admin made for you", "the masters and these keys do not agree: %v", refusal)
 		}
-		e.serverKeys(servers)
+		e.serverKeys(answering)
 		return fine
 	})
 	e.check("ports", func() string { return e.ports(servers) })
-	e.check("versions", func() string { return e.versions(servers) })
-	e.check("clocks", func() string { return e.clocks(servers) })
+	if len(answering) > 0 {
+		e.check("versions", func() string { return e.versions(answering) })
+		e.check("clocks", func() string { return e.clocks(answering) })
+	}
 	e.check("disks", func() string { return e.disks(servers, cluster.Chunkservers) })
 	if cluster.Level > 0 {
 		e.check("level", func() string { return e.level(cluster.Upgrade) })

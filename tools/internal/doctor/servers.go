@@ -91,11 +91,6 @@ func probe(ctx context.Context, address string) (server, error) {
 	return s, nil
 }
 
-// answering returns the servers whose metrics were read.
-func answering(servers []server) []server {
-	return slices.DeleteFunc(slices.Clone(servers), func(s server) bool { return s.err != nil })
-}
-
 func (e *exam) ports(servers []server) string {
 	for _, s := range servers {
 		failure, _ := errors.AsType[*net.OpError](s.err)
@@ -115,7 +110,7 @@ func (e *exam) ports(servers []server) string {
 }
 
 func (e *exam) serverKeys(servers []server) {
-	for _, s := range answering(servers) {
+	for _, s := range servers {
 		if at, ok := s.gauges[measure.CertificateExpiry]; ok {
 			e.expiry(s.address, time.Unix(int64(at), 0))
 		} else if host, _, _ := net.SplitHostPort(s.address); host != "localhost" && !net.ParseIP(host).IsLoopback() {
@@ -125,9 +120,6 @@ func (e *exam) serverKeys(servers []server) {
 }
 
 func (e *exam) versions(servers []server) string {
-	if servers = answering(servers); len(servers) == 0 {
-		return ""
-	}
 	others := map[string][]string{}
 	for _, s := range servers {
 		if s.release != wire.Release() {
@@ -141,9 +133,6 @@ func (e *exam) versions(servers []server) string {
 }
 
 func (e *exam) clocks(servers []server) string {
-	if servers = answering(servers); len(servers) == 0 {
-		return ""
-	}
 	for _, s := range servers {
 		if s.skew.Abs() > maxSkew {
 			e.find(Warning, "run NTP on both: certificates, tokens and files' times depend on it", "the clock at %s is %v off this machine's", s.address, s.skew.Abs().Round(time.Second))

@@ -19,14 +19,18 @@ type Local struct {
 }
 
 func (l Local) do(op string, call func(path string) error) error {
-	err := call(fmt.Sprint("/proc/self/fd/", l.Fd()))
-	if failure, ok := errors.AsType[*fs.PathError](err); ok {
-		err = failure.Err
-	}
-	if err != nil {
-		return &fs.PathError{Op: op, Path: l.As, Err: err}
+	if err := call(fmt.Sprint("/proc/self/fd/", l.Fd())); err != nil {
+		return &fs.PathError{Op: op, Path: l.As, Err: Cause(err)}
 	}
 	return nil
+}
+
+// Cause returns an error without its path, which may be one that the user never gave.
+func Cause(err error) error {
+	if failure, ok := errors.AsType[*fs.PathError](err); ok {
+		return failure.Err
+	}
+	return err
 }
 
 func (l Local) Chmod(mode fs.FileMode) error {

@@ -43,7 +43,7 @@ func (c *Copier) change(file inode.Inode, now, original attrs, lost func(error))
 	}
 	if want.owner != now.owner {
 		if err := file.Chown(want.uid, want.gid); refused(err) {
-			lost(fmt.Errorf("set the owner %d:%d: %v", want.uid, want.gid, cause(err)))
+			lost(fmt.Errorf("set the owner %d:%d: %v", want.uid, want.gid, inode.Cause(err)))
 		} else if err != nil {
 			return err
 		}
@@ -71,14 +71,14 @@ func setXattrs(file inode.Inode, now, want attrs, lost func(error)) {
 		if _, wanted := want.xattrs[key]; wanted {
 			continue
 		} else if err := file.RemoveXattr(key); err != nil {
-			lost(fmt.Errorf("remove the attribute %q: %v", key, cause(err)))
+			lost(fmt.Errorf("remove the attribute %q: %v", key, inode.Cause(err)))
 		}
 	}
 	for key, value := range want.xattrs {
 		if old, has := now.xattrs[key]; has && bytes.Equal(old, value) {
 			continue
 		} else if err := file.SetXattr(key, value); err != nil {
-			lost(fmt.Errorf("set the attribute %q: %v", key, cause(err)))
+			lost(fmt.Errorf("set the attribute %q: %v", key, inode.Cause(err)))
 		}
 	}
 }
@@ -88,7 +88,7 @@ func setXattrs(file inode.Inode, now, want attrs, lost func(error)) {
 func setAccess(file inode.Inode, now, want attrs, lost func(error)) error {
 	if !want.acl.Minimal() && !bytes.Equal(want.acl, now.acl) {
 		if err := file.SetXattr(posix.AccessACL, want.acl); refused(err) {
-			lost(fmt.Errorf("set the ACL: %v", cause(err)))
+			lost(fmt.Errorf("set the ACL: %v", inode.Cause(err)))
 			want.acl = now.acl.WithMode(want.acl.SafeMode())
 		} else if err != nil {
 			return err
@@ -110,12 +110,4 @@ func setAccess(file inode.Inode, now, want attrs, lost func(error)) error {
 // such a change. EINVAL is for an id that has no meaning in this user namespace.
 func refused(err error) bool {
 	return errors.Is(err, fs.ErrPermission) || errors.Is(err, errors.ErrUnsupported) || errors.Is(err, syscall.EINVAL)
-}
-
-// cause drops the path, which may be a temporary one.
-func cause(err error) error {
-	if failure, ok := errors.AsType[*fs.PathError](err); ok {
-		return failure.Err
-	}
-	return err
 }

@@ -1,14 +1,34 @@
 package main
 
 import (
+	"fmt"
 	"os"
 	"slices"
 
 	"github.com/spf13/cobra"
+	"golang.org/x/sys/unix"
 
+	"github.com/gfs/gfs/fuse"
 	"github.com/gfs/gfs/tools/internal/cli"
 	"github.com/gfs/gfs/tools/internal/mounts"
 )
+
+// mountSettledCommand lets the mount helpers skip a sync, which needs the cluster even
+// to open the mount point.
+func mountSettledCommand() *cobra.Command {
+	return &cobra.Command{
+		Use:    "mount-settled MOUNTPOINT",
+		Short:  "Succeed if a mount has nothing to commit",
+		Hidden: true,
+		Args:   cobra.ExactArgs(1),
+		RunE: func(_ *cobra.Command, args []string) error {
+			if _, err := unix.Getxattr(args[0], fuse.SettledXattr, nil); err != nil {
+				return fmt.Errorf("%s may have changes to commit: %w", cli.Name(args[0]), err)
+			}
+			return nil
+		},
+	}
+}
 
 // subtreeMountedCommand is for the package's mount.gfs, which says why it asks.
 func subtreeMountedCommand() *cobra.Command {
