@@ -7,11 +7,11 @@ import (
 	"io/fs"
 	"os"
 	"path"
-	"sync"
 	"sync/atomic"
 	"syscall"
 	"time"
 
+	"github.com/gfs/gfs/fs/host"
 	"github.com/gfs/gfs/fs/vfs"
 	"github.com/gfs/gfs/fs/wire"
 	"github.com/gfs/gfs/fs/wire/chunkio"
@@ -30,10 +30,11 @@ type File struct {
 
 	open    context.Context // Ends when Close begins, and the calls that wait with it.
 	endOpen context.CancelFunc
-	calls   sync.RWMutex // Held shared by each call, so that none takes a lock after Close.
+	calls   atomic.Int32  // Close waits for the calls under way, so that none takes a lock after it.
+	idle    chan struct{} // Tells Close that calls has fallen to zero.
 	closed  atomic.Bool
 
-	mu     sync.Mutex // Guards offset.
+	mu     host.Mutex // Guards offset, and is held across the read or write that moves it.
 	offset int64
 }
 
@@ -43,7 +44,7 @@ var (
 )
 
 func (c *Client) newFile(ctx context.Context, name string, flag int, file *vfs.File) *File {
-	f := &File{ctx: ctx, client: c, name: name, flag: flag, file: file}
+	f := &File{ctx: ctx, client: c, name: name, flag: flag, file: file, idle: make(chan struct{}, 1)}
 	f.open, f.endOpen = context.WithCancel(context.Background())
 	return f
 }
@@ -62,14 +63,23 @@ func (f *File) do(verb string, call func() error, numbers ...int64) error {
 			return pathError(verb, f.name, errNegative)
 		}
 	}
-	f.calls.RLock()
-	defer f.calls.RUnlock()
+	f.calls.Add(1)
+	defer f.endCall()
 	if f.closed.Load() {
 		return pathError(verb, f.name, fs.ErrClosed)
 	} else if err := f.client.usable(f.ctx); err != nil {
 		return pathError(verb, f.name, err)
 	}
 	return pathError(verb, f.name, call())
+}
+
+func (f *File) endCall() {
+	if f.calls.Add(-1) == 0 && f.closed.Load() {
+		select {
+		case f.idle <- struct{}{}:
+		default:
+		}
+	}
 }
 
 func (f *File) mayRead() error {
@@ -248,8 +258,9 @@ func (f *File) Close() error {
 		return pathError("close", f.name, fs.ErrClosed)
 	}
 	f.endOpen()
-	f.calls.Lock()
-	defer f.calls.Unlock()
+	for f.calls.Load() > 0 {
+		<-f.idle
+	}
 	defer f.file.Release()
 	if f.client.closed.Load() {
 		return pathError("close", f.name, fs.ErrClosed)

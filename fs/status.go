@@ -4,6 +4,7 @@ import (
 	"context"
 
 	"github.com/gfs/gfs/fs/health"
+	"github.com/gfs/gfs/fs/host"
 	"github.com/gfs/gfs/fs/vfs"
 )
 
@@ -35,6 +36,7 @@ func Status(ctx context.Context, config Config) (ClusterStatus, error) {
 	if err != nil {
 		return ClusterStatus{}, err
 	}
+	network.Net = host.From(ctx).Net
 	return health.Status(ctx, network, config.Masters)
 }
 
