@@ -2,16 +2,17 @@ package fuse
 
 import (
 	"slices"
-	"sync"
 	"syscall"
 
 	gofuse "github.com/hanwen/go-fuse/v2/fuse"
+
+	"github.com/gfs/gfs/fs/host"
 )
 
 // dirHandle is an open directory, with one page of its entries. Each page is asked
 // for by the last name of the one before, so changes never shift a listing.
 type dirHandle struct {
-	mu    sync.Mutex // Guards the fields below.
+	mu    host.Mutex // Guards the fields below, and is held while a page is fetched.
 	start uint64     // The position before the page.
 	page  []gofuse.DirEntry
 	more  bool

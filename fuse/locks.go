@@ -41,7 +41,7 @@ func (d *driver) SetLkw(cancel <-chan struct{}, in *gofuse.LkIn) gofuse.Status {
 	return d.locked(in, d.files.get(in.Fh).Lock(r, r.untilInterrupted(), lockOf(in)))
 }
 
-// locked has the next read check its pages. A holder that died may have made
+// locked has the next read check its pages. An owner that died may have made
 // changes that the kernel is yet to be told of.
 func (d *driver) locked(in *gofuse.LkIn, err error) gofuse.Status {
 	if err == nil && in.Lk.Typ != syscall.F_UNLCK {

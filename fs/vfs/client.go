@@ -27,12 +27,12 @@ import (
 	"sync/atomic"
 	"time"
 
-	"golang.org/x/sync/semaphore"
-
 	"github.com/gfs/gfs/fs/host"
 	"github.com/gfs/gfs/fs/keys"
 	"github.com/gfs/gfs/fs/leaseclock"
 	"github.com/gfs/gfs/fs/transport"
+	"github.com/gfs/gfs/fs/vfs/internal/monitor"
+	"github.com/gfs/gfs/fs/vfs/internal/reader"
 	"github.com/gfs/gfs/fs/wire"
 	"github.com/gfs/gfs/fs/wire/chunkio"
 )
@@ -65,10 +65,9 @@ type Client struct {
 	host       string
 	leaseClock func() leaseclock.Time
 	network    transport.Network
-	reader     *chunkio.Reader
-	neighbours neighbours
-	readAhead  *semaphore.Weighted // Bytes.
-	ctx        context.Context     // Ends with Close.
+	chunks     *chunkio.Reader
+	reader     *reader.Reader
+	ctx        context.Context // Ends with Close.
 	cancel     context.CancelCauseFunc
 	tasks      sync.WaitGroup
 	wake       chan struct{} // Of the queue's sender.
@@ -109,10 +108,11 @@ func DialWithin(ctx context.Context, config Config, wait time.Duration) (*Client
 	}
 	network.Net = local.Net
 	c := &Client{
-		config: config, host: name, leaseClock: local.LeaseClock, network: network, reader: chunkio.NewReader(network),
-		readAhead: semaphore.NewWeighted(config.Buffers / 8), neighbours: neighbours{most: int(config.Buffers / 16 / windowSize)}, wake: make(chan struct{}, 1),
+		config: config, host: name, leaseClock: local.LeaseClock, network: network, chunks: chunkio.NewReader(network),
+		wake: make(chan struct{}, 1),
 	}
 	c.ctx, c.cancel = context.WithCancelCause(context.Background())
+	c.reader = reader.New(&monitor.Monitor{Life: c.ctx, Timeout: config.Timeout}, c.chunks.Read, config.Buffers)
 	c.session, c.nodes, c.avoid = newSession(), map[uint64]*node{}, map[string]time.Time{}
 	c.filling, c.streams = map[*node]*change{}, map[*stream]bool{}
 	c.tasks.Go(c.stayConnected)
@@ -179,7 +179,7 @@ func (c *Client) stop() {
 		c.endStream(s)
 	}
 	c.mu.Unlock()
-	c.reader.Close()
+	c.chunks.Close()
 }
 
 func (c *Client) upkeep() {

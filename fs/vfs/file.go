@@ -7,20 +7,21 @@ import (
 	"slices"
 	"time"
 
+	"github.com/gfs/gfs/fs/vfs/internal/reader"
 	"github.com/gfs/gfs/fs/wire"
 )
 
 // File is an open regular file. It keeps its inode alive, named or not.
 type File struct {
-	c        *Client
-	n        *node
-	id       uint64
-	cred     *wire.Cred
-	copies   uint32
-	writable bool
-	created  bool
-	flushed  bool // Its user may have gone, and would not hear of a loss.
-	ahead    readAhead
+	c         *Client
+	n         *node
+	id        uint64
+	cred      *wire.Cred
+	copies    uint32
+	writable  bool
+	created   bool
+	flushed   bool // Its user may have gone, and would not hear of a loss.
+	committed reader.File
 	closing
 
 	// lost is final: what was written through this File is not all there, and
@@ -61,6 +62,7 @@ func (f *File) ID() uint64 { return f.id }
 func (c *Client) newFile(cred *wire.Cred, n *node, writable bool) *File {
 	c.opened++
 	f := &File{c: c, n: n, id: c.opened, cred: cred, writable: writable}
+	f.committed.Reader, f.committed.Layouts = c.reader, (*layouts)(f)
 	n.files = append(n.files, f)
 	return f
 }
@@ -194,7 +196,7 @@ func (f *File) Flush(ctx context.Context) error {
 
 // Release ends the File. What it wrote and did not flush is still committed.
 func (f *File) Release() {
-	f.ahead.drop(f.c)
+	f.committed.Drop()
 	c, n := f.c, f.n
 	c.mu.Lock()
 	defer c.mu.Unlock()

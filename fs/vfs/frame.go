@@ -7,6 +7,7 @@ import (
 	"sync"
 	"time"
 
+	"github.com/gfs/gfs/fs/vfs/internal/monitor"
 	"github.com/gfs/gfs/fs/wire"
 	"github.com/gfs/gfs/fs/wire/chunkio"
 )
@@ -122,10 +123,10 @@ func (c *Client) store(s *stream, f *frame) (*chunk, uint32, error) {
 		}
 		broken, retry := errors.AsType[*chunkio.ChainError](err)
 		if retry {
-			if !refusesToken(broken) || pause >= tokenGrace {
+			if !monitor.RefusesToken(broken) || pause >= tokenGrace {
 				c.blame(broken)
 			}
-			err, retry = outage(err), pause.wait(ctx) == nil
+			err, retry = monitor.Outage(err), pause.wait(ctx) == nil
 		}
 		cancel()
 		if c.mu.Lock(); err != nil && k != nil {

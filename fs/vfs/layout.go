@@ -3,28 +3,13 @@ package vfs
 import (
 	"context"
 	"iter"
-	"sort"
 
+	"github.com/gfs/gfs/fs/vfs/internal/reader"
 	"github.com/gfs/gfs/fs/wire"
-	"github.com/gfs/gfs/fs/wire/chunkio"
-	"github.com/gfs/gfs/fs/wire/chunktoken"
 )
 
 // Piece is a range of a file that lies in one chunk.
-type Piece struct {
-	Offset, Length uint64
-	Handle         uint64
-	ChunkOffset    uint32
-	ChunkLength    uint32
-	Replicas       []string // Nearest first.
-	token          chunktoken.Token
-}
-
-func (p Piece) source() chunkio.Source {
-	return chunkio.Source{Handle: p.Handle, Replicas: p.Replicas, Token: p.token}
-}
-
-func (p Piece) end() uint64 { return p.Offset + p.Length }
+type Piece = reader.Piece
 
 func (n *node) layoutAt(offset uint64) *wire.Layout {
 	for _, l := range n.layouts {
@@ -33,24 +18,6 @@ func (n *node) layoutAt(offset uint64) *wire.Layout {
 		}
 	}
 	return nil
-}
-
-// pieces yields what l has of [start, end).
-func pieces(l *wire.Layout, start, end uint64) iter.Seq[Piece] {
-	return func(yield func(Piece) bool) {
-		first := sort.Search(len(l.Extents), func(i int) bool { return l.Extents[i].Offset+uint64(l.Extents[i].Length) > start })
-		for i, e := range l.Extents[first:] {
-			from, to := max(start, e.Offset), min(end, e.Offset+uint64(e.Length))
-			if from >= to {
-				return
-			}
-			at := sort.Search(len(l.Locations), func(i int) bool { return l.Locations[i].Handle >= e.Handle })
-			token := chunktoken.From(l.Tokens[min(len(l.Tokens), (first+i)*chunktoken.Size):])
-			if !yield(Piece{from, to - from, e.Handle, e.ChunkOffset + uint32(from-e.Offset), l.Locations[at].Length, l.Locations[at].Replicas, token}) {
-				return
-			}
-		}
-	}
 }
 
 // layout returns a file's committed size, and its extents from offset on, or as
@@ -96,7 +63,7 @@ func (c *Client) pieces(ctx context.Context, cred *wire.Cred, ino, offset uint64
 			if l, _, err = c.layout(ctx, cred, ino, at, refetch); err != nil {
 				break
 			}
-			for p := range pieces(l, at, l.End) {
+			for p := range reader.Pieces(l, at, l.End) {
 				if !yield(p, nil) {
 					return
 				}
@@ -127,7 +94,7 @@ func (f *File) Find(ctx context.Context, offset uint64, hole bool) (uint64, erro
 		case p.Offset > offset:
 			return offset, nil
 		}
-		offset = p.end()
+		offset = p.Offset + p.Length
 	}
 	if !hole {
 		return 0, wire.Kind_NO_DATA

@@ -8,6 +8,7 @@ import (
 	"sync"
 	"time"
 
+	"github.com/gfs/gfs/fs/vfs/internal/monitor"
 	"github.com/gfs/gfs/fs/wire"
 	"github.com/gfs/gfs/fs/wire/chunkio"
 	"github.com/gfs/gfs/fs/wire/chunktoken"
@@ -73,7 +74,7 @@ func (c *Client) place(ctx context.Context, s *stream, data []byte, awaited bool
 	defer s.turn.Unlock()
 	c.mu.Lock()
 	if k := s.chunk; k != nil && (k.writer.Err() != nil || k.writer.Room() < len(data) || time.Now().After(k.expires)) {
-		if broken, ok := errors.AsType[*chunkio.ChainError](k.writer.Err()); ok && !refusesToken(broken) {
+		if broken, ok := errors.AsType[*chunkio.ChainError](k.writer.Err()); ok && !monitor.RefusesToken(broken) {
 			c.avoid[broken.Server] = time.Now()
 		}
 		c.retire(s)

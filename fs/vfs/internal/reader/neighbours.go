@@ -1,9 +1,11 @@
-package vfs
+package reader
 
 import (
 	"context"
 	"slices"
 	"sync"
+
+	"github.com/gfs/gfs/fs/vfs/internal/monitor"
 )
 
 const windowSize = 256 << 10
@@ -11,16 +13,16 @@ const windowSize = 256 << 10
 // neighbours reads ahead across small files. Those that were written together lie
 // together in a chunk, and tend to be read together.
 type neighbours struct {
-	most    int        // Windows.
-	mu      sync.Mutex // Guards windows.
-	windows []window   // The least recently used first.
+	most    int        // It bounds the number of windows.
+	mu      sync.Mutex // It guards windows.
+	windows []window   // The least recently used is first.
 }
 
 // window is a part of a chunk, whose bytes never change.
 type window struct {
 	handle uint64
 	start  uint32
-	data   []byte // Nil until a second file is read from it.
+	data   []byte // It is nil until a second file is read from it.
 }
 
 // use stores w as the latest, and returns what was there before.
@@ -42,7 +44,7 @@ func (n *neighbours) use(w window) (data []byte, seen bool) {
 
 // readSmallFile fills p with a piece that is a whole file, or reports that the
 // caller must read it by itself.
-func (c *Client) readSmallFile(ctx context.Context, p []byte, piece Piece) bool {
+func (r *Reader) readSmallFile(ctx context.Context, p []byte, piece Piece) bool {
 	at := int(piece.ChunkOffset % windowSize)
 	if len(p) > windowSize/8 || at+len(p) > windowSize {
 		return false
@@ -51,7 +53,7 @@ func (c *Client) readSmallFile(ctx context.Context, p []byte, piece Piece) bool 
 	if !piece.token.Covers(w.start, w.start+windowSize) {
 		return false // A confined client may not see its neighbours.
 	}
-	data, seen := c.neighbours.use(w)
+	data, seen := r.neighbours.use(w)
 	if !seen {
 		return false
 	}
@@ -60,13 +62,13 @@ func (c *Client) readSmallFile(ctx context.Context, p []byte, piece Piece) bool 
 			return false // The chunk is still growing: its reader is following a writer.
 		}
 		data = make([]byte, min(windowSize, piece.ChunkLength-w.start))
-		if err := c.reader.Read(ctx, piece.source(), w.start, data); refusesToken(err) {
+		if err := r.read(ctx, piece.source(), w.start, data); monitor.RefusesToken(err) {
 			return false // The caller gets a new one, and comes back.
 		} else if err != nil {
 			data = []byte{} // Perhaps another file's block is bad.
 		}
 		w.data = data
-		c.neighbours.use(w)
+		r.neighbours.use(w)
 	}
 	return len(data) >= at+len(p) && copy(p, data[at:]) > 0
 }

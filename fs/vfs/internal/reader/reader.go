@@ -1,0 +1,165 @@
+// Package reader fetches the committed bytes of files from chunkservers, and reads
+// ahead within a file and across small ones. It knows nothing of writes.
+//
+// All that it keeps is found by its place in a chunk, where bytes never change. So
+// nothing is ever out of date, and the package needs no invalidations. Its types are
+// safe for concurrent use, and are called without the monitor's lock.
+package reader
+
+import (
+	"context"
+	"errors"
+	"iter"
+	"slices"
+	"sort"
+	"time"
+
+	"golang.org/x/sync/errgroup"
+	"golang.org/x/sync/semaphore"
+
+	"github.com/gfs/gfs/fs/vfs/internal/monitor"
+	"github.com/gfs/gfs/fs/wire"
+	"github.com/gfs/gfs/fs/wire/chunkio"
+	"github.com/gfs/gfs/fs/wire/chunktoken"
+)
+
+// parallelPieces bounds the requests that one read has out at a time.
+const parallelPieces = 8
+
+// ReadChunk is (*chunkio.Reader).Read, which chooses among a chunk's replicas.
+type ReadChunk func(ctx context.Context, from chunkio.Source, offset uint32, dst []byte) error
+
+// Reader is what the files of one client share.
+type Reader struct {
+	mon        *monitor.Monitor // Only its Life and Timeout are used.
+	read       ReadChunk
+	room       *semaphore.Weighted // It counts the bytes that are fetched ahead.
+	neighbours neighbours
+}
+
+// New returns a Reader that keeps at most three sixteenths of buffers bytes.
+func New(mon *monitor.Monitor, read ReadChunk, buffers int64) *Reader {
+	return &Reader{mon, read, semaphore.NewWeighted(buffers / 8), neighbours{most: int(buffers / 16 / windowSize)}}
+}
+
+// Layouts says where one file's committed data is.
+type Layouts interface {
+	// Layout returns extents from offset on, and the file's size. refetch passes over the cache.
+	Layout(ctx context.Context, offset uint64, refetch bool) (*wire.Layout, uint64, error)
+	// Cached returns the layout at offset if that takes no wait, and else nil.
+	Cached(offset uint64) *wire.Layout
+}
+
+// File reads one open file. Drop must be called when that is closed.
+type File struct {
+	*Reader
+	Layouts Layouts
+	readAhead
+}
+
+// ReadAt fills all of p, with zeros for what the file lacks, and returns the file's
+// size. When replicas fail it asks again where the data is, since that changes
+// without notice, and tokens expire.
+func (f *File) ReadAt(ctx context.Context, p []byte, offset uint64) (size uint64, err error) {
+	began := time.Now()
+	for pause, again := monitor.Backoff(0), false; ; again = true {
+		var found []Piece
+		if found, size, err = f.locate(ctx, offset, offset+uint64(len(p)), again); err != nil {
+			return 0, err
+		}
+		if len(found) == 1 && found[0].Length == size && f.readSmallFile(ctx, p[:size], found[0]) {
+			clear(p[size:])
+			return size, nil
+		}
+		f.fetchAhead(offset, uint64(len(p)))
+		err = f.readPieces(ctx, p, offset, found)
+		if err == nil || again && errors.Is(err, wire.Kind_CORRUPT) || time.Since(began) > f.mon.Timeout {
+			return size, monitor.Outage(err)
+		}
+		if !again && monitor.RefusesToken(err) {
+			continue // A layout in the cache is expected to outlast its tokens.
+		}
+		if err := monitor.Sleep(ctx, pause.Next()); err != nil {
+			return 0, err
+		}
+	}
+}
+
+func (f *File) locate(ctx context.Context, start, end uint64, refetch bool) (found []Piece, size uint64, err error) {
+	size = wire.MaxFileSize
+	for at := start; at < min(end, size); refetch = false {
+		l, sizeThen, err := f.Layouts.Layout(ctx, at, refetch)
+		if err != nil {
+			return nil, 0, err
+		}
+		// The least size counts, or the end of a growing file would be taken for a hole.
+		found, size, at = slices.AppendSeq(found, Pieces(l, at, end)), min(size, sizeThen), l.End
+	}
+	return found, size, nil
+}
+
+func (f *File) readPieces(ctx context.Context, p []byte, offset uint64, found []Piece) error {
+	if len(found) == 1 && found[0].Length == uint64(len(p)) {
+		return f.readPiece(ctx, p, found[0])
+	}
+	clear(p)
+	var group errgroup.Group
+	group.SetLimit(parallelPieces)
+	for i, piece := range found {
+		read := func() error { return f.readPiece(ctx, p[piece.Offset-offset:][:piece.Length], piece) }
+		if i < len(found)-1 {
+			group.Go(read)
+		} else if err := read(); err != nil {
+			_ = group.Wait()
+			return err
+		}
+	}
+	return group.Wait()
+}
+
+func (f *File) readPiece(ctx context.Context, p []byte, piece Piece) error {
+	for len(p) > 0 {
+		n, err := f.take(ctx, p, piece.Handle, piece.ChunkOffset)
+		if err != nil {
+			return err
+		} else if n == 0 {
+			return f.read(ctx, piece.source(), piece.ChunkOffset, p)
+		}
+		p, piece.ChunkOffset = p[n:], piece.ChunkOffset+uint32(n)
+	}
+	return nil
+}
+
+// Piece is a range of a file that lies in one chunk.
+type Piece struct {
+	Offset, Length uint64
+	Handle         uint64
+	ChunkOffset    uint32
+	ChunkLength    uint32
+	Replicas       []string // The nearest is first.
+	token          chunktoken.Token
+}
+
+func (p Piece) source() chunkio.Source {
+	return chunkio.Source{Handle: p.Handle, Replicas: p.Replicas, Token: p.token}
+}
+
+func (p Piece) end() uint64 { return p.Offset + p.Length }
+
+// Pieces yields what l has of [start, end).
+func Pieces(l *wire.Layout, start, end uint64) iter.Seq[Piece] {
+	return func(yield func(Piece) bool) {
+		first := sort.Search(len(l.Extents), func(i int) bool { return l.Extents[i].Offset+uint64(l.Extents[i].Length) > start })
+		for i, e := range l.Extents[first:] {
+			from, to := max(start, e.Offset), min(end, e.Offset+uint64(e.Length))
+			if from >= to {
+				return
+			}
+			at := sort.Search(len(l.Locations), func(i int) bool { return l.Locations[i].Handle >= e.Handle })
+			token := chunktoken.From(l.Tokens[min(len(l.Tokens), (first+i)*chunktoken.Size):])
+			if !yield(Piece{from, to - from, e.Handle, e.ChunkOffset + uint32(from-e.Offset), l.Locations[at].Length, l.Locations[at].Replicas, token}) {
+				return
+			}
+		}
+	}
+}
