@@ -13,8 +13,8 @@ import (
 
 // The namespace keeps a confined client's calls in its scope. This file does the
 // same for events, and has a subtree go by the root's inode number, so that no
-// client needs to know where it is. A test fails for any field of a call or a reply
-// until fields_test.go says what it names, and then checks that it is confined.
+// client needs to know where it is. fields_test.go fails for any field of a call or a
+// reply until it is told what that names, and then checks inode numbers and paths.
 
 // logged returns what a session is bound to. A renewed certificate gives the same.
 func logged(h keys.Holder) *wire.Holder {
@@ -45,23 +45,24 @@ func reachable(c namespace.Caller, inos []uint64) []uint64 {
 	return slices.DeleteFunc(slices.Clone(inos), func(ino uint64) bool { return c.Reach(ino) != nil })
 }
 
-// screenEvent leaves out the names in directories that the client could not list,
-// and others' inodes.
+// screenEvent leaves out the names in directories that the client could not list, and
+// others' inodes. It copies field by field, so a new field is left out until it is added.
 func (t *talk) screenEvent(event *wire.Event) *wire.Event {
 	if !t.hidesInodes() {
 		return event
 	}
-	event = proto.CloneOf(event) // It may have to be sent again.
 	t.store.mu.RLock()
 	defer t.store.mu.RUnlock()
 	c := t.caller(t.store.state, nil)
+	screened := &wire.Event{Id: event.Id, DropAll: event.DropAll, Flush: event.Flush, Recall: slices.Clone(event.Recall), Purging: reachable(c, event.Purging)}
 	for _, change := range event.Changes {
+		seen := &wire.Change{Ino: change.Ino, Names: change.Names, AllNames: change.AllNames}
 		if len(change.Names) > 0 && !c.SeesNames(change.Ino) || c.Reach(change.Ino) != nil {
-			change.Names, change.AllNames = nil, true
+			seen.Names, seen.AllNames = nil, true
 		}
+		screened.Changes = append(screened.Changes, seen)
 	}
-	event.Purging = reachable(c, event.Purging)
-	return event
+	return screened
 }
 
 // screenAck keeps a client from watching, or keeping alive, what is out of its scope.

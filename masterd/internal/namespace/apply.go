@@ -24,8 +24,7 @@ type Applied struct {
 	Audit  bool
 }
 
-// Delegated refuses a call that needs a directory which is delegated to another session. The
-// protocol, whose names are stored, calls a delegation a Lease.
+// Delegated refuses a call that needs a directory which is delegated to another session.
 type Delegated struct{ Ino, Session uint64 }
 
 func (l *Delegated) Error() string {

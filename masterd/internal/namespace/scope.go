@@ -170,8 +170,7 @@ func (c Caller) MayCheck(deep bool) error {
 	return nil
 }
 
-// local turns a path from the cluster's root into one from the caller's, or into
-// nil if it lies outside.
+// local turns a path from the cluster's root into one from the caller's, or nil if outside.
 func (s scope) local(path []byte) []byte {
 	below, ok := bytes.CutPrefix(path, s.principal.GetSubtree())
 	switch {
