@@ -10,36 +10,40 @@ import (
 )
 
 func TestRepeatedLooksMakeNoCall(t *testing.T) {
-	build(t, connect(t), "a/b/", "a/b/f")
-	c := connect(t)
-	look := func() {
-		wantFile(t, c, "a/b/f", "a/b/f")
-		wantTree(t, c, "a", "b/", "b/f")
-		wantError(t, failure(c.Stat(ctx, "a/absent")), iofs.ErrNotExist)
-	}
-	if calls(t, "read", look) == 0 {
-		t.Error("the first look was not counted")
-	}
-	look() // The first one recalled leases, which leaves some of it uncached.
-	equal(t, "calls", calls(t, "read", look), 0)
+	simulate(t, 1, 3, func(t *testing.T, cluster *cluster) {
+		build(t, cluster.dial(t, fs.Config{}), "a/b/", "a/b/f")
+		c := cluster.dial(t, fs.Config{})
+		look := func() {
+			wantFile(t, c, "a/b/f", "a/b/f")
+			wantTree(t, c, "a", "b/", "b/f")
+			wantError(t, failure(c.Stat(ctx, "a/absent")), iofs.ErrNotExist)
+		}
+		if cluster.calls(t, "read", look) == 0 {
+			t.Error("the first look was not counted")
+		}
+		look() // The first one recalled delegations, which leaves some of it uncached.
+		equal(t, "calls", cluster.calls(t, "read", look), 0)
+	})
 }
 
 func TestCommitsOfSmallFiles(t *testing.T) {
-	const files, upkeep = 100, 6 // Leases and chunks are taken and given up by time.
-	for writeback, most := range map[bool]int{false: files + upkeep, true: files / 5} {
-		c, dir := dial(t, fs.Config{Writeback: writeback}), fmt.Sprint(writeback, "/")
-		build(t, c, dir, dir+"first")
-		commits := calls(t, "command", func() {
-			for i := range files {
-				build(t, c, fmt.Sprint(dir, i))
+	simulate(t, 1, 3, func(t *testing.T, cluster *cluster) {
+		const files, upkeep = 100, 6 // Delegations and chunks take commits of their own.
+		for writeback, most := range map[bool]int{false: files + upkeep, true: files / 5} {
+			c, dir := cluster.dial(t, fs.Config{Writeback: writeback}), fmt.Sprint(writeback, "/")
+			build(t, c, dir, dir+"first")
+			commits := cluster.calls(t, "command", func() {
+				for i := range files {
+					build(t, c, fmt.Sprint(dir, i))
+				}
+				ok(t, c.Sync(ctx))
+			})
+			if commits > most || !writeback && commits < files {
+				t.Errorf("with Writeback %v, %d files took %d commits", writeback, files, commits)
 			}
-			ok(t, c.Sync(ctx))
-		})
-		if commits > most || !writeback && commits < files {
-			t.Errorf("with Writeback %v, %d files took %d commits", writeback, files, commits)
+			ok(t, c.Close())
 		}
-		ok(t, c.Close())
-	}
+	})
 }
 
 // Each look fills the cache that the next change must invalidate.
@@ -77,12 +81,12 @@ func TestCachesAreNeverStale(t *testing.T) {
 
 func TestALookRecallsADirectory(t *testing.T) {
 	inBothModes(t, func(t *testing.T, config fs.Config) {
-		holder, other := dial(t, config), connect(t)
+		delegate, other := dial(t, config), connect(t)
 		for i := range 5 {
 			dir := fmt.Sprint(i, "/")
-			build(t, holder, dir, dir+"closed", dir+"removed", dir+"sub/")
-			ok(t, holder.Remove(ctx, dir+"removed"))
-			open := must(holder.Create(ctx, dir+"open"))
+			build(t, delegate, dir, dir+"closed", dir+"removed", dir+"sub/")
+			ok(t, delegate.Remove(ctx, dir+"removed"))
+			open := must(delegate.Create(ctx, dir+"open"))
 			wantError(t, other.Mkdir(ctx, dir+"open", 0o755), iofs.ErrExist)
 			wantTree(t, other, dir, "closed", "open", "sub/")
 			wantFile(t, other, dir+"closed", dir+"closed")

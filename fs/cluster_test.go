@@ -10,12 +10,17 @@ import (
 	"net/http"
 	"os"
 	"path/filepath"
+	"slices"
 	"strconv"
 	"strings"
 	"sync"
 	"testing"
+	"testing/synctest"
+	"time"
 
 	"github.com/gfs/gfs/chunkd"
+	"github.com/gfs/gfs/fs/host"
+	"github.com/gfs/gfs/fs/host/simhost"
 	"github.com/gfs/gfs/masterd"
 )
 
@@ -23,6 +28,8 @@ import (
 type cluster struct {
 	masters, chunkservers []string
 	stops                 map[string]func()
+	clients               context.Context // Has the clients' host.
+	simulated             bool
 }
 
 // shared serves every test that breaks nothing, each in a directory of its own.
@@ -36,7 +43,8 @@ func TestMain(m *testing.M) {
 	defer os.RemoveAll(dir)
 	slog.SetDefault(slog.New(slog.NewTextHandler(os.Stderr, &slog.HandlerOptions{Level: slog.LevelError})))
 	slog.SetLogLoggerLevel(slog.LevelError)
-	shared = startCluster(dir, 1, 3)
+	shared = &cluster{clients: ctx}
+	shared.start(dir, 1, freeAddresses(4), slices.Repeat([]context.Context{ctx}, 4))
 	defer shared.stop()
 	if err := os.Setenv("GFS_MASTERS", shared.masters[0]); err != nil {
 		panic(err)
@@ -56,11 +64,11 @@ func freeAddresses(n int) (addresses []string) {
 	return addresses
 }
 
-func startCluster(dir string, masters, chunkservers int) *cluster {
-	addresses := freeAddresses(masters + chunkservers)
-	c := &cluster{addresses[:masters], addresses[masters:], map[string]func(){}}
+// start runs a daemon at each address, on the host in its context. The masters come first.
+func (c *cluster) start(dir string, masters int, addresses []string, hosts []context.Context) {
+	c.masters, c.chunkservers, c.stops = addresses[:masters], addresses[masters:], map[string]func(){}
 	for i, address := range addresses {
-		ctx, cancel := context.WithCancel(context.Background())
+		ctx, cancel := context.WithCancel(hosts[i])
 		var running sync.WaitGroup
 		c.stops[address] = func() { cancel(); running.Wait() }
 		running.Go(func() {
@@ -69,15 +77,17 @@ func startCluster(dir string, masters, chunkservers int) *cluster {
 			}
 		})
 	}
-	return c
 }
 
 func (c *cluster) run(ctx context.Context, dir, address string, master bool) error {
 	if !master {
-		return chunkd.Run(ctx, chunkd.Config{Dirs: []string{dir}, Listen: address, Masters: c.masters})
+		return chunkd.Run(ctx, chunkd.Config{Dirs: []string{dir}, Listen: address, Masters: c.masters, Insecure: c.simulated})
+	}
+	if err := os.Mkdir(dir, 0o700); err != nil { // Raft's libraries need a real one, on any host.
+		return err
 	}
 	config := masterd.Defaults()
-	config.Dir, config.Listen, config.Peers = dir, address, c.masters
+	config.Dir, config.Listen, config.Peers, config.Insecure = dir, address, c.masters, c.simulated
 	return masterd.Run(ctx, config)
 }
 
@@ -89,7 +99,7 @@ func (c *cluster) stop() {
 
 func (c *cluster) stopLeader(t *testing.T) {
 	for _, master := range c.masters {
-		if metric(t, master, "gfs_master_term") > 0 {
+		if c.metric(t, master, "gfs_master_term") > 0 {
 			c.stops[master]()
 			return
 		}
@@ -97,16 +107,36 @@ func (c *cluster) stopLeader(t *testing.T) {
 	t.Error("there is no leader")
 }
 
-// ownCluster starts a cluster that a test may break.
-func ownCluster(t *testing.T, masters, chunkservers int) *cluster {
-	c := startCluster(t.TempDir(), masters, chunkservers)
-	t.Cleanup(c.stop)
-	return c
+// simulate gives a test a cluster of its own, on simulated hosts and a fake clock. That
+// clock moves only while all goroutines wait, so a busy machine fires no timer early.
+func simulate(t *testing.T, masters, chunkservers int, test func(*testing.T, *cluster)) {
+	t.Parallel()
+	synctest.Test(t, func(t *testing.T) {
+		network := simhost.NewNetwork(1)
+		var addresses []string
+		var hosts []context.Context
+		for i := range masters + chunkservers {
+			machine := network.Add(fmt.Sprint("daemon", i))
+			addresses, hosts = append(addresses, machine.IP()+":7300"), append(hosts, machine.Start())
+		}
+		c := &cluster{clients: network.Add("clients").Start(), simulated: true}
+		c.start(t.TempDir(), masters, addresses, hosts)
+		t.Cleanup(func() {
+			c.stop()
+			time.Sleep(5 * time.Minute) // The libraries' last timers must fire before the bubble ends.
+		})
+		time.Sleep(5 * time.Second) // A leader is elected, and hears from the chunkservers.
+		test(t, c)
+	})
 }
 
-func metric(t *testing.T, address, name string) int {
+func (c *cluster) metric(t *testing.T, address, name string) int {
 	t.Helper()
-	reply := must(http.Get("http://" + address + "/metrics"))
+	dial := func(ctx context.Context, _, address string) (net.Conn, error) {
+		return host.From(c.clients).Net.Dial(ctx, address)
+	}
+	web := http.Client{Transport: &http.Transport{DialContext: dial, DisableKeepAlives: true}}
+	reply := must(web.Get("http://" + address + "/metrics"))
 	defer reply.Body.Close()
 	for line := range strings.Lines(string(must(io.ReadAll(reply.Body)))) {
 		if value, ok := strings.CutPrefix(line, name+" "); ok {
@@ -117,12 +147,11 @@ func metric(t *testing.T, address, name string) int {
 	return 0
 }
 
-// calls counts the shared master's calls of one kind, "read" or "command", during
-// work. Only a test that is not parallel can use it.
-func calls(t *testing.T, kind string, work func()) int {
+// calls counts the first master's calls of one kind, "read" or "command", during work.
+func (c *cluster) calls(t *testing.T, kind string, work func()) int {
 	t.Helper()
 	name := fmt.Sprintf("gfs_master_call_seconds_count{kind=%q}", kind)
-	before := metric(t, shared.masters[0], name)
+	before := c.metric(t, c.masters[0], name)
 	work()
-	return metric(t, shared.masters[0], name) - before
+	return c.metric(t, c.masters[0], name) - before
 }

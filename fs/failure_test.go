@@ -37,15 +37,15 @@ func TestCancelledContext(t *testing.T) {
 func TestDeadlineEndsAWait(t *testing.T) {
 	t.Parallel()
 	c := connect(t)
-	holder := must(c.Create(ctx, "f"))
-	ok(t, holder.TryLock(fs.Lock{}))
+	owner := must(c.Create(ctx, "f"))
+	ok(t, owner.TryLock(fs.Lock{}))
 	waiter := must(connect(t).Open(ctx, "f"))
 	brief, cancel := context.WithTimeout(ctx, 200*time.Millisecond)
 	defer cancel()
 	follower := must(c.Open(brief, "f"))
 	wantError(t, waiter.Lock(brief, fs.Lock{}), context.DeadlineExceeded)
 	wantError(t, failure(follower.WaitForMore(0)), context.DeadlineExceeded)
-	ok(t, holder.Close())
+	ok(t, owner.Close())
 	ok(t, must(c.Open(ctx, "f")).TryLock(fs.Lock{}))
 }
 
@@ -63,22 +63,22 @@ func TestCloseEndsAWait(t *testing.T) {
 }
 
 func TestCloseDuringAnElectionLeavesNoSession(t *testing.T) {
-	t.Parallel()
-	cluster := ownCluster(t, 3, 0)
-	c := cluster.dial(t, fs.Config{})
-	cluster.stopLeader(t)
-	ok(t, c.Close())
-	// A session that was left would hold up this change for a whole lease.
-	ok(t, cluster.dial(t, fs.Config{Timeout: 7 * time.Second}).Mkdir(ctx, "after", 0o755))
+	simulate(t, 3, 0, func(t *testing.T, cluster *cluster) {
+		c := cluster.dial(t, fs.Config{})
+		cluster.stopLeader(t)
+		ok(t, c.Close())
+		// A session that was left would hold up this change for a whole lease.
+		ok(t, cluster.dial(t, fs.Config{Timeout: 7 * time.Second}).Mkdir(ctx, "after", 0o755))
+	})
 }
 
 func TestCloseWithNothingToLoseNeedsNoMaster(t *testing.T) {
-	t.Parallel()
-	cluster := ownCluster(t, 1, 1)
-	c := cluster.dial(t, fs.Config{Timeout: 5 * time.Second})
-	ok(t, c.WriteFile(ctx, "f", make([]byte, 2<<20), 0o644)) // Its chunk is yet to be sealed.
-	cluster.stop()
-	ok(t, c.Close())
+	simulate(t, 1, 1, func(t *testing.T, cluster *cluster) {
+		c := cluster.dial(t, fs.Config{Timeout: 5 * time.Second})
+		ok(t, c.WriteFile(ctx, "f", make([]byte, 2<<20), 0o644)) // Its chunk is yet to be sealed.
+		cluster.stop()
+		ok(t, c.Close())
+	})
 }
 
 func TestClosedClient(t *testing.T) {
@@ -109,44 +109,44 @@ func TestDialSaysWhatIsWrong(t *testing.T) {
 }
 
 func TestCallsRideThroughFailures(t *testing.T) {
-	t.Parallel()
-	const workers, each = 4, 12
-	cluster := ownCluster(t, 3, 3)
-	c := cluster.dial(t, fs.Config{})
-	log := must(c.OpenFile(ctx, "log", os.O_WRONLY|os.O_CREATE, 0o644))
-	inParallel(t, workers, func(worker int) (err error) {
-		for i := range each {
-			if worker == 0 && i == each/3 {
-				cluster.stops[cluster.chunkservers[0]]()
-				cluster.stopLeader(t)
+	simulate(t, 3, 3, func(t *testing.T, cluster *cluster) {
+		const workers, each = 4, 12
+		c := cluster.dial(t, fs.Config{})
+		log := must(c.OpenFile(ctx, "log", os.O_WRONLY|os.O_CREATE, 0o644))
+		inParallel(t, workers, func(worker int) (err error) {
+			for i := range each {
+				if worker == 0 && i == each/3 {
+					cluster.stops[cluster.chunkservers[0]]()
+					cluster.stopLeader(t)
+				}
+				name := fmt.Sprintf("%d-%02d", worker, i)
+				err = errors.Join(err, c.Mkdir(ctx, name, 0o755), c.WriteFile(ctx, name+"/f", []byte(name), 0o644), failure(log.RecordAppend([]byte(name+"\n"))))
 			}
-			name := fmt.Sprintf("%d-%02d", worker, i)
-			err = errors.Join(err, c.Mkdir(ctx, name, 0o755), c.WriteFile(ctx, name+"/f", []byte(name), 0o644), failure(log.RecordAppend([]byte(name+"\n"))))
+			return err
+		})
+		fresh := cluster.dial(t, fs.Config{})
+		names := strings.Fields(string(must(fresh.ReadFile(ctx, "log"))))
+		equal(t, "records", len(names), workers*each)
+		for _, name := range names {
+			wantFile(t, fresh, name+"/f", name)
 		}
-		return err
 	})
-	fresh := cluster.dial(t, fs.Config{})
-	names := strings.Fields(string(must(fresh.ReadFile(ctx, "log"))))
-	equal(t, "records", len(names), workers*each)
-	for _, name := range names {
-		wantFile(t, fresh, name+"/f", name)
-	}
 }
 
 func TestLossIsReported(t *testing.T) {
-	t.Parallel()
-	cluster := ownCluster(t, 1, 1)
-	patient := cluster.dial(t, fs.Config{})
-	ok(t, patient.SetCopies(ctx, "/", 1))
-	build(t, patient, "old")
-	ok(t, patient.Close())
-	c := cluster.dial(t, fs.Config{Timeout: 2 * time.Second})
-	f := must(c.Create(ctx, "f"))
-	cluster.stops[cluster.chunkservers[0]]()
-	must(f.Write([]byte("lost")))
-	var reader sync.WaitGroup
-	reader.Go(func() { wantError(t, failure(c.ReadFile(ctx, "old")), fs.ErrUnavailable) })
-	wantError(t, f.Sync(), fs.ErrUnavailable)
-	wantError(t, f.Close(), fs.ErrUnavailable)
-	reader.Wait()
+	simulate(t, 1, 1, func(t *testing.T, cluster *cluster) {
+		patient := cluster.dial(t, fs.Config{})
+		ok(t, patient.SetCopies(ctx, "/", 1))
+		build(t, patient, "old")
+		ok(t, patient.Close())
+		c := cluster.dial(t, fs.Config{Timeout: 2 * time.Second})
+		f := must(c.Create(ctx, "f"))
+		cluster.stops[cluster.chunkservers[0]]()
+		must(f.Write([]byte("lost")))
+		var reader sync.WaitGroup
+		reader.Go(func() { wantError(t, failure(c.ReadFile(ctx, "old")), fs.ErrUnavailable) })
+		wantError(t, f.Sync(), fs.ErrUnavailable)
+		wantError(t, f.Close(), fs.ErrUnavailable)
+		reader.Wait()
+	})
 }

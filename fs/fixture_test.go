@@ -63,7 +63,7 @@ func equal[T comparable](t *testing.T, what string, got, want T) {
 func (c *cluster) dial(t *testing.T, config fs.Config) *fs.Client {
 	t.Helper()
 	config.Masters = c.masters
-	client, err := fs.Dial(ctx, config)
+	client, err := fs.Dial(c.clients, config)
 	ok(t, err)
 	t.Cleanup(func() { _ = client.Close() }) // The test may have closed it.
 	return client.As(0, 0)
