@@ -99,9 +99,9 @@ func userToken(t *testing.T, dir string, use keys.Use, user string, life time.Du
 	t.Helper()
 	authority, err := keys.OpenAuthority(dir)
 	cluster.Must(t, err)
-	token, holder, err := authority.Token(use, user, time.Now().Add(life))
+	token, principal, err := authority.Token(use, user, time.Now().Add(life))
 	cluster.Must(t, err)
-	return token, holder
+	return token, principal
 }
 
 func (g *webHDFS) as(user string) *webHDFS {

@@ -46,9 +46,9 @@ func TestGatewayNeedsAGoodToken(t *testing.T) {
 	expired, _ := userToken(t, c.Keys, keys.Gateway, "root", -time.Minute)
 	dashboard, _ := userToken(t, c.Keys, keys.Dashboard, "root", time.Hour)
 	foreign, _ := userToken(t, newKeys(t), keys.Gateway, "root", time.Hour)
-	revoked, holder := userToken(t, c.Keys, keys.Gateway, "root", time.Hour)
+	revoked, principal := userToken(t, c.Keys, keys.Gateway, "root", time.Hour)
 	g.with(revoked).answers("GET /private-name?op=OPEN", "text")
-	c.Ctl("keys", "revoke", fmt.Sprint(holder.Serial))
+	c.Ctl("keys", "revoke", fmt.Sprint(principal.Serial))
 	cluster.Eventually(t, "the gateway to hear of the revocation", func() bool {
 		status, _ := g.with(revoked).call("GET /?op=GETFILESTATUS", "")
 		return status != http.StatusOK

@@ -63,7 +63,7 @@ func TestNFSReexport(t *testing.T) {
 	cluster.NeedProgram(t, "ganesha.nfsd", "nfs-ganesha and nfs-ganesha-vfs")
 	cluster.NeedProgram(t, "nfs-cp", "libnfs-utils")
 	c := cluster.Start(t, cluster.Options{Masters: 1, Chunkservers: 1})
-	holder := buildNFSClient(t, c, "nfs_handles")
+	opener := buildNFSClient(t, c, "nfs_handles")
 	exported, other := c.Mount("--allow-other"), c.Mount()
 	cluster.Must(t, os.Mkdir(other.Join("d"), 0o777))
 	cluster.Must(t, os.Chmod(other.Join("d"), 0o777))
@@ -107,7 +107,7 @@ func TestNFSReexport(t *testing.T) {
 	}
 
 	cluster.Must(t, os.WriteFile(other.Join("d/held"), []byte("held"), 0o644))
-	client := c.Command(holder, export, "/d/held")
+	client := c.Command(opener, export, "/d/held")
 	ask, err := client.StdinPipe()
 	cluster.Must(t, err)
 	replies, err := client.StdoutPipe()

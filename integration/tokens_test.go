@@ -84,8 +84,8 @@ func TestConfinedClientSeesNothingOfItsNeighbours(t *testing.T) {
 	}
 	cluster.Must(t, admin.Sync(ctx))
 
-	for dir, holder := range map[string]keys.Holder{"/": {Subtree: s.Home + "/own"}, s.Home + "/own/": {User: &keys.User{UID: 1000, GID: 1000}}} {
-		confined, _ := clientKeys(t, s.Cluster, holder)
+	for dir, principal := range map[string]keys.Holder{"/": {Subtree: s.Home + "/own"}, s.Home + "/own/": {User: &keys.User{UID: 1000, GID: 1000}}} {
+		confined, _ := clientKeys(t, s.Cluster, principal)
 		sharing := 0
 		for _, i := range []int{3, 10, 17} {
 			ino := inoOf(t, admin, fmt.Sprint(s.Home, "/own/", i))

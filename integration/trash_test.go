@@ -71,7 +71,7 @@ func TestTrashGivesWayWhenSpaceRunsShort(t *testing.T) {
 	}
 	client := c.Client()
 	if got := trashedPaths(t, client); len(got) != 2 {
-		t.Fatalf("with room to spare the trash has %q", got)
+		t.Fatalf("with room left the trash has %q", got)
 	}
 	cluster.Must(t, os.WriteFile(m.Join("kept"), data, 0o644))
 	fileHolds(t, m.Join("kept"), data)

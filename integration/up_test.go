@@ -116,7 +116,7 @@ func TestDownCommitsWhatABusyMountHolds(t *testing.T) {
 	n := newNewcomer(t, 7621)
 	n.sh("gfsctl up mnt --port $PORT; head -c 4096 /dev/zero >mnt/mapped")
 	// Another process holds the files: a fork here would flush descriptors of this one.
-	holder := n.command("python3", "-c", `
+	opener := n.command("python3", "-c", `
 import mmap, os, sys
 with open("mnt/mapped", "r+b") as f:
     mapping = mmap.mmap(f.fileno(), 0)
@@ -130,10 +130,10 @@ os.write(fd, b", second")
 print(flush=True)
 sys.stdin.readline()`)
 	cluster.NeedProgram(t, "python3", "python3")
-	in, _ := holder.StdinPipe()
-	out, _ := holder.StdoutPipe()
-	cluster.Must(t, holder.Start())
-	defer func() { _, _ = holder.Process.Kill(), holder.Wait() }()
+	in, _ := opener.StdinPipe()
+	out, _ := opener.StdoutPipe()
+	cluster.Must(t, opener.Start())
+	defer func() { _, _ = opener.Process.Kill(), opener.Wait() }()
 	_, err := out.Read(make([]byte, 1))
 	cluster.Must(t, err)
 	n.signal(syscall.SIGKILL, "chunk?")

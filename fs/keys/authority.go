@@ -93,7 +93,7 @@ func OpenAuthority(dir string) (*Authority, error) {
 
 // Issue writes a certificate for h, and the authority's own, into the directory
 // out. It replaces one of that role, which is how to renew. hosts are the names
-// and addresses at which browsers reach the holder. It returns h with its serial.
+// and addresses at which browsers reach the principal. It returns h with its serial.
 func (a *Authority) Issue(out string, h Holder, hosts ...string) (Holder, error) {
 	if err := h.Check(); err != nil {
 		return h, err

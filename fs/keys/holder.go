@@ -24,7 +24,7 @@ import (
 	"time"
 )
 
-// Role says what a certificate's holder may do.
+// Role says what a certificate's principal may do.
 type Role string
 
 // The roles.
@@ -64,7 +64,7 @@ const (
 	maxGroups  = 1024
 )
 
-// Confined reports whether the holder has less than the whole cluster.
+// Confined reports whether the principal has less than the whole cluster.
 func (h Holder) Confined() bool { return h.Subtree != "" || h.ReadOnly || h.User != nil }
 
 func (h Holder) String() string { return fmt.Sprintf("%s %q (serial %d)", h.Role, h.Name, h.Serial) }

@@ -22,12 +22,12 @@ type Keys struct {
 	authority *x509.Certificate
 	roots     *x509.CertPool
 
-	mu      sync.Mutex // Guards all below.
-	text    []byte     // Of file, when it was last good.
-	cert    *tls.Certificate
-	holder  Holder
-	revoked map[uint64]bool
-	conns   map[*guarded]bool
+	mu        sync.Mutex // Guards all below.
+	text      []byte     // Of file, when it was last good.
+	cert      *tls.Certificate
+	principal Holder
+	revoked   map[uint64]bool
+	conns     map[*guarded]bool
 }
 
 // Load reads the certificate of the first of the roles that dir has one for. It
@@ -80,13 +80,13 @@ func (k *Keys) reload() error {
 	if err != nil {
 		return err
 	}
-	holder, err := k.verify([]*x509.Certificate{cert.Leaf}, k.role)
+	principal, err := k.verify([]*x509.Certificate{cert.Leaf}, k.role)
 	if err != nil {
 		return err
 	}
 	k.mu.Lock()
 	defer k.mu.Unlock()
-	k.text, k.cert, k.holder = text, &cert, holder
+	k.text, k.cert, k.principal = text, &cert, principal
 	return nil
 }
 
@@ -96,13 +96,13 @@ func (k *Keys) current() (*tls.Certificate, Holder) {
 	_ = k.reload()
 	k.mu.Lock()
 	defer k.mu.Unlock()
-	return k.cert, k.holder
+	return k.cert, k.principal
 }
 
 // Holder returns what the program's own certificate says now.
 func (k *Keys) Holder() Holder {
-	_, holder := k.current()
-	return holder
+	_, principal := k.current()
+	return principal
 }
 
 // Dir returns the absolute path of the directory.
@@ -136,7 +136,7 @@ func (k *Keys) verify(chain []*x509.Certificate, roles ...Role) (Holder, error) 
 // ErrNone refuses a peer that has no certificate.
 var ErrNone = errors.New("this cluster needs keys; give --keys, or set GFS_KEYS")
 
-// Has returns an error unless the holder has one of the roles.
+// Has returns an error unless the principal has one of the roles.
 func (h Holder) Has(roles ...Role) error {
 	if !slices.Contains(roles, h.Role) {
 		return fmt.Errorf("the certificate of %v has the wrong role; that takes one of %v", h, roles)

@@ -111,8 +111,8 @@ func (p *Port) Raft() net.Listener {
 // caller is a gRPC connection, and who is at the other end.
 type caller struct {
 	net.Conn
-	holder  keys.Holder
-	refusal error
+	principal keys.Holder
+	refusal   error
 }
 
 func (*caller) AuthType() string { return "gfs" }
@@ -123,7 +123,7 @@ func callerOf(ctx context.Context) *caller {
 }
 
 // Caller returns who made a gRPC call. Without keys everybody is an admin.
-func Caller(ctx context.Context) keys.Holder { return callerOf(ctx).holder }
+func Caller(ctx context.Context) keys.Holder { return callerOf(ctx).principal }
 
 // admit runs before any of a call's messages are read.
 func (p *Port) admit(ctx context.Context, call *tap.Info) (context.Context, error) {
@@ -137,7 +137,7 @@ func (p *Port) admit(ctx context.Context, call *tap.Info) (context.Context, erro
 	from := callerOf(ctx)
 	err := from.refusal
 	if err == nil {
-		err = from.holder.Has(roles...)
+		err = from.principal.Has(roles...)
 	}
 	if err != nil {
 		return nil, status.Error(codes.PermissionDenied, err.Error())
@@ -206,7 +206,7 @@ func (p *Port) takePlainRaw(conn net.Conn) {
 
 func (p *Port) takePlainGRPC(conn net.Conn) {
 	if p.network.Keys == nil {
-		p.grpc.give(&caller{Conn: conn, holder: keys.Holder{Role: keys.Admin}})
+		p.grpc.give(&caller{Conn: conn, principal: keys.Holder{Role: keys.Admin}})
 	} else {
 		p.refuseGRPC(conn, keys.ErrNone)
 	}
@@ -228,18 +228,18 @@ func (p *Port) takeTLS(ctx context.Context, conn net.Conn) {
 	}
 	ctx, cancel := context.WithTimeout(ctx, greetingTimeout)
 	defer cancel()
-	secured, holder, refusal, err := p.network.Keys.Accept(ctx, conn, p.WebCertificate, protocolGRPC, protocolRaw)
+	secured, principal, refusal, err := p.network.Keys.Accept(ctx, conn, p.WebCertificate, protocolGRPC, protocolRaw)
 	if err != nil {
 		return
 	}
 	switch protocol := secured.ConnectionState().NegotiatedProtocol; {
 	case protocol == protocolGRPC && refusal == nil:
-		p.grpc.give(&caller{Conn: abrupt{secured}, holder: holder})
+		p.grpc.give(&caller{Conn: abrupt{secured}, principal: principal})
 	case protocol == protocolGRPC:
 		p.refuseGRPC(abrupt{secured}, refusal)
 	case protocol != protocolRaw:
 		p.web.give(secured)
-	case refusal == nil && holder.Has(p.rawRoles...) == nil:
+	case refusal == nil && principal.Has(p.rawRoles...) == nil:
 		p.raw.give(abrupt{secured})
 	default:
 		_ = abrupt{secured}.Close()

@@ -120,7 +120,7 @@ func TestUnmountingWithNothingUnsentDoesNotWaitForTheCluster(t *testing.T) {
 	must(t, os.Chown(m.Path, 1234, 1234)) // The kernel now asks for an ACL to let root in.
 	f := create(t, m.Join("f"), 0)
 	if r := c.TryCtl("mount-settled", m.Path); r.Code != 1 {
-		t.Errorf("a mount with a writer is settled: %+v", r)
+		t.Errorf("a mount with a writer has nothing to commit: %+v", r)
 	}
 	must(t, f.Close())
 	f, err := os.Open(m.Join("f"))

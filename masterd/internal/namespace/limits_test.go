@@ -55,7 +55,7 @@ func TestLeasesAreBounded(t *testing.T) {
 	f.must(root, &wire.Lease{Ino: dir})
 }
 
-func TestSessionsOfAHolderAreBounded(t *testing.T) {
+func TestSessionsOfAPrincipalAreBounded(t *testing.T) {
 	lower(t, &maxSessions, 2)
 	f := newFixture(t)
 	start := func(session uint64, name string, want wire.Kind) {

@@ -60,8 +60,8 @@ func allPages(t *testing.T, c Caller, trashOf uint64) (trash, snapshots, quotas 
 	return trash, snapshots, quotas
 }
 
-// crowd puts so many snapshots with quotas, entries of the trash and schedules in dir.
-func (f *fixture) crowd(dir uint64, count int) (snapshots []uint64) {
+// fillListings puts so many snapshots with quotas, entries of the trash and schedules in dir.
+func (f *fixture) fillListings(dir uint64, count int) (snapshots []uint64) {
 	source := f.make("/source", directory|0o755, 0, 0)
 	for i := range count {
 		name := []byte(fmt.Sprint(i))
@@ -78,7 +78,7 @@ func (f *fixture) crowd(dir uint64, count int) (snapshots []uint64) {
 
 func TestRepliesWithLongPathsFitInAMessage(t *testing.T) {
 	f, dir, path := deepen(t, 70, strings.Repeat("d", wire.MaxName))
-	inos, c := f.crowd(dir, maxSchedules), Caller{State: f.State}
+	inos, c := f.fillListings(dir, maxSchedules), Caller{State: f.State}
 	for _, trashOf := range []uint64{0, dir} {
 		trash, snapshots, quotas := allPages(t, c, trashOf)
 		for _, listed := range [][]string{trash, snapshots, quotas} {
@@ -112,7 +112,7 @@ func TestRepliesWithLongPathsFitInAMessage(t *testing.T) {
 
 func TestAPathLongerThanAMessageIsShortened(t *testing.T) {
 	f, dir, path := deepen(t, wire.MaxMessage/(wire.MaxName+1)+1, strings.Repeat("d", wire.MaxName))
-	f.crowd(dir, 2)
+	f.fillListings(dir, 2)
 	c := Caller{State: f.State}
 	trash, snapshots, quotas := allPages(t, c, 0)
 	for _, listed := range [][]string{trash, snapshots, quotas} {
@@ -134,7 +134,7 @@ func TestAPathLongerThanAMessageIsShortened(t *testing.T) {
 func TestAPageClimbsABoundedNumberOfDirectories(t *testing.T) {
 	const levels = pageLevels / 8
 	f, dir, _ := deepen(t, levels, "d")
-	f.crowd(dir, 10)
+	f.fillListings(dir, 10)
 	if entries, next := f.Shadow(&wire.Holder{User: carol}, nil).Trash(0, 0); len(entries) != 0 || next != 9 {
 		t.Errorf("the page has %d entries, and the next starts at %d", len(entries), next)
 	}

@@ -34,12 +34,12 @@ func mostly[T any](r *recorder, usual []T, rare ...T) T {
 // wander sends operations of every kind, with fields that are mostly sensible.
 func (r *recorder) wander(seed uint64, steps int) {
 	r.random = rand.New(rand.NewPCG(seed, 0))
-	holders := []*wire.Holder{nil, nil, nil, {Name: "s", Subtree: []byte("/a")}, {Name: "u", User: alice}, {Name: "r", ReadOnly: true}}
+	principals := []*wire.Holder{nil, nil, nil, {Name: "s", Subtree: []byte("/a")}, {Name: "u", User: alice}, {Name: "r", ReadOnly: true}}
 	common := slices.Concat(operations(), slices.Repeat(operations()[:10], 2), slices.Repeat(operations()[:1], 3))
 	for range steps {
-		session, field := uint64(1+r.random.IntN(len(holders))), anyOf(r, common...)
+		session, field := uint64(1+r.random.IntN(len(principals))), anyOf(r, common...)
 		if r.sessions[session] == nil && r.random.IntN(4) > 0 {
-			r.send(0, op(&wire.StartSession{Session: session, Host: "h", Holder: holders[session-1]}))
+			r.send(0, op(&wire.StartSession{Session: session, Host: "h", Holder: principals[session-1]}))
 			continue
 		} else if field.Number() >= 40 && field.Number() < 100 {
 			session = mostly(r, []uint64{0}, session)

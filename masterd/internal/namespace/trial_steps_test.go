@@ -15,7 +15,7 @@ var (
 	names = []string{"a", "b", "c", "a.", "\xff\n"}
 )
 
-const crowded = 30 // With more inodes than this, a trial mostly deletes.
+const manyInodes = 30 // With more inodes than this, a trial mostly deletes.
 
 func pick[T any](r *trial, from []T) T { return from[r.random.IntN(len(from))] }
 
@@ -85,7 +85,7 @@ func (r *trial) step() {
 		r.send(nil, op(&wire.ContinueSnapshot{}))
 	case !r.sessions[c.session] && r.chance(2):
 		r.clients[i] = r.connect()
-	case len(r.files) > crowded && r.chance(2), roll < 3:
+	case len(r.files) > manyInodes && r.chance(2), roll < 3:
 		r.tidy()
 	case roll < 7:
 		r.compact()

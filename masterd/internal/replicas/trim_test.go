@@ -22,7 +22,7 @@ func TestTrimVerifiesWhatItKeeps(t *testing.T) {
 	})
 }
 
-func TestStaleAndCrowdedReplicasAreTrimmed(t *testing.T) {
+func TestStaleAndColocatedReplicasAreTrimmed(t *testing.T) {
 	story(t, "a/1 b/1 c/2 d/3", func(c *cluster) {
 		c.on("b", func(f *fake) { f.capacity /= 2 })
 		c.on("c", func(f *fake) { f.capacity /= 4 })

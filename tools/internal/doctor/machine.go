@@ -79,10 +79,10 @@ func (e *exam) ownKeys(dir string) (fine string, usable bool) {
 			said = said || unusable != nil && err.Error() == unusable.Error()
 			continue
 		}
-		holder := own.Holder()
-		e.expiry(holder.String(), holder.Expires)
+		principal := own.Holder()
+		e.expiry(principal.String(), principal.Expires)
 		if role == keys.Admin || role == keys.Client && fine == "" {
-			fine = fmt.Sprintf("%v, good until %s", holder, holder.Expires.Format(time.DateOnly))
+			fine = fmt.Sprintf("%v, good until %s", principal, principal.Expires.Format(time.DateOnly))
 		}
 	}
 	if unusable != nil && !said {
