@@ -42,13 +42,13 @@ func TestAMountConfinedToASubtreeHasItForItsRoot(t *testing.T) {
 	holdsText(t, s.B+"/team/copy", "text\n")
 	client := s.ClientWith(fs.Config{Keys: dir}).As(0, 0)
 	_, err := client.Stat(t.Context(), "/../secret")
-	failsWith(t, "the way up", err, iofs.ErrNotExist)
+	cluster.FailsWith(t, "the way up", err, iofs.ErrNotExist)
 	if trash := s.Ctl("trash", "list", "--keys", dir); strings.Contains(trash, "gone") {
 		t.Errorf("its trash is:\n%s", trash)
 	}
 	ask := askWith(t, s.Cluster, dir)
-	failsWith(t, "a guessed inode", ask(layoutOf(inoOf(t, s.Client(), s.Home+"/secret"))), wire.Kind_STALE)
-	failsWith(t, "a guessed chunk", ask(&wire.Call{Call: &wire.Call_CheckChunk{CheckChunk: &wire.CheckChunk{Handle: 1}}}), wire.Kind_NOT_PERMITTED)
+	cluster.FailsWith(t, "a guessed inode", ask(layoutOf(inoOf(t, s.Client(), s.Home+"/secret"))), wire.Kind_STALE)
+	cluster.FailsWith(t, "a guessed chunk", ask(&wire.Call{Call: &wire.Call_CheckChunk{CheckChunk: &wire.CheckChunk{Handle: 1}}}), wire.Kind_NOT_PERMITTED)
 	saysInOneLine(t, s.TryCtl("quota", "clear", "gfs:/", "--keys", dir), 1, "a confined client may not")
 
 	// The keys name a path, so the mount moves on to the directory that takes it.
@@ -66,10 +66,10 @@ func TestReadOnlyKeysAreRefusedEveryChange(t *testing.T) {
 	dir, _ := clientKeys(t, s.Cluster, keys.Holder{ReadOnly: true})
 	m := s.Mount("--keys", dir)
 	holdsText(t, m.Join(s.Home, "file"), "text")
-	failsWith(t, "a write", os.WriteFile(m.Join(s.Home, "file"), nil, 0o644), syscall.EROFS)
+	cluster.FailsWith(t, "a write", os.WriteFile(m.Join(s.Home, "file"), nil, 0o644), syscall.EROFS)
 	remove := &wire.Op{Op: &wire.Op_Remove{Remove: &wire.Remove{Parent: inoOf(t, s.Client(), s.Home), Name: []byte("file")}}}
 	err := askWith(t, s.Cluster, dir)(&wire.Call{Call: &wire.Call_Command{Command: &wire.Command{Sequence: 1, Ops: []*wire.Op{remove}}}})
-	failsWith(t, "a command that is sent anyway", err, wire.Kind_READ_ONLY)
+	cluster.FailsWith(t, "a command that is sent anyway", err, wire.Kind_READ_ONLY)
 }
 
 func TestAMountWithOneUsersKeysIsThatUserEvenForRoot(t *testing.T) {
@@ -80,11 +80,11 @@ func TestAMountWithOneUsersKeysIsThatUserEvenForRoot(t *testing.T) {
 	home := s.Mount("--keys", dir).Join(s.Home)
 	for _, name := range []string{"/secret", "/closed/file"} {
 		_, err := os.ReadFile(home + name)
-		failsWith(t, name, err, syscall.EACCES)
-		failsWith(t, "the layout of "+name, askWith(t, s.Cluster, dir)(layoutOf(inoOf(t, s.Client(), s.Home+name))), wire.Kind_ACCESS)
+		cluster.FailsWith(t, name, err, syscall.EACCES)
+		cluster.FailsWith(t, "the layout of "+name, askWith(t, s.Cluster, dir)(layoutOf(inoOf(t, s.Client(), s.Home+name))), wire.Kind_ACCESS)
 	}
-	failsWith(t, "a new file in root's directory", os.WriteFile(home+"/new", nil, 0o644), syscall.EACCES)
+	cluster.FailsWith(t, "a new file in root's directory", os.WriteFile(home+"/new", nil, 0o644), syscall.EACCES)
 	cluster.Must(t, errors.Join(os.Mkdir(home+"/open/dir", 0o755), os.WriteFile(home+"/open/dir/new", []byte("text"), 0o644)))
-	failsWith(t, "giving it away", os.Chown(home+"/open/dir/new", 0, 0), syscall.EPERM)
+	cluster.FailsWith(t, "giving it away", os.Chown(home+"/open/dir/new", 0, 0), syscall.EPERM)
 	printsExactly(t, shellIn(t, s.Cluster, s.B, "stat -c %u:%g:%s open/dir/new"), "1000:100:4")
 }

@@ -65,7 +65,7 @@ func TestABadRoleIssuesNoneOfTheOthers(t *testing.T) {
 	saysInOneLine(t, s.TryCtl("keys", "issue", dir, "--role", "master,chunkd"), 1, `no role "chunkd"`)
 	saysInOneLine(t, s.TryCtl("keys", "issue", dir, "--role", "client,admin"), 2, "one of the two")
 	_, err := os.Stat(dir)
-	failsWith(t, "its directory", err, iofs.ErrNotExist)
+	cluster.FailsWith(t, "its directory", err, iofs.ErrNotExist)
 }
 
 func TestRevokedChunkserverIsShutOutUntilRenewed(t *testing.T) {

@@ -24,7 +24,7 @@ func TestIoctlsFromC(t *testing.T) {
 		t.Errorf("got %q, want %q", got, want)
 	}
 	fileHolds(t, s.B+"/kept", []byte("go"+strings.Repeat("c", 40000)))
-	failsWith(t, "truncating the snapshot", os.Truncate(s.B+"/kept", 0), syscall.EROFS)
+	cluster.FailsWith(t, "truncating the snapshot", os.Truncate(s.B+"/kept", 0), syscall.EROFS)
 }
 
 func TestIoctlsFromPython(t *testing.T) {
@@ -42,7 +42,7 @@ func TestIoctlsFromPython(t *testing.T) {
 	fileHolds(t, s.A+"/log", bytes.Repeat(record, 2))
 	fileHolds(t, s.B+"/old", record)
 	python("delete", s.B+"/old")
-	failsWith(t, "a deleted snapshot", syscall.Access(s.A+"/old", 0), syscall.ENOENT)
+	cluster.FailsWith(t, "a deleted snapshot", syscall.Access(s.A+"/old", 0), syscall.ENOENT)
 }
 
 // The ABI is spelt out here once more, so that a change to it fails a test.
@@ -124,7 +124,7 @@ func TestMalformedIoctlsChangeNothing(t *testing.T) {
 		"append to a reader":    {rawIoctl(reader, rawAppendIoctl, &rawAppend{length: 1}), syscall.EBADF},
 		"append to a directory": {rawIoctl(dir, rawAppendIoctl, &rawAppend{length: 1}), syscall.EISDIR},
 	} {
-		failsWith(t, what, test.got, test.want)
+		cluster.FailsWith(t, what, test.got, test.want)
 	}
 	cluster.Must(t, writer.Close())
 	looksLike(t, s.B, before)
@@ -139,7 +139,7 @@ func TestUnfinishedRecordsAreBoundedAndFreed(t *testing.T) {
 	for i := 0; i < 10_000 && err == nil; i++ {
 		err = rawIoctl(hoarder, rawAppendIoctl, &rawAppend{length: 1, flags: 1})
 	}
-	failsWith(t, "records that never end", err, syscall.ENOBUFS)
+	cluster.FailsWith(t, "records that never end", err, syscall.ENOBUFS)
 	cluster.Must(t, hoarder.Close())
 	record := cluster.Bytes(1, 100_000)
 	cluster.Eventually(t, "room for a record", func() bool {
@@ -160,7 +160,7 @@ func TestOnlyAWritersRecordDropsSetuid(t *testing.T) {
 		mode string
 	}{{os.O_RDONLY, syscall.EBADF, "4777\n"}, {os.O_WRONLY, nil, "777\n"}} {
 		f := openUntilEnd(t, s.A+"/f", step.flag)
-		failsWith(t, "append", withFileUser(1001, func() error { return rawIoctl(f, rawAppendIoctl, &rawAppend{length: 1}) }), step.err)
+		cluster.FailsWith(t, "append", withFileUser(1001, func() error { return rawIoctl(f, rawAppendIoctl, &rawAppend{length: 1}) }), step.err)
 		if got := shellIn(t, s.Cluster, s.A, "stat -c %a f"); got != step.mode {
 			t.Errorf("with open flags %d the mode becomes %s", step.flag, got)
 		}

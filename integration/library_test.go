@@ -39,13 +39,6 @@ func withFileUser(uid int, work func() error) error {
 	return <-result
 }
 
-func failsWith(t testing.TB, what string, err, want error) {
-	t.Helper()
-	if !errors.Is(err, want) {
-		t.Errorf("%s: got %v, want %v", what, err, want)
-	}
-}
-
 func fileHolds(t testing.TB, name string, want []byte) {
 	t.Helper()
 	if got, err := os.ReadFile(name); err != nil || !bytes.Equal(got, want) {

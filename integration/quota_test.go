@@ -21,14 +21,14 @@ func TestQuotasGiveEDQUOTAndShowInDf(t *testing.T) {
 	_, err = f.Write(data)
 	cluster.Must(t, err)
 	_, err = f.Write(data[:512<<10])
-	failsWith(t, "a write past the quota", err, syscall.EDQUOT)
+	cluster.FailsWith(t, "a write past the quota", err, syscall.EDQUOT)
 	cluster.Must(t, f.Close()) // What fitted is not lost.
 	fileHolds(t, s.B+"/big", data)
 
-	failsWith(t, "a hard link", os.Link(s.B+"/big", s.B+"/link"), syscall.EDQUOT)
+	cluster.FailsWith(t, "a hard link", os.Link(s.B+"/big", s.B+"/link"), syscall.EDQUOT)
 	saysInOneLine(t, s.TryCtl("snapshot", "create", s.A+"/big", s.A+"/copy"), 1, "quota of bytes")
 	cluster.Must(t, errors.Join(os.Mkdir(s.B+"/dir", 0o755), os.WriteFile(s.B+"/dir/third", nil, 0o644)))
-	failsWith(t, "a fourth file", os.WriteFile(s.A+"/dir/fourth", nil, 0o644), syscall.EDQUOT)
+	cluster.FailsWith(t, "a fourth file", os.WriteFile(s.A+"/dir/fourth", nil, 0o644), syscall.EDQUOT)
 	df := func() string {
 		return shellIn(t, s.Cluster, s.B, "df -k --output=size,used,avail,itotal,iused dir | tail -1")
 	}
@@ -69,7 +69,7 @@ func TestAScheduleMakesAndPrunesSnapshots(t *testing.T) {
 		t.Fatalf("of %q, it keeps %q", seen, names)
 	}
 	fileHolds(t, m.Join("saved", names[1], "file"), []byte("text"))
-	failsWith(t, "a change to it", os.Remove(m.Join("saved", names[1], "file")), syscall.EROFS)
+	cluster.FailsWith(t, "a change to it", os.Remove(m.Join("saved", names[1], "file")), syscall.EROFS)
 	c.Ctl("trash", "restore", m.Join("saved", seen[0]))
 }
 
@@ -93,7 +93,7 @@ func TestARestoredTreeKeepsItsQuotas(t *testing.T) {
 		rmdir home/deleted
 		gfsctl snapshot restore saved home`)
 	for _, dir := range []string{"/home/lowered", "/home/deleted"} {
-		failsWith(t, "2 KiB in "+dir, os.WriteFile(s.B+dir+"/f", make([]byte, 2048), 0o644), syscall.EDQUOT)
+		cluster.FailsWith(t, "2 KiB in "+dir, os.WriteFile(s.B+dir+"/f", make([]byte, 2048), 0o644), syscall.EDQUOT)
 	}
 	if list := s.Ctl("quota", "list"); strings.Count(list, s.Home+"/") != 2 {
 		t.Errorf("the list is\n%s", list)

@@ -158,9 +158,9 @@ func TestReadOnlySnapshotRefusesEvenRoot(t *testing.T) {
 		"chmod": os.Chmod(top, 0o777), "chown": os.Chown(f, os.Getuid(), os.Getgid()), "utimes": syscall.Utimes(f, make([]syscall.Timeval, 2)),
 		"setxattr": unix.Setxattr(f, "user.a", nil, 0), "snapshot into": ioctl.Snapshot(outside, top+"/new", false),
 	} {
-		failsWith(t, what, err, syscall.EROFS)
+		cluster.FailsWith(t, what, err, syscall.EROFS)
 	}
-	failsWith(t, "restore over", s.Client().RestoreSnapshot(t.Context(), s.Home+"/tree", s.Home+"/frozen"), fs.ErrReadOnly)
+	cluster.FailsWith(t, "restore over", s.Client().RestoreSnapshot(t.Context(), s.Home+"/tree", s.Home+"/frozen"), fs.ErrReadOnly)
 	looksLike(t, s.B+"/frozen", before)
 }
 
@@ -210,16 +210,16 @@ chmod 700 private mixed/closed; chmod 600 mixed/secret; chown -R 1001:1001 priva
 	}
 	cluster.Must(t, errors.Join(snapshot(owner, "private/project", "project"), snapshot(0, "private/project/f", "file"), snapshot(stranger, "mixed", "mixed")))
 	for _, name := range []string{"project/f", "file", "mixed/secret", "mixed/closed/f"} {
-		failsWith(t, "the owner reads "+name, read(owner, name), nil)
-		failsWith(t, "a stranger reads "+name, read(stranger, name), syscall.EACCES)
+		cluster.FailsWith(t, "the owner reads "+name, read(owner, name), nil)
+		cluster.FailsWith(t, "a stranger reads "+name, read(stranger, name), syscall.EACCES)
 	}
-	failsWith(t, "a stranger reads what was open", read(stranger, "mixed/open"), nil)
-	failsWith(t, "the snapshot's maker opens it up", withFileUser(stranger, func() error { return os.Chmod(s.A+"/public/mixed/secret", 0o644) }), syscall.EPERM)
+	cluster.FailsWith(t, "a stranger reads what was open", read(stranger, "mixed/open"), nil)
+	cluster.FailsWith(t, "the snapshot's maker opens it up", withFileUser(stranger, func() error { return os.Chmod(s.A+"/public/mixed/secret", 0o644) }), syscall.EPERM)
 
 	var inbox syscall.Stat_t
 	cluster.Must(t, syscall.Stat(s.A+"/private/inbox", &inbox))
 	source := openUntilEnd(t, s.A+"/mixed/open", os.O_RDONLY)
-	failsWith(t, "a snapshot into a directory that is out of reach", withFileUser(stranger, func() error {
+	cluster.FailsWith(t, "a snapshot into a directory that is out of reach", withFileUser(stranger, func() error {
 		return rawIoctl(source, rawSnapshotIoctl, &rawSnapshot{directory: inbox.Ino, name: [256]byte{'s'}})
 	}), syscall.EACCES)
 }

@@ -53,10 +53,10 @@ func TestUsersHaveTheirOwnTrash(t *testing.T) {
 	if got := fmt.Sprint(trashedPaths(t, root), trashedPaths(t, first), trashedPaths(t, second)); got != "[/1001 /1002] [/1001] [/1002]" {
 		t.Errorf("root and the two users see %s", got)
 	}
-	failsWith(t, "restoring another's file", first.Undelete(t.Context(), "1002"), iofs.ErrNotExist)
+	cluster.FailsWith(t, "restoring another's file", first.Undelete(t.Context(), "1002"), iofs.ErrNotExist)
 	_, err = first.EmptyTrash(t.Context())
 	cluster.Must(t, err)
-	failsWith(t, "restoring from an emptied trash", root.Undelete(t.Context(), "1001"), iofs.ErrNotExist)
+	cluster.FailsWith(t, "restoring from an emptied trash", root.Undelete(t.Context(), "1001"), iofs.ErrNotExist)
 	cluster.Must(t, second.Undelete(t.Context(), "1002"))
 	fileHolds(t, s.B+"/1002", []byte("mine"))
 }
@@ -100,7 +100,7 @@ func TestTrashTime(t *testing.T) {
 	cluster.Must(t, client.WriteFile(t.Context(), "f", cluster.Bytes(1, 2<<20), 0o644))
 	cluster.Must(t, client.Remove(t.Context(), "f"))
 	awaitNoChunks(t, c)
-	failsWith(t, "restoring too late", client.Undelete(t.Context(), "f"), iofs.ErrNotExist)
+	cluster.FailsWith(t, "restoring too late", client.Undelete(t.Context(), "f"), iofs.ErrNotExist)
 }
 
 func TestDeletingEverythingLeavesNoChunk(t *testing.T) {

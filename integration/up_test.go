@@ -261,7 +261,7 @@ func TestMountInTheBackground(t *testing.T) {
 	defer exec.Command("fusermount3", "-uz", dir).Run() //nolint:errcheck // It may be gone.
 	pid := mount("--read-only")
 	name := filepath.Join(dir, s.Home, "file")
-	failsWith(t, "writing to a read-only mount", os.WriteFile(name, nil, 0o644), syscall.EROFS)
+	cluster.FailsWith(t, "writing to a read-only mount", os.WriteFile(name, nil, 0o644), syscall.EROFS)
 	saysInOneLine(t, ctl("append", name), 1, "read-only mount")
 	saysInOneLine(t, ctl("mount", dir), 1, "already mounted")
 	saysInOneLine(t, ctl("mount", state+"/missing"), 1, "no such file")

@@ -90,13 +90,13 @@ func TestDeploy(t *testing.T) {
 	g.follow(t, "Make the keys")
 	g.follow(t, "Install and start")
 	shown := g.follow(t, "Mount")
-	contains(t, shown, "hello\n", "health: ok")
+	cluster.Contains(t, shown, "hello\n", "health: ok")
 	dashboard := regexp.MustCompile(`https://\S+`).FindString(shown)
-	contains(t, desk.run(t, "curl -fsSL -b '' --cacert gfs-keys/ca.crt '"+dashboard+"'"), "<title>")
-	contains(t, g.follow(t, "Add the gateway"), "hello\n")
+	cluster.Contains(t, desk.run(t, "curl -fsSL -b '' --cacert gfs-keys/ca.crt '"+dashboard+"'"), "<title>")
+	cluster.Contains(t, g.follow(t, "Add the gateway"), "hello\n")
 	stranger := desk.try(t, "gfsctl ls gfs:/ --masters 10.0.0.1:7301")
-	contains(t, stranger.Stderr, "needs keys")
-	contains(t, servers[0].run(t, "gfsctl doctor"), "every server answers, 6 in all")
+	cluster.Contains(t, stranger.Stderr, "needs keys")
+	cluster.Contains(t, servers[0].run(t, "gfsctl doctor"), "every server answers, 6 in all")
 
 	l := startLoad(t, [2]host(servers), servers[2])
 	l.awaitProgress(t)
@@ -131,7 +131,7 @@ func TestDeploy(t *testing.T) {
 		h.run(t, "systemctl restart gfs-masterd")
 	}
 	awaitHealthy(t, servers[0])
-	contains(t, g.enter(t, "gfsctl doctor"), "every server answers, 6 in all")
+	cluster.Contains(t, g.enter(t, "gfsctl doctor"), "every server answers, 6 in all")
 
 	t.Run("encryption", func(t *testing.T) {
 		// Two of each file's three replicas are on other hosts than its writer.
@@ -149,7 +149,7 @@ func TestDeploy(t *testing.T) {
 	})
 	masters := strings.Join(awaitHealthy(t, servers[0]), ",")
 	t.Run("unmounting commits", func(t *testing.T) { testUnmountCommits(t, desk, masters, servers[1]) })
-	contains(t, servers[0].run(t, "stat -c %U /proc/$(cat /run/units/gfs-chunkd.pid)"), "gfs\n")
+	cluster.Contains(t, servers[0].run(t, "stat -c %U /proc/$(cat /run/units/gfs-chunkd.pid)"), "gfs\n")
 	t.Run("completions", func(t *testing.T) { testCompletions(t, desk) })
 	t.Run("archive", func(t *testing.T) { testArchive(t, desk) })
 	t.Run("upgrade and purge", func(t *testing.T) { testUpgradeAndPurge(t, servers[0]) })

@@ -20,9 +20,9 @@ func testManPages(t *testing.T, h host) {
 		description, _, _ := strings.Cut(help, "\nUsage:")
 		_, examples, _ := strings.Cut(help, "\nExamples:")
 		examples, _, _ = strings.Cut(examples, "\n\n")
-		contains(t, page, oneLine(description), oneLine(examples))
+		cluster.Contains(t, page, oneLine(description), oneLine(examples))
 		for _, name := range flags.FindAllString(help, -1) {
-			contains(t, page, strings.TrimSpace(name))
+			cluster.Contains(t, page, strings.TrimSpace(name))
 		}
 	}
 }

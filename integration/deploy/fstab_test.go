@@ -116,9 +116,9 @@ func testRemount(t *testing.T, h host, masters string) {
 		}
 		h.hasOptions(t, dir, "ro "+c.keeps)
 		h.refuses(t, "touch /mnt/gfs/notes", "Read-only file system")
-		contains(t, h.run(t, "mount -o remount,rw,timeout=5s /mnt/gfs 2>&1"), "leaves timeout as it was")
+		cluster.Contains(t, h.run(t, "mount -o remount,rw,timeout=5s /mnt/gfs 2>&1"), "leaves timeout as it was")
 		h.hasOptions(t, dir, "rw "+c.keeps)
-		contains(t, h.run(t, "echo two >>/mnt/gfs/notes; cat /mnt/gfs/notes; umount /mnt/gfs"), "one\ntwo\n")
+		cluster.Contains(t, h.run(t, "echo two >>/mnt/gfs/notes; cat /mnt/gfs/notes; umount /mnt/gfs"), "one\ntwo\n")
 	}
 	h.setFstab(t, masters+" /mnt/gfs gfs keys=/root/keys,ro 0 0")
 	h.run(t, "mount /mnt/gfs; mount -o remount,rw /mnt/gfs; rm /mnt/gfs/notes; umount /mnt/gfs")

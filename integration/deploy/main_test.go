@@ -7,7 +7,6 @@ import (
 	"os/exec"
 	"path/filepath"
 	"runtime"
-	"strings"
 	"testing"
 
 	"github.com/gfs/gfs/integration/internal/cluster"
@@ -44,13 +43,4 @@ func TestPackage(t *testing.T) {
 	t.Run("man pages", func(t *testing.T) { testManPages(t, h) })
 	t.Run("notices", func(t *testing.T) { testNotices(t, h) })
 	t.Run("updatedb", func(t *testing.T) { testUpdatedb(t, h, c.MasterList()) }) // It purges the package.
-}
-
-func contains(t *testing.T, text string, parts ...string) {
-	t.Helper()
-	for _, part := range parts {
-		if !strings.Contains(text, part) {
-			t.Errorf("%q is missing from:\n%s", part, text)
-		}
-	}
 }

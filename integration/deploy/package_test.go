@@ -22,7 +22,7 @@ func testUnmountCommits(t *testing.T, h host, masters string, other host) {
 		umount /mnt/back -c
 		kill -9 $pid || true
 		wait`)
-	contains(t, other.run(t, "cat /mnt/gfs/queued/last"), "last\n")
+	cluster.Contains(t, other.run(t, "cat /mnt/gfs/queued/last"), "last\n")
 }
 
 func testCompletions(t *testing.T, h host) {
@@ -46,7 +46,7 @@ func testArchive(t *testing.T, h host) {
 		t.Errorf("the release does not name its commit:%s", version)
 	}
 	for _, program := range []string{"gfsctl", "masterd", "chunkd", "gfsmr"} {
-		contains(t, h.run(t, "chroot bare /bin/"+program+" --version"), program+version, "protocols")
+		cluster.Contains(t, h.run(t, "chroot bare /bin/"+program+" --version"), program+version, "protocols")
 	}
 }
 
@@ -57,7 +57,7 @@ func testUpgradeAndPurge(t *testing.T, h host) {
 	}
 	const kept = "find /var/lib/gfs /etc/gfs/keys -type f -user gfs | sort | xargs sha256sum"
 	before := h.run(t, "umount /mnt/gfs; systemctl stop gfs-chunkd; "+kept)
-	contains(t, before, "/var/lib/gfs/master/", "/var/lib/gfs/chunks/", "/etc/gfs/keys/master.pem")
+	cluster.Contains(t, before, "/var/lib/gfs/master/", "/var/lib/gfs/chunks/", "/etc/gfs/keys/master.pem")
 	h.run(t, `systemctl is-active gfs-gateway
 		dpkg --remove gfs
 		if systemctl is-active gfs-gateway; then exit 1; fi

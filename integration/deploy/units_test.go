@@ -28,7 +28,7 @@ func testUnits(t *testing.T, h host) {
 	for _, unit := range []string{"gfs-masterd", "gfs-chunkd"} {
 		_, described, _ := strings.Cut(plan.Stdout, "-> Unit "+unit+".service:")
 		described, _, _ = strings.Cut(described, "-> Unit ")
-		contains(t, strings.Join(regexp.MustCompile(`(Before|After): \S+`).FindAllString(described, -1), "\n"),
+		cluster.Contains(t, strings.Join(regexp.MustCompile(`(Before|After): \S+`).FindAllString(described, -1), "\n"),
 			"After: var-lib-gfs.mount", `After: srv-gfs-disk\x2d1.mount`, "After: srv-gfs-disk2.mount",
 			`Before: mnt-our\x20files.mount`, "Before: srv-gfs-mounted.mount", "Before: systemd-user-sessions.service")
 	}

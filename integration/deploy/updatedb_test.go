@@ -15,7 +15,7 @@ func testUpdatedb(t *testing.T, h host, masters string) {
 	defer h.run(t, "umount /home/crawled/gfs")
 	crawls := func() bool {
 		found := h.run(t, "updatedb.plocate --prune-bind-mounts no -l no -U /home/crawled -o /tmp/names; plocate -d /tmp/names crawled; rm /tmp/names")
-		contains(t, found, "/home/crawled/local")
+		cluster.Contains(t, found, "/home/crawled/local")
 		return strings.Contains(found, "greeting")
 	}
 	if crawls() {

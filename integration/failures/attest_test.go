@@ -20,7 +20,7 @@ func TestRestoreKeepsLaterRevocations(t *testing.T) {
 	c.Ctl("keys", "revoke", "leaver")
 	eventually(t, "the chunkserver to hear of it", func() bool { return hasAttestation(server) })
 	server.Kill()
-	restore(c, backup)
+	c.Restore(backup)
 	server.Start()
 	c.AwaitHealthy()
 	refused(t, c, "is revoked", "ls", "gfs:/", "--keys", leaver)

@@ -50,7 +50,7 @@ func TestExpiredClientIsFencedAndToldSo(t *testing.T) {
 		t.Errorf("writing with a lost lock: %v", err)
 	}
 	_ = f.Close()
-	contains(t, m.Log(), "session expired")
+	cluster.Contains(t, m.Log(), "session expired")
 	must(t, os.WriteFile(m.Join("new"), []byte("works"), 0o644))
 	want := files{"f0": []byte("its successor"), "new": []byte("works")}
 	want.check(t, c)
@@ -163,7 +163,7 @@ func TestMountWaitsForAClusterThatStartsLater(t *testing.T) {
 	m.Unmount()
 	killAll(c.Daemons()...)
 	r := c.TryCtl("mount", m.Path, "--foreground", "--wait", "100ms")
-	if contains(t, r.Stderr, "no leader"); r.Code != 1 {
+	if cluster.Contains(t, r.Stderr, "no leader"); r.Code != 1 {
 		t.Errorf("a mount that waits in vain: %+v", r)
 	}
 	if r := c.TryCtl("mount", m.Path, "--wait", "0s"); r.Code != 2 {
@@ -205,7 +205,7 @@ func TestACLThatAShadowGaveIsNotKept(t *testing.T) {
 	must(t, err)
 	defer f.Close()
 	_, err = unix.Fgetxattr(int(f.Fd()), accessACL, nil)
-	failsWith(t, "reading no ACL", err, syscall.ENODATA)
+	cluster.FailsWith(t, "reading no ACL", err, syscall.ENODATA)
 	heal()
 	eventually(t, "the leader", func() bool { return syscall.Flock(int(f.Fd()), syscall.LOCK_SH) == nil })
 

@@ -44,7 +44,7 @@ func unmount(t *testing.T, dir string) (remount func()) {
 
 func confirm(t *testing.T, p *cluster.Process, dir string) {
 	file := filepath.Join(dir, "use-this-filesystem")
-	contains(t, p.Log(), "create the file "+file)
+	cluster.Contains(t, p.Log(), "create the file "+file)
 	must(t, os.WriteFile(file, nil, 0o600))
 }
 

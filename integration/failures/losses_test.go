@@ -3,7 +3,6 @@ package failures
 import (
 	"bytes"
 	"context"
-	"errors"
 	"os"
 	"path/filepath"
 	"runtime"
@@ -19,13 +18,6 @@ import (
 )
 
 var smallest = cluster.Options{Masters: 1, Chunkservers: 1}
-
-func failsWith(t *testing.T, what string, err, want error) {
-	t.Helper()
-	if !errors.Is(err, want) {
-		t.Errorf("%s: got %v, want %v", what, err, want)
-	}
-}
 
 func openWith(ctx context.Context, t *testing.T, client *fs.Client, name string, flag int) *fs.File {
 	t.Helper()
@@ -60,7 +52,7 @@ func TestExpiredMountNeitherTruncatesLateNorKeepsOldMappings(t *testing.T) {
 	}
 	heal()
 
-	failsWith(t, "truncating under a lost lock", <-truncated, syscall.EIO)
+	cluster.FailsWith(t, "truncating under a lost lock", <-truncated, syscall.EIO)
 	eventually(t, "the mapping to be fresh", func() bool { return bytes.Equal(mapping, want["f1"]) })
 	want.checkWith(t, client)
 	want.checkOn(t, m)
@@ -92,8 +84,8 @@ func TestSignalledAppendFailsForGoodAndLandsAtMostOnce(t *testing.T) {
 		must(t, syscall.Tgkill(os.Getpid(), writer, syscall.SIGUSR1))
 		return len(returned) > 0
 	})
-	failsWith(t, "the write", <-returned, syscall.EIO)
-	contains(t, m.Log(), "interrupted")
+	cluster.FailsWith(t, "the write", <-returned, syscall.EIO)
+	cluster.Contains(t, m.Log(), "interrupted")
 
 	c.Masters[0].Start()
 	eventually(t, "the mount to work", func() bool { return os.Mkdir(m.Join("later"), 0o755) == nil })
@@ -115,12 +107,12 @@ func TestInterruptedUnlockStaysBehindItsWrites(t *testing.T) {
 	c.Chunkservers[0].Freeze()
 	write(t, f, []byte("under the lock"))
 	time.AfterFunc(500*time.Millisecond, interrupt)
-	failsWith(t, "unlocking", f.Unlock(fs.Lock{}), context.Canceled)
+	cluster.FailsWith(t, "unlocking", f.Unlock(fs.Lock{}), context.Canceled)
 
 	// This is longer than any change waits in the queue for company.
 	brief, cancel := context.WithTimeout(t.Context(), 1500*time.Millisecond)
 	defer cancel()
-	failsWith(t, "locking while the write is pending", rival.Lock(brief, fs.Lock{}), context.DeadlineExceeded)
+	cluster.FailsWith(t, "locking while the write is pending", rival.Lock(brief, fs.Lock{}), context.DeadlineExceeded)
 	c.Chunkservers[0].Thaw()
 	eventually(t, "the lock to be free", func() bool { return rival.TryLock(fs.Lock{}) == nil })
 	files{"f0": []byte("under the lock")}.checkWith(t, other)
@@ -133,8 +125,8 @@ func TestLostOverwriteIsNotServedFromThePageCache(t *testing.T) {
 	f := create(t, m.Join("f0"), 0)
 	c.Chunkservers[0].Kill()
 	write(t, f, []byte("lost"))
-	failsWith(t, "syncing", f.Sync(), syscall.EIO)
-	failsWith(t, "closing", f.Close(), syscall.EIO)
+	cluster.FailsWith(t, "syncing", f.Sync(), syscall.EIO)
+	cluster.FailsWith(t, "closing", f.Close(), syscall.EIO)
 	c.Chunkservers[0].Start()
 	awaitState(c, c.Chunkservers[0], "up")
 	written.checkOn(t, m)
@@ -153,7 +145,7 @@ func TestUnlockThroughAShadowTakesEffectWhenTheMajorityIsBack(t *testing.T) {
 		log, _ := os.ReadFile(filepath.Join(c.Dir, "library.log"))
 		return bytes.Contains(log, []byte("reading from a shadow"))
 	})
-	failsWith(t, "unlocking with no majority", f.Unlock(fs.Lock{}), fs.ErrUnavailable)
+	cluster.FailsWith(t, "unlocking with no majority", f.Unlock(fs.Lock{}), fs.ErrUnavailable)
 
 	startAll(majority...)
 	c.Leader()
@@ -184,12 +176,12 @@ func TestDescriptorThatLostAWriteNeverReadsTheOldBytes(t *testing.T) {
 		must(t, err)
 		same(t, "another descriptor's read", got, written["f0"])
 		_, err = writer.ReadAt(got, 0)
-		failsWith(t, "reading", err, syscall.EIO)
+		cluster.FailsWith(t, "reading", err, syscall.EIO)
 	}
 	_, err = writer.Seek(0, unix.SEEK_DATA)
-	failsWith(t, "seeking data", err, syscall.EIO)
+	cluster.FailsWith(t, "seeking data", err, syscall.EIO)
 	_, err = unix.CopyFileRange(int(writer.Fd()), new(int64), int(create(t, m.Join("copy"), 0).Fd()), nil, 1, 0)
-	failsWith(t, "copying", err, syscall.EIO)
+	cluster.FailsWith(t, "copying", err, syscall.EIO)
 	_, err = writer.Stat()
 	must(t, err)
 }

@@ -8,7 +8,6 @@ import (
 	"io"
 	"os"
 	"slices"
-	"strings"
 	"testing"
 
 	"github.com/gfs/gfs/fs"
@@ -152,13 +151,6 @@ func awaitState(c *cluster.Cluster, p *cluster.Process, state string) {
 func awaitHealth(t testing.TB, c *cluster.Cluster, health string) {
 	t.Helper()
 	eventually(t, "the health to be "+health, func() bool { return c.Status().Health == health })
-}
-
-func contains(t testing.TB, text, want string) {
-	t.Helper()
-	if !strings.Contains(text, want) {
-		t.Fatalf("%q is not in:\n%s", want, text)
-	}
 }
 
 func killAll(processes ...*cluster.Process) {

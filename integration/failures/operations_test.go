@@ -64,7 +64,7 @@ func refused(t *testing.T, c *cluster.Cluster, why string, args ...string) {
 	if r.Code != 1 {
 		t.Fatalf("gfsctl %q gives %+v", args, r)
 	}
-	contains(t, r.Stdout+r.Stderr, why)
+	cluster.Contains(t, r.Stdout+r.Stderr, why)
 }
 
 func TestAllMastersAreReplacedUnderLoad(t *testing.T) {
@@ -82,7 +82,7 @@ func TestAllMastersAreReplacedUnderLoad(t *testing.T) {
 		if code := old.Wait(); code != 1 {
 			t.Errorf("the removed master ends with status %d", code)
 		}
-		contains(t, old.Log(), "has been removed")
+		cluster.Contains(t, old.Log(), "has been removed")
 		load.awaitProgress()
 	}
 	load.stop()
@@ -107,7 +107,7 @@ func TestAllMastersAreReplacedUnderLoad(t *testing.T) {
 	backup := backUp(t, c)
 	killAll(c.Masters...)
 	c.Masters = c.Masters[:3]
-	restore(c, backup)
+	c.Restore(backup)
 	written.check(t, c)
 }
 

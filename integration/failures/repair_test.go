@@ -125,7 +125,7 @@ func TestFailedDiskCostsOnlyItsChunks(t *testing.T) {
 	if copied := c.Leader().Ask().Replicas.CopiedBytes; lost != 4 || copied != 4*mib {
 		t.Errorf("%d chunks of 8 were lost, and %d bytes copied", lost, copied)
 	}
-	contains(t, c.TryCtl("status").Stdout, p.Dirs[0])
+	cluster.Contains(t, c.TryCtl("status").Stdout, p.Dirs[0])
 	killAll(c.Chunkservers[1:]...)
 	written.check(t, c)
 }
@@ -142,10 +142,10 @@ func TestFsckNamesDamageAndTheLastCopiesAreKept(t *testing.T) {
 	}
 	flip(c.Chunkservers...)
 	r := c.TryCtl("fsck", "--deep")
-	if contains(t, r.Stdout, "f1: bytes 0-1048575"); r.Code != 1 {
+	if cluster.Contains(t, r.Stdout, "f1: bytes 0-1048575"); r.Code != 1 {
 		t.Errorf("fsck ended with status %d", r.Code)
 	}
-	contains(t, r.Stdout, "damaged ranges: 1,")
+	cluster.Contains(t, r.Stdout, "damaged ranges: 1,")
 	if data, err := os.ReadFile(m.Join("f1")); !errors.Is(err, syscall.EIO) || !bytes.HasPrefix(written["f1"], data) {
 		t.Errorf("reading the corrupt file gives %d bytes (right: %v), and %v", len(data), bytes.HasPrefix(written["f1"], data), err)
 	}

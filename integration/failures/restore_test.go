@@ -20,17 +20,6 @@ func backUp(t *testing.T, c *cluster.Cluster, flags ...string) string {
 	return path
 }
 
-// restore loses every master, and starts them again from a backup.
-func restore(c *cluster.Cluster, backup string) {
-	args := []string{"restore", backup, "--peers", c.MasterList()}
-	for _, p := range c.Masters {
-		p.Wipe()
-		args = append(args, "--dir", p.Dirs[0])
-	}
-	c.Ctl(args...)
-	startAll(c.Masters...)
-}
-
 // collectOnce proves that chunkservers delete what the masters take for garbage.
 // It returns the chunk and the inode number that it has used.
 func collectOnce(t *testing.T, c *cluster.Cluster) (chunk, ino uint64) {
@@ -74,7 +63,7 @@ func TestRestoreBringsBackEveryFileAndDeletesNothingNewer(t *testing.T) {
 	newer := backUp(t, c)
 
 	for range 2 {
-		restore(c, older)
+		c.Restore(older)
 		before.check(t, c)
 		nextChunk, nextIno := collectOnce(t, c)
 		if nextChunk <= chunk || nextIno <= ino || max(nextChunk, nextIno) >= 1<<53 {
@@ -85,9 +74,9 @@ func TestRestoreBringsBackEveryFileAndDeletesNothingNewer(t *testing.T) {
 	before.checkOn(t, m)
 	eventually(t, "the mount's session to be void", func() bool { return strings.Contains(m.Log(), "expired") })
 	c.Ctl("fsck", "--deep")
-	contains(t, c.TryCtl("status").Stdout, "delete-unknown")
+	cluster.Contains(t, c.TryCtl("status").Stdout, "delete-unknown")
 
-	restore(c, newer)
+	c.Restore(newer)
 	after.check(t, c)
 }
 
@@ -104,7 +93,7 @@ func TestFsckNamesWhatABackupNoLongerKeeps(t *testing.T) {
 	c.Ctl("backup", "--release")
 	eventually(t, "the old data to be collected", func() bool { return locations(c)[old] == nil })
 
-	restore(c, backup)
+	c.Restore(backup)
 	collectOnce(t, c)
 	files{"f0": written["f0"]}.check(t, c)
 	if r := c.TryCtl("fsck"); r.Code != 1 || !strings.Contains(r.Stdout, "f1: bytes 0-1048575: missing") || strings.Contains(r.Stdout, "f0") {
@@ -130,7 +119,7 @@ func TestLostMajorityIsRecoveredFromTheSurvivor(t *testing.T) {
 	backup, old := backUp(t, c, "--from-dir", survivor.Dirs[0]), t.TempDir()
 	must(t, os.CopyFS(old, os.DirFS(survivor.Dirs[0])))
 
-	restore(c, backup)
+	c.Restore(backup)
 	written.check(t, c)
 	if chunk, _ := collectOnce(t, c); chunk <= missed || len(locations(c)[missed]) != 3 {
 		t.Errorf("chunk %d, which the survivor missed, is on %d servers, and the next is %d", missed, len(locations(c)[missed]), chunk)
@@ -144,7 +133,7 @@ func TestLostMajorityIsRecoveredFromTheSurvivor(t *testing.T) {
 	if code := survivor.Wait(); code != 1 {
 		t.Errorf("the old master ends with status %d", code)
 	}
-	contains(t, survivor.Log(), "out of date")
+	cluster.Contains(t, survivor.Log(), "out of date")
 }
 
 func TestRestoreRefusesBadInputAndLeavesNothing(t *testing.T) {
@@ -176,7 +165,7 @@ func TestRestoreRefusesBadInputAndLeavesNothing(t *testing.T) {
 	master.Wipe()
 	master.Start()
 	c.Chunkservers[0].Wait()
-	contains(t, c.Chunkservers[0].Log(), "keep this one, and see gfsctl restore")
+	cluster.Contains(t, c.Chunkservers[0].Log(), "keep this one, and see gfsctl restore")
 
 	c.Ctl("restore", backup, "--dir", dir)
 	master.Wipe()

@@ -32,7 +32,7 @@ func TestLostServerIsListedUntilItIsForgotten(t *testing.T) {
 	backup := backUp(t, c)
 	for _, interrupt := range []func(){
 		func() { killAll(c.Masters...); startAll(c.Masters...) },
-		func() { restore(c, backup) },
+		func() { c.Restore(backup) },
 	} {
 		interrupt()
 		awaitState(c, drained, "drained")
@@ -67,7 +67,7 @@ func TestCommandsKnowDaemonsByAnySpelling(t *testing.T) {
 	}})
 	follower, server, joiner := c.Followers()[0], c.Chunkservers[0], c.StartJoiner()
 	c.Ctl("ok-to-stop", mapped(server.Address), mapped(follower.Address), follower.Address)
-	contains(t, c.Ctl("master", "add", joiner.Address), mapped(joiner.Address))
+	cluster.Contains(t, c.Ctl("master", "add", joiner.Address), mapped(joiner.Address))
 	c.Ctl("master", "transfer", mapped(follower.Address))
 	if c.Leader() != follower {
 		t.Error("the lead has not moved")
@@ -78,5 +78,5 @@ func TestCommandsKnowDaemonsByAnySpelling(t *testing.T) {
 	c.Ctl("drain", mapped(server.Address), "--cancel")
 	awaitState(c, server, "up")
 	server.Kill()
-	contains(t, c.Ctl("forget", mapped(server.Address)), "forgot "+server.Address)
+	cluster.Contains(t, c.Ctl("forget", mapped(server.Address)), "forgot "+server.Address)
 }

@@ -40,5 +40,5 @@ func TestLoneMasterLeadsOnASlowDisk(t *testing.T) {
 	p.Args = append(strings.Fields("strace -DDqqf --seccomp-bpf -o/dev/null -etrace=fsync,fdatasync -einject=fsync,fdatasync:delay_exit=300000"), p.Args...)
 	p.Start()
 	c.Leader()
-	contains(t, p.Log(), "msg=leading term=3\n") // The first run led term 2.
+	cluster.Contains(t, p.Log(), "msg=leading term=3\n") // The first run led term 2.
 }

@@ -81,7 +81,7 @@ func (b browser) click(selector string) {
 func (b browser) logIn(address, token string) {
 	b.t.Helper()
 	b.do(chromedp.Navigate(address))
-	contains(b.t, b.text("main"), "gfsctl keys token dashboard")
+	cluster.Contains(b.t, b.text("main"), "gfsctl keys token dashboard")
 	b.do(chromedp.SetValue(chromedp.CSS("input"), token))
 	b.click("button")
 	b.isAt(address)
@@ -131,7 +131,7 @@ func TestDashboardInABrowser(t *testing.T) {
 	eventually(t, "the masters to be listed", func() bool { // The lead may move meanwhile.
 		return strings.Contains(b.text("#masters"), c.Leader().Address+"\tleader") && len(b.texts("#masters .follower")) == 2
 	})
-	contains(t, b.text(".rack"), "Rack <i>east", "Rack west")
+	cluster.Contains(t, b.text(".rack"), "Rack <i>east", "Rack west")
 	if width := evaluate[string](b, `getComputedStyle(document.querySelector("#verdict")).borderLeftWidth`); width != "6px" {
 		t.Errorf("the style is not applied: the verdict's border is %s", width)
 	}
@@ -152,25 +152,25 @@ func TestDashboardInABrowser(t *testing.T) {
 	}
 	onlyText()
 	b.follow("Clients")
-	contains(t, b.text("#locks"), "/<u>lock\texclusive, bytes 5 to 14")
+	cluster.Contains(t, b.text("#locks"), "/<u>lock\texclusive, bytes 5 to 14")
 	onlyText()
 	b.follow("Snapshots")
-	contains(t, b.text("#snapshots"), "/<s>snapshot\t/odd", "read-only")
+	cluster.Contains(t, b.text("#snapshots"), "/<s>snapshot\t/odd", "read-only")
 	onlyText()
 	b.follow("/<s>snapshot")
 	for _, name := range shown {
 		b.follow("<s>snapshot")
 		b.follow(name)
 		b.do(chromedp.Navigate(evaluate[string](b, `document.querySelector("#entries a").href`)))
-		contains(t, b.text("#path"), "/"+name+"/"+name)
-		contains(t, b.text("#extents"), "\t000000000000", "3 of 3", c.Chunkservers[0].Address, c.Chunkservers[1].Address, c.Chunkservers[2].Address)
+		cluster.Contains(t, b.text("#path"), "/"+name+"/"+name)
+		cluster.Contains(t, b.text("#extents"), "\t000000000000", "3 of 3", c.Chunkservers[0].Address, c.Chunkservers[1].Address, c.Chunkservers[2].Address)
 		onlyText()
 	}
 
 	lost := c.Chunkservers[2]
 	lost.Kill()
 	b.await("#extents", lost.Address+" silent")
-	contains(t, b.text("#extents"), "2 of 3")
+	cluster.Contains(t, b.text("#extents"), "2 of 3")
 	b.follow("Overview")
 	b.await("#copies", "2 of 3 wanted")
 	eventually(t, "the verdict to be that of gfsctl status", func() bool {

@@ -48,8 +48,8 @@ func TestTopAndClients(t *testing.T) {
 		first := got.Clients[0]
 		return got.Written > 0 && got.Changes.P99 > 0 && got.Chunkservers[2].Written > 0 && first.Keys == "builder" && first.Changes > 0 && first.Written > 0
 	})
-	contains(t, c.Ctl("top"), "health: ok", c.Chunkservers[0].Address, "builder")
-	contains(t, c.Ctl("clients"), `exclusive flock  "/a\x1b[2J\n"`)
+	cluster.Contains(t, c.Ctl("top"), "health: ok", c.Chunkservers[0].Address, "builder")
+	cluster.Contains(t, c.Ctl("clients"), `exclusive flock  "/a\x1b[2J\n"`)
 
 	id := ctlJSON[clients](t, c, "clients").Locks[0].Client
 	for _, refused := range []struct {
@@ -102,7 +102,7 @@ func TestEvictionFreesALiveClientsLocksAndTellsIt(t *testing.T) {
 		t.Errorf("writing with a lost lock: %v", err)
 	}
 	must(t, os.WriteFile(m.Join("new"), nil, 0o644))
-	contains(t, c.Masters[0].Log(), "evicting a client")
+	cluster.Contains(t, c.Masters[0].Log(), "evicting a client")
 }
 
 // A client that cannot hear of its eviction still holds a lease, and must not use
@@ -118,7 +118,7 @@ func TestAnEvictedClientThatIsCutOffServesNothingStale(t *testing.T) {
 	must(t, err)
 	c.Partition(cluster.Everything(m.Process))
 
-	contains(t, c.Ctl("clients", "evict", id), "evicted")
+	cluster.Contains(t, c.Ctl("clients", "evict", id), "evicted")
 	must(t, writer.Remove(ctx, "link"))
 	if target, err := os.Readlink(m.Join("link")); err == nil {
 		t.Errorf("the mount still shows a link to %q", target)
@@ -139,5 +139,5 @@ func TestTopRedrawsATerminalAndRestoresIt(t *testing.T) {
 	_, err = keyboard.Write([]byte{'C' & 0x1f})
 	must(t, err)
 	must(t, top.Wait())
-	contains(t, string(drawn()), "\x1b[?1049l")
+	cluster.Contains(t, string(drawn()), "\x1b[?1049l")
 }

@@ -44,7 +44,7 @@ func TestDashboardNeedsItsOwnKindOfToken(t *testing.T) {
 	}
 	for _, way := range [][]string{{"Authorization", "Bearer " + good}, {"Cookie", cookie.Name + "=" + cookie.Value}} {
 		_, body := get(t, base+"/files", way...)
-		contains(t, body, "secret")
+		cluster.Contains(t, body, "secret")
 		if strings.Contains(body, good) {
 			t.Error("the token is in a page")
 		}

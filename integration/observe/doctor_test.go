@@ -18,7 +18,7 @@ func TestDoctor(t *testing.T) {
 		if r.Code != code {
 			t.Errorf("doctor %q: %+v", flags, r)
 		}
-		contains(t, strings.Join(strings.Fields(r.Stdout), " "), parts...)
+		cluster.Contains(t, strings.Join(strings.Fields(r.Stdout), " "), parts...)
 	}
 	admin := filepath.Join(c.Keys, "admin.pem")
 	doctor(1, nil, "problem keys every user may read the secret key in "+admin+" to do: give it mode 600")

@@ -26,7 +26,7 @@ func TestDashboardOverHTTPSFromAnotherHost(t *testing.T) {
 
 	const page = "/files?path=%2Ffile"
 	b.do(chromedp.Navigate("http://" + first.Address + page))
-	contains(t, b.text("main"), "Use HTTPS")
+	cluster.Contains(t, b.text("main"), "Use HTTPS")
 	secure := evaluate[string](b, `document.querySelector("main a").href`)
 	b.logIn(secure, secret)
 	b.isAt("https://" + first.Address + page)
@@ -40,7 +40,7 @@ func TestDashboardOverHTTPSFromAnotherHost(t *testing.T) {
 	b.keptSecret(c, secret)
 
 	b.do(chromedp.Navigate("http://" + second.Address + page))
-	contains(t, b.text("main"), "Use HTTPS")
+	cluster.Contains(t, b.text("main"), "Use HTTPS")
 }
 
 // nameInCertificate renews the certificate that the masters share, with their hosts in it.

@@ -27,15 +27,6 @@ var (
 	wholeFile  = fs.Lock{}
 )
 
-func contains(t *testing.T, text string, parts ...string) {
-	t.Helper()
-	for _, part := range parts {
-		if !strings.Contains(text, part) {
-			t.Errorf("%q is not in:\n%s", part, text)
-		}
-	}
-}
-
 // ctlJSON decodes a report of gfsctl, whatever its exit status.
 func ctlJSON[T any](t *testing.T, c *cluster.Cluster, args ...string) (value T) {
 	t.Helper()

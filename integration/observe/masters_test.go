@@ -60,7 +60,7 @@ func TestDashboardOfAMasterThatIsCutOff(t *testing.T) {
 	}
 	const page = "/files?path=%2Ffile"
 	b.do(chromedp.Navigate("http://" + alone.Address + page))
-	contains(t, b.text("#notices"), "may be out of date", "Health: down")
+	cluster.Contains(t, b.text("#notices"), "may be out of date", "Health: down")
 	b.awaitRefresh()
 
 	// Now the browser loses it too, and gets no refusal, only silence.
@@ -87,8 +87,8 @@ func TestDashboardOfARestartedMasterWithoutALeader(t *testing.T) {
 
 	for _, page := range pages {
 		b.do(chromedp.Navigate("http://" + first.Address + page))
-		contains(t, b.text("#behind"), "no leader", "does not know the files", c.Masters[1].Address, c.Masters[2].Address)
-		contains(t, b.text("main"), "Not known here yet")
+		cluster.Contains(t, b.text("#behind"), "no leader", "does not know the files", c.Masters[1].Address, c.Masters[2].Address)
+		cluster.Contains(t, b.text("main"), "Not known here yet")
 		for _, claim := range []string{"inodes", "0 chunks", "stored", "on disk", "level", "empty", "There are none", "No client", "No lock"} {
 			if strings.Contains(b.text("main"), claim) {
 				t.Errorf("%s says %q:\n%s", page, claim, b.text("main"))

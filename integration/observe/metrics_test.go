@@ -55,7 +55,7 @@ func TestMetrics(t *testing.T) {
 	checkNames(t, offered)
 
 	r := c.TryCtl("mount", t.TempDir(), "--foreground", "--metrics", address)
-	contains(t, r.Stderr, "give --metrics a free HOST:PORT")
+	cluster.Contains(t, r.Stderr, "give --metrics a free HOST:PORT")
 
 	c.Chunkservers[1].Kill()
 	eventually(t, "the metrics to show a lost chunkserver", func() bool {

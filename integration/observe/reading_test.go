@@ -22,7 +22,7 @@ func TestDashboardShowsAnOutageToABusyReader(t *testing.T) {
 	b.do(chromedp.EmulateViewport(390, 800, chromedp.EmulateMobile), chromedp.Navigate("http://"+c.Masters[0].Address))
 	b.await("#stored", "stored, as du counts\n1.0 MiB")
 	b.await("#used", "\n3.0 MiB")
-	contains(t, b.text("#used"), "with copies")
+	cluster.Contains(t, b.text("#used"), "with copies")
 
 	must(t, client.Mkdir(ctx, "single", 0o755))
 	must(t, client.SetCopies(ctx, "single", 1))
@@ -37,7 +37,7 @@ func TestDashboardShowsAnOutageToABusyReader(t *testing.T) {
 	b.do(chromedp.KeyEvent(kb.Tab), chromedp.Focus(chromedp.CSS(`main a[href="/clients"]`)))
 	before := evaluate[string](b, `getSelection().selectAllChildren(document.querySelector("#chunkservers td"));
 		document.querySelector("#chunkservers").parentElement.scrollLeft = 150; %s`, state)
-	contains(t, before, c.Chunkservers[0].Address, "/clients", ",150]")
+	cluster.Contains(t, before, c.Chunkservers[0].Address, "/clients", ",150]")
 
 	location.Kill()
 	b.await("h1", "data unreadable")
@@ -57,8 +57,8 @@ func TestDashboardShowsAnOutageToABusyReader(t *testing.T) {
 	}
 
 	b.click("#unreadable li a")
-	contains(t, b.text("#extents"), "0 of 1")
-	contains(t, b.text("#trouble"), "data unreadable")
+	cluster.Contains(t, b.text("#extents"), "0 of 1")
+	cluster.Contains(t, b.text("#trouble"), "data unreadable")
 	b.follow("Overview")
 	location.Start()
 	b.await("h1", "ok")
@@ -98,7 +98,7 @@ func TestDashboardGoesToANameAndBack(t *testing.T) {
 
 	b.do(chromedp.SendKeys(chromedp.CSS("#jump input"), "üü"))
 	b.click("#jump button")
-	contains(t, b.text("main"), "No name comes this late")
+	cluster.Contains(t, b.text("main"), "No name comes this late")
 	b.follow("Previous page")
 	shows("ü 050", "ü 149")
 }

@@ -58,19 +58,26 @@ func TestAMountThatBeganReadOnlyCanBeMadeWritable(t *testing.T) {
 	p.holds("g", "written")
 }
 
+// withReadOnly runs work in a mount namespace of its own, where the mount at dir is read-only.
+func withReadOnly(dir string, work func() error) error {
+	return onThread(func() error {
+		if err := unix.Unshare(unix.CLONE_NEWNS); err != nil {
+			return err
+		}
+		if err := unix.Mount("", dir, "", unix.MS_REMOUNT|unix.MS_BIND|unix.MS_RDONLY, ""); err != nil {
+			return err
+		}
+		return work()
+	})
+}
+
 func TestAContainerWithAReadOnlyMountTakesNoSnapshot(t *testing.T) {
 	cluster.NeedRoot(t)
 	t.Parallel()
 	s := cluster.Shared(t)
 	p := pair{t, s.A, s.B}
 	p.write(p.a+"/f", "")
-	p.gives("taking a snapshot", onThread(func() error {
-		if err := unix.Unshare(unix.CLONE_NEWNS); err != nil {
-			return err
-		}
-		if err := unix.Mount("", filepath.Dir(p.a), "", unix.MS_REMOUNT|unix.MS_BIND|unix.MS_RDONLY, ""); err != nil {
-			return err
-		}
+	p.gives("taking a snapshot", withReadOnly(filepath.Dir(p.a), func() error {
 		return ioctl.Snapshot(p.a+"/f", p.a+"/g", false)
 	}), unix.EROFS)
 	p.must(ioctl.Snapshot(p.a+"/f", p.a+"/g", false))
@@ -82,13 +89,7 @@ func TestAChrootDoesNotHideThatAMountIsReadOnly(t *testing.T) {
 	s := cluster.Shared(t)
 	p := pair{t, s.A, s.B}
 	p.write(p.a+"/f", "")
-	p.gives("taking a snapshot", onThread(func() error {
-		if err := unix.Unshare(unix.CLONE_NEWNS); err != nil {
-			return err
-		}
-		if err := unix.Mount("", filepath.Dir(p.a), "", unix.MS_REMOUNT|unix.MS_BIND|unix.MS_RDONLY, ""); err != nil {
-			return err
-		}
+	p.gives("taking a snapshot", withReadOnly(filepath.Dir(p.a), func() error {
 		if err := unix.Chroot(p.a); err != nil {
 			return err
 		}

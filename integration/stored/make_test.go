@@ -31,7 +31,8 @@ func TestMake(t *testing.T) {
 	must(t, client.Close())
 	// A restore gives a small cluster a checkpoint, which otherwise takes 16 MiB of log.
 	c.Ctl("backup", backup)
-	restore(c, backup)
+	c.Restore(backup)
+	c.AwaitHealthy()
 
 	client = c.Client()
 	fill(t, client, logged)

@@ -48,20 +48,6 @@ func start(t *testing.T, dir string) *cluster.Cluster {
 	}})
 }
 
-// restore replaces the masters' directories with ones from a backup.
-func restore(c *cluster.Cluster, backup string, flags ...string) {
-	args := append([]string{"restore", backup, "--peers", c.MasterList()}, flags...)
-	for _, p := range c.Masters {
-		p.Wipe()
-		args = append(args, "--dir", p.Dirs[0])
-	}
-	c.Ctl(args...)
-	for _, p := range c.Masters {
-		p.Start()
-	}
-	c.AwaitHealthy()
-}
-
 func TestStoredClustersOpen(t *testing.T) {
 	archives, err := filepath.Glob("testdata/*.tar.gz")
 	if err != nil || len(archives) == 0 {
@@ -78,7 +64,8 @@ func TestStoredClustersOpen(t *testing.T) {
 			if early.Code != 1 || !strings.Contains(early.Stderr, "must be after") {
 				t.Errorf("a restore at a time before its backup: %+v", early)
 			}
-			restore(c, backup, "--time", "2090-01-01T00:00:00Z") // Whatever this machine's clock says.
+			c.Restore(backup, "--time", "2090-01-01T00:00:00Z") // Whatever this machine's clock says.
+			c.AwaitHealthy()
 			use(t, c)
 		})
 	}

@@ -57,11 +57,13 @@ func TestFirstLevelStaysUntilTheUpgradeIsFinished(t *testing.T) {
 		p.Restart()
 	}
 	use(t, c)
-	restore(c, backup, "--time", "2089-01-01T00:00:00Z")
+	c.Restore(backup, "--time", "2089-01-01T00:00:00Z")
+	c.AwaitHealthy()
 	if level := upgradeStatus(t, c).Level; level != wire.NewestLevel {
 		t.Errorf("a backup from after the upgrade gives level %d", level)
 	}
-	restore(c, filepath.Join(dir, backupFile), "--time", "2090-01-01T00:00:00Z")
+	c.Restore(filepath.Join(dir, backupFile), "--time", "2090-01-01T00:00:00Z")
+	c.AwaitHealthy()
 	cluster.Eventually(t, "the client to learn the older backup's level", func() bool { return client.Level() == 1 })
 }
 

@@ -213,6 +213,19 @@ func (c *Cluster) TryCtl(args ...string) Result {
 	return Run(c.t, c.Command("gfsctl", args...))
 }
 
+// Restore loses every master, and starts them again from a backup.
+func (c *Cluster) Restore(backup string, flags ...string) {
+	args := append([]string{"restore", backup, "--peers", c.MasterList()}, flags...)
+	for _, p := range c.Masters {
+		p.Wipe()
+		args = append(args, "--dir", p.Dirs[0])
+	}
+	c.Ctl(args...)
+	for _, p := range c.Masters {
+		p.Start()
+	}
+}
+
 func (c *Cluster) stop() {
 	for _, p := range c.Daemons() {
 		p.Signal(syscall.SIGKILL)
