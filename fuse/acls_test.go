@@ -3,14 +3,15 @@ package fuse
 import (
 	"context"
 	"net"
-	"sync"
+	"syscall"
 	"testing"
 	"time"
+
+	"google.golang.org/grpc"
 
 	"github.com/gfs/gfs/fs/posix"
 	"github.com/gfs/gfs/fs/vfs"
 	"github.com/gfs/gfs/fs/wire"
-	"github.com/gfs/gfs/masterd"
 )
 
 func TestAnACLIsDroppedAfterTheAttributesHaveRunOut(t *testing.T) {
@@ -37,18 +38,32 @@ func TestAnACLThatAChangeOvertookIsDroppedByTheNext(t *testing.T) {
 	})
 }
 
-// dialMaster returns a client of a master that runs in this process.
+// bareMaster answers every call as if it were about a root directory with no ACL.
+type bareMaster struct{ wire.UnimplementedMasterServer }
+
+func (bareMaster) Talk(stream wire.Master_TalkServer) error {
+	root := []*wire.Entry{{Attr: &wire.Attr{Ino: wire.RootIno, Mode: syscall.S_IFDIR | 0o755, Nlink: 2}}}
+	for {
+		call, err := stream.Recv()
+		if err != nil {
+			return err
+		}
+		reply := &wire.Reply{Id: call.Id, Lease: int64(wire.SessionLease), Entries: root, Outcome: &wire.Outcome{Results: []*wire.Result{{}}}}
+		if err := stream.Send(reply); err != nil {
+			return err
+		}
+	}
+}
+
+// dialMaster returns a client of a bareMaster.
 func dialMaster(t *testing.T) *vfs.Client {
 	port, err := net.Listen("tcp", "127.0.0.1:0")
 	must(t, err)
-	config := masterd.Defaults()
-	config.Dir, config.Listen = t.TempDir(), port.Addr().String()
-	must(t, port.Close())
-	ctx, stop := context.WithCancel(context.Background())
-	var master sync.WaitGroup
-	t.Cleanup(func() { stop(); master.Wait() })
-	master.Go(func() { t.Log("the master ended:", masterd.Run(ctx, config)) })
-	client, err := vfs.Dial(ctx, vfs.Config{Masters: []string{config.Listen}})
+	server := grpc.NewServer()
+	wire.RegisterMasterServer(server, bareMaster{})
+	go func() { _ = server.Serve(port) }()
+	t.Cleanup(server.Stop)
+	client, err := vfs.Dial(context.Background(), vfs.Config{Masters: []string{port.Addr().String()}})
 	must(t, err)
 	t.Cleanup(func() { _ = client.Close() })
 	return client

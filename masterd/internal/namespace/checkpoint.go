@@ -19,7 +19,7 @@ func (m *Machine) Checkpoint() (io.WriterTo, bool) {
 	}
 	// The copy serves only for code, which takes the tables and maps from the Machine.
 	frozen := &Machine{
-		State: new(*m.State), tables: m.tables.copy(),
+		State: new(*m.State), tables: m.copy(),
 		sessions: map[uint64]*session{}, open: maps.Clone(m.open), delegations: maps.Clone(m.delegations), locks: maps.Clone(m.locks),
 	}
 	frozen.backups = m.backups.clone()
