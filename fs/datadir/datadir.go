@@ -72,6 +72,9 @@ func Advise(err error) error {
 func (d *Dir) claim(kind string, format int) error {
 	text, err := d.disk.ReadFile(filepath.Join(d.path, identityFile))
 	if errors.Is(err, fs.ErrNotExist) {
+		if err := d.syncParents(); err != nil {
+			return err
+		}
 		return d.save(identity{Kind: kind, Format: format, ID: rand.Text()})
 	} else if err != nil {
 		return err
@@ -91,6 +94,19 @@ func (d *Dir) claim(kind string, format int) error {
 		return fmt.Errorf("has format %d, newer than the %d that this program reads; upgrade gfs", d.identity.Format, format)
 	}
 	return nil
+}
+
+// syncParents makes the directory's own name durable, and those above it, whoever
+// made them. It passes over a parent that cannot be opened, or has no way to sync.
+func (d *Dir) syncParents() error {
+	path, err := filepath.Abs(d.path)
+	for err == nil && path != filepath.Dir(path) {
+		path = filepath.Dir(path)
+		if err = d.disk.SyncDir(path); errors.Is(err, fs.ErrPermission) || errors.Is(err, syscall.EINVAL) || errors.Is(err, syscall.EROFS) {
+			err = nil
+		}
+	}
+	return err
 }
 
 func (d *Dir) save(id identity) error {

@@ -1,12 +1,14 @@
 package datadir
 
 import (
+	"math/rand/v2"
 	"os"
 	"path/filepath"
 	"strings"
 	"testing"
 
 	"github.com/gfs/gfs/fs/host"
+	"github.com/gfs/gfs/fs/host/simhost"
 )
 
 func open(t *testing.T, path string, format int) *Dir {
@@ -87,4 +89,18 @@ func TestFailedJoinBindsNothing(t *testing.T) {
 	expectError(t, d.Join("one"), obstacle)
 	must(t, os.Remove(obstacle))
 	must(t, d.Join("two"))
+}
+
+func TestANewDirectoryOutlivesAPowerCut(t *testing.T) {
+	disk, noFault := simhost.NewDisk(), func(string, string) error { return nil }
+	before, err := Open(disk.Open(noFault), "/not/yet", "master", 1)
+	must(t, err)
+	random := rand.New(rand.NewPCG(1, 0))
+	for range 20 {
+		after, err := Open(disk.AfterPowerLoss(random).Open(noFault), "/not/yet", "master", 1)
+		must(t, err)
+		if after.ID() != before.ID() {
+			t.Fatal("the directory was lost")
+		}
+	}
 }
