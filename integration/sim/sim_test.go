@@ -1,0 +1,122 @@
+// Package sim runs a whole cluster in one process, on a fake clock, network and disks,
+// and deals it faults under the workloads of package workload. The masters,
+// chunkservers and clients are the shipped ones.
+//
+// A seed fixes the cluster's settings, the operations and the faults, but not how
+// goroutines interleave. So a run that fails leaves its whole history in a file.
+package sim
+
+import (
+	"flag"
+	"fmt"
+	"maps"
+	"math/rand/v2"
+	"os"
+	"runtime/debug"
+	"slices"
+	"sync"
+	"testing"
+	"testing/synctest"
+	"time"
+
+	"github.com/gfs/gfs/integration/internal/workload"
+)
+
+var (
+	firstSeed = flag.Uint64("sim.seed", 0, "the first seed; 0 picks one")
+	seeds     = flag.Uint64("sim.seeds", 12, "how many seeds to run")
+	only      = flag.String("sim.faults", "", "a regular expression for the names of the faults to deal")
+	histories = flag.String("sim.histories", os.TempDir(), "the directory for the histories of seeds that fail")
+)
+
+const (
+	// faultyTime is for how long each seed deals faults.
+	faultyTime = 2 * time.Minute
+	// stuckAfter is real time. A wait on a sync.Mutex stops the fake clock, and so
+	// does a loop that never waits.
+	stuckAfter = 10 * time.Minute
+)
+
+// total adds up the seeds that have run.
+var total = struct {
+	sync.Mutex
+	seeds, failures int
+	counts          map[string]int
+	faulty          time.Duration // Simulated time under faults and load.
+}{counts: map[string]int{}}
+
+func TestMain(m *testing.M) {
+	debug.SetGCPercent(400)
+	began := time.Now()
+	code := m.Run()
+	if total.seeds > 0 {
+		for _, what := range slices.Sorted(maps.Keys(total.counts)) {
+			fmt.Printf("%9d %s\n", total.counts[what], what)
+		}
+		took := time.Since(began)
+		fmt.Printf("%v under faults took %v: %.0f times real time\n", total.faulty.Round(time.Second), took.Round(time.Second), total.faulty.Seconds()/took.Seconds())
+		fmt.Printf("%d seeds, %d faults, %d failures\n", total.seeds, total.counts["faults"], total.failures)
+	}
+	os.Exit(code)
+}
+
+func TestSim(t *testing.T) {
+	first := *firstSeed
+	if first == 0 {
+		first = 1 + rand.Uint64N(1e9)
+	}
+	fmt.Printf("make sim SEED=%d SEEDS=%d repeats this run\n", first, *seeds)
+	t.Cleanup(func() {
+		for _, what := range append([]string{"faults", "chunks compared", "terms led"}, workload.Checks...) {
+			if total.counts[what] == 0 && !t.Failed() {
+				t.Errorf("there were no %s", what)
+			}
+		}
+	})
+	for seed := first; seed < first+*seeds; seed++ {
+		t.Run(fmt.Sprint(seed), func(t *testing.T) {
+			t.Parallel()
+			h := &history{seed: seed}
+			stuck := time.AfterFunc(stuckAfter, func() {
+				debug.SetTraceback("all")
+				panic(fmt.Sprintf("seed %d is stuck; %s", seed, h.save()))
+			})
+			defer stuck.Stop()
+			synctest.Test(t, func(t *testing.T) { simulate(t, h) })
+		})
+	}
+}
+
+// simulate runs one seed.
+func simulate(t *testing.T, h *history) {
+	c := newCluster(t, h)
+	var faulty time.Duration
+	err := c.boot()
+	if err == nil {
+		began := time.Now()
+		c.Run(c.lanes(), c.resetConnections, func(*rand.Rand) { c.Sleep(faultyTime) })
+		faulty = time.Since(began)
+		err = c.checkEnd()
+	}
+	if err != nil {
+		h.fail(err.Error())
+	}
+	if h.failed() {
+		t.Error(h.save())
+	}
+	c.shutDown()
+
+	total.Lock()
+	defer total.Unlock()
+	total.seeds++
+	total.faulty += faulty
+	total.counts["terms led"] += len(h.leaders)
+	if t.Failed() {
+		total.failures++
+	}
+	if c.Load != nil {
+		for what, n := range c.Counts() {
+			total.counts[what] += n
+		}
+	}
+}
