@@ -15,7 +15,6 @@ import (
 	"log/slog"
 	"net"
 	"net/netip"
-	"sync"
 	"sync/atomic"
 	"time"
 
@@ -72,7 +71,6 @@ type server struct {
 	metrics       *metrics
 	builds        chan struct{} // Holds a token for each Build that runs.
 	load          atomic.Int32  // Reads, write streams and orders in progress.
-	orders        sync.RWMutex  // Held shared by each order, and for good at the end.
 }
 
 // Run serves until ctx ends, and then returns nil. It returns an error if it
@@ -142,10 +140,7 @@ func (s *server) serve(ctx context.Context, port *transport.Port) error {
 	group.Go(func() error { return port.Serve(running) })
 	group.Go(func() error { s.accept(running, data); return nil })
 	group.Go(func() error { return masters.follow(running) })
-	err := group.Wait()
-	// gRPC cancels its handlers but does not wait for them.
-	s.orders.Lock()
-	return err
+	return group.Wait()
 }
 
 func (s *server) usage() store.Usage {

@@ -9,10 +9,6 @@ import (
 // order runs do if the authority is good, and wraps the outcome in a reply. The
 // steps of do that destroy something check the term again, through Store.Obey.
 func (s *server) order(ctx context.Context, from *wire.Authority, do func(*wire.OrderReply) error) (*wire.OrderReply, error) {
-	if !s.orders.TryRLock() {
-		return &wire.OrderReply{Failure: wire.Fail(wire.Kind_UNAVAILABLE)}, nil
-	}
-	defer s.orders.RUnlock()
 	s.load.Add(1)
 	defer s.load.Add(-1)
 	reply := &wire.OrderReply{}

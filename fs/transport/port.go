@@ -73,7 +73,7 @@ func (n Network) Listen(address string) (*Port, error) {
 		HTTP: http.NewServeMux(), WebCertificate: n.Keys.Certificate, network: n, root: root,
 		allowed: map[string][]keys.Role{}, raw: newHandover(root), grpc: newHandover(root), web: newHandover(root),
 	}
-	p.GRPC = grpc.NewServer(grpc.Creds(handshaker{TransportCredentials: insecure.NewCredentials()}), grpc.InTapHandle(p.admit),
+	p.GRPC = grpc.NewServer(grpc.Creds(handshaker{TransportCredentials: insecure.NewCredentials()}), grpc.InTapHandle(p.admit), grpc.WaitForHandlers(true),
 		grpc.MaxRecvMsgSize(wire.MaxMessage), grpc.MaxConcurrentStreams(maxStreams), grpc.ConnectionTimeout(greetingTimeout),
 		grpc.KeepaliveParams(keepalive.ServerParameters{MaxConnectionIdle: idleTimeout, Time: idleTimeout}),
 		grpc.StaticStreamWindowSize(flowWindow), grpc.StaticConnWindowSize(flowWindow))
@@ -173,7 +173,7 @@ func (p *Port) Serve(ctx context.Context) error {
 	return err
 }
 
-// Close releases the port. Serve does so too.
+// Close releases the port, cancels the gRPC handlers and waits for them. Serve does so too.
 func (p *Port) Close() {
 	_, _ = p.root.Close(), p.raw.Close()
 	p.GRPC.Stop()
