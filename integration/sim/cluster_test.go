@@ -29,6 +29,9 @@ const trashTime = 5 * time.Second
 type settings struct {
 	withKeys bool
 	syncTime time.Duration
+	pace     time.Duration
+	// growsLog has the masters write and send checkpoints, which takes megabytes of log.
+	growsLog bool
 	// losesDisks has chunkservers lose all that they have, and none lose a part. With
 	// both kinds of fault a chunk could lose every copy, through no bug.
 	losesDisks bool
@@ -75,8 +78,10 @@ func newCluster(t *testing.T, h *history) *cluster {
 		withKeys:   random.IntN(4) == 0,
 		syncTime:   workload.Pick(random, time.Millisecond, 5*time.Millisecond, 20*time.Millisecond),
 		losesDisks: random.IntN(3) == 0,
+		pace:       workload.Pick(random, 200*time.Millisecond, 500*time.Millisecond, time.Second),
+		growsLog:   random.IntN(3) == 0,
 	}}
-	h.add(fmt.Sprintf("seed %d: keys %v, syncs of %v, loss of disks %v", h.seed, c.withKeys, c.syncTime, c.losesDisks))
+	h.add(fmt.Sprintf("seed %d: %+v", h.seed, c.settings))
 	var err error
 	// Syncs of a real disk would take real time.
 	if c.root, err = os.MkdirTemp("/dev/shm", "gfs-sim-"); err != nil {
@@ -118,7 +123,7 @@ func (c *cluster) boot() (err error) {
 		return err
 	}
 	c.Load, err = workload.New(workload.Config{
-		Seed: c.history.seed, Pace: 200 * time.Millisecond, UsualSize: 4 << 10, MaxSize: 200 << 10,
+		Seed: c.history.seed, Pace: c.pace, UsualSize: 4 << 10, MaxSize: 200 << 10,
 		Library: c.library.load, Steady: c.steady.load, Victim: c.victim.load, Writeback: c.writeback.load,
 		Admin: c.operator.current.Load().Client, Log: c.history.add, Fail: func() {}, Unblock: c.killAll,
 	})
@@ -201,6 +206,16 @@ func (n *client) restart() {
 	n.start()
 	for n.current.Load() == old && !n.cluster.history.failed() {
 		time.Sleep(20 * time.Millisecond)
+	}
+}
+
+// growLog commits large commands until the run ends, if the seed wants them.
+func (c *cluster) growLog(*rand.Rand) {
+	ctx, library := c.operator.use()
+	for value := make([]byte, 60<<10); c.Sleep(150 * time.Millisecond); {
+		if c.growsLog {
+			c.must(library.SetXattr(ctx, ".", "user.ballast", value))
+		}
 	}
 }
 

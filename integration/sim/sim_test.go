@@ -34,7 +34,7 @@ const (
 	faultyTime = 2 * time.Minute
 	// stuckAfter is real time. A wait on a sync.Mutex stops the fake clock, and so
 	// does a loop that never waits.
-	stuckAfter = 10 * time.Minute
+	stuckAfter = 1 * time.Minute
 )
 
 // total adds up the seeds that have run.
@@ -94,7 +94,7 @@ func simulate(t *testing.T, h *history) {
 	err := c.boot()
 	if err == nil {
 		began := time.Now()
-		c.Run(c.lanes(), c.resetConnections, func(*rand.Rand) { c.Sleep(faultyTime) })
+		c.Run(c.lanes(), c.resetConnections, c.growLog, func(*rand.Rand) { c.Sleep(faultyTime) })
 		faulty = time.Since(began)
 		err = c.checkEnd()
 	}
@@ -103,6 +103,8 @@ func simulate(t *testing.T, h *history) {
 	}
 	if h.failed() {
 		t.Error(h.save())
+	} else if testing.Verbose() {
+		t.Log(h.save())
 	}
 	c.shutDown()
 

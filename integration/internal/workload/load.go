@@ -72,11 +72,11 @@ type Load struct {
 
 // worker repeats one step of a workload.
 type worker struct {
-	name     string
-	client   *Client
-	step     func() error
-	random   *rand.Rand
-	returned atomic.Int64 // When a step, or a part of a long one, last did.
+	name      string
+	client    *Client
+	step      func() error
+	random    *rand.Rand
+	busySince atomic.Int64 // When its step, or a part of a long one, began; never between steps.
 }
 
 // New makes the directories in which the workloads run.
@@ -177,27 +177,28 @@ func (l *Load) pause(random *rand.Rand) time.Duration {
 
 func (l *Load) addWorker(workload string, c *Client, step func() error) *worker {
 	w := &worker{name: workload + " on the " + c.Name, client: c, step: step, random: l.NewRandom()}
+	w.busySince.Store(never)
 	l.workers = append(l.workers, w)
 	return w
 }
 
 func (l *Load) work(w *worker) {
 	for l.Sleep(l.pause(w.random)) {
+		w.busySince.Store(l.now())
 		if !w.client.down() {
 			if err := w.step(); err != nil {
 				l.Failf("%s: %v", w.name, err)
 			}
 		}
-		w.returned.Store(l.now())
+		w.busySince.Store(never)
 	}
-	w.returned.Store(never)
 }
 
-// awaitProgress returns once every worker has got further.
+// awaitProgress returns once every call that is under way has.
 func (l *Load) awaitProgress() {
 	since := l.now()
 	for _, w := range l.workers {
-		for w.returned.Load() < since && l.Sleep(20*time.Millisecond) {
+		for w.busySince.Load() < since && l.Sleep(20*time.Millisecond) {
 		}
 	}
 }
@@ -218,7 +219,7 @@ func (l *Load) watch(tasks *sync.WaitGroup) {
 		case <-time.After(time.Second):
 		}
 		for _, w := range l.workers {
-			stalled := time.Duration(l.now() - w.returned.Load())
+			stalled := time.Duration(l.now() - w.busySince.Load())
 			if longest = max(longest, stalled); stalled >= hangAfter {
 				l.Failf("%s hangs", w.name)
 			}

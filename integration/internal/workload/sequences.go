@@ -50,7 +50,7 @@ func (l *Load) runSequence(w *worker, home string, random *rand.Rand) error {
 			go func(before sequence) { snapshotted <- l.snapshotSequence(before, c, excused) }(*s)
 			snapshotAt = 0
 		}
-		w.returned.Store(l.now())
+		w.busySince.Store(l.now())
 		time.Sleep(l.pause(random) / 8)
 	}
 	if snapshotAt == 0 {
