@@ -23,6 +23,18 @@ type libraryFile struct {
 func (f libraryFile) Lock() error   { return f.File.Lock(f.ctx, fs.Lock{}) }
 func (f libraryFile) Unlock() error { return f.File.Unlock(fs.Lock{}) }
 
+// Close does not wait for a client that has been killed.
+func (f libraryFile) Close() error {
+	closed := make(chan error, 1)
+	go func() { closed <- f.File.Close() }()
+	select {
+	case err := <-closed:
+		return err
+	case <-f.ctx.Done():
+		return f.ctx.Err()
+	}
+}
+
 func (l library) Open(name string, flag int) (File, error) {
 	ctx, c := l()
 	f, err := c.OpenFile(ctx, name, flag, 0o644)

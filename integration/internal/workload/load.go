@@ -194,9 +194,9 @@ func (l *Load) work(w *worker) {
 	}
 }
 
-// awaitProgress returns once every call that is under way has.
+// awaitProgress waits for the steps that have been under way for long.
 func (l *Load) awaitProgress() {
-	since := l.now()
+	since := l.now() - int64(10*time.Second)
 	for _, w := range l.workers {
 		for w.busySince.Load() < since && l.Sleep(20*time.Millisecond) {
 		}
