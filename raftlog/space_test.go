@@ -145,3 +145,21 @@ func TestFullLeaderGivesWayAndCatchesUpLater(t *testing.T) {
 		c.expect(append(items, "large", "last")...)
 	})
 }
+
+func TestFullLeaderAsksAgainBeforeItRefuses(t *testing.T) {
+	withOwnMounts(t, func() {
+		c, disks := startOnDisks(t, 3)
+		c.add("first", 0)
+		c.expect("first")
+		old, term := c.leader()
+		disks[old].fill()
+		var err error
+		for err == nil {
+			old.withRoom.Store(1) // As if one had been out of reach at the last survey.
+			_, err = term.Propose(t.Context(), append([]byte("item"), make([]byte, 64<<10)...))
+		}
+		if !errors.Is(err, ErrNotLeader) {
+			t.Fatalf("Propose: %v", err)
+		}
+	})
+}
