@@ -55,7 +55,7 @@ func (c *cluster) lanes() []workload.Lane {
 			on("isolate "+whom, choose, c.isolate),
 			on("cut links one way at "+whom, choose, c.cutOneWay),
 			on("delay the links of "+whom, choose, c.delay),
-			on("fill the disk of "+whom, choose, fill),
+			on("fill the disk of "+whom, choose, c.fill),
 			on("slow the disk of "+whom, choose, slow),
 		}
 	}
@@ -149,7 +149,11 @@ func (c *cluster) blackOut(random *rand.Rand, trigger *node) func() {
 
 func pause(_ *rand.Rand, n *node) func() { return n.Pause() }
 
-func fill(random *rand.Rand, n *node) func() {
+func (c *cluster) fill(random *rand.Rand, n *node) func() {
+	// With one master full and another still down, changes rightly fail.
+	if slices.Contains(c.list(&c.masters), n) {
+		c.must(c.await("the masters to be fit", c.checkMasters))
+	}
 	disk := n.Disk()
 	space := disk.Space()
 	disk.SetSpace(host.Filesystem{Size: space.Size, Free: workload.Pick[uint64](random, 0, 20<<10)})

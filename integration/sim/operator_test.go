@@ -3,6 +3,7 @@ package sim
 import (
 	"cmp"
 	"context"
+	"errors"
 	"fmt"
 	"time"
 
@@ -49,7 +50,7 @@ func (c *cluster) findLeader() (*node, error) {
 			return n, nil
 		}
 	}
-	return nil, fmt.Errorf("no master leads")
+	return nil, errors.New("no master leads")
 }
 
 // leader returns any master if it fails the run.
@@ -59,6 +60,16 @@ func (c *cluster) leader() (n *node) {
 		return err
 	}))
 	return cmp.Or(n, c.list(&c.masters)[0])
+}
+
+// checkMasters returns nil if all masters answer, and have no alarm.
+func (c *cluster) checkMasters() error {
+	for _, n := range c.list(&c.masters) {
+		if status := c.ask(n); status.GetLeader() == "" || len(status.Alarms) > 0 {
+			return fmt.Errorf("%s has the status %v", n.Name, status)
+		}
+	}
+	return nil
 }
 
 func (c *cluster) status() (health.ClusterStatus, error) {

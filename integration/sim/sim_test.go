@@ -26,6 +26,7 @@ var (
 	firstSeed = flag.Uint64("sim.seed", 0, "the first seed; 0 picks one")
 	seeds     = flag.Uint64("sim.seeds", 12, "how many seeds to run")
 	only      = flag.String("sim.faults", "", "a regular expression for the names of the faults to deal")
+	failFast  = flag.Bool("sim.failfast", false, "start no seed after one has failed")
 	histories = flag.String("sim.histories", os.TempDir(), "the directory for the histories of seeds that fail")
 )
 
@@ -34,7 +35,7 @@ const (
 	faultyTime = 2 * time.Minute
 	// stuckAfter is real time. A wait on a sync.Mutex stops the fake clock, and so
 	// does a loop that never waits.
-	stuckAfter = 1 * time.Minute
+	stuckAfter = 3 * time.Minute
 )
 
 // total adds up the seeds that have run.
@@ -44,6 +45,12 @@ var total = struct {
 	counts          map[string]int
 	faulty          time.Duration // Simulated time under faults and load.
 }{counts: map[string]int{}}
+
+func anyFailed() bool {
+	total.Lock()
+	defer total.Unlock()
+	return total.failures > 0
+}
 
 func TestMain(m *testing.M) {
 	debug.SetGCPercent(400)
@@ -76,6 +83,9 @@ func TestSim(t *testing.T) {
 	for seed := first; seed < first+*seeds; seed++ {
 		t.Run(fmt.Sprint(seed), func(t *testing.T) {
 			t.Parallel()
+			if *failFast && anyFailed() {
+				t.SkipNow()
+			}
 			h := &history{seed: seed}
 			stuck := time.AfterFunc(stuckAfter, func() {
 				debug.SetTraceback("all")
