@@ -6,6 +6,7 @@ import (
 	"errors"
 	"sync/atomic"
 
+	"github.com/gfs/gfs/fs/keys"
 	"github.com/gfs/gfs/fs/posix"
 	"github.com/gfs/gfs/fs/wire"
 )
@@ -26,24 +27,25 @@ func (c *Client) Access(ctx context.Context, cred *wire.Cred, attr *wire.Attr, w
 	return nil
 }
 
-// confinement is what the client's keys rule out. Renewed keys may change it, and
-// then the client gets a new session and an empty cache.
+// confinement is what the client's keys and its mount rule out. Renewed keys may change it, and then
+// the client gets a new session and an empty cache. Nothing in this file needs the lock.
 type confinement struct {
-	user     atomic.Pointer[wire.Cred] // The only one that it may be, or nil.
-	readOnly atomic.Bool
+	user          atomic.Pointer[wire.Cred] // The client may be only this user, unless it is nil.
+	readOnly      atomic.Bool
+	mountReadOnly atomic.Pointer[func() bool] // FollowRemounts sets it.
 }
 
-func (c *Client) readConfinement() {
-	if c.network.Keys == nil {
+func (c *confinement) read(own *keys.Keys) {
+	if own == nil {
 		return
 	}
-	holder := c.network.Keys.Holder()
+	principal := own.Holder()
 	var user *wire.Cred
-	if u := holder.User; u != nil {
+	if u := principal.User; u != nil {
 		user = &wire.Cred{Uid: u.UID, Gid: u.GID, Groups: u.Groups}
 	}
-	c.confined.user.Store(user)
-	c.confined.readOnly.Store(holder.ReadOnly)
+	c.user.Store(user)
+	c.readOnly.Store(principal.ReadOnly)
 }
 
 // as returns whom the master will take cred for. The client must judge alike, or
@@ -52,17 +54,17 @@ func (c *Client) as(cred *wire.Cred) *wire.Cred { return cmp.Or(c.confined.user.
 
 // ReadOnly reports whether the configuration or the keys rule out changes.
 func (c *Client) ReadOnly() bool {
-	return c.config.ReadOnly && c.mountReadOnly.Load() == nil || c.confined.readOnly.Load()
+	return c.config.ReadOnly && c.confined.mountReadOnly.Load() == nil || c.confined.readOnly.Load()
 }
 
 // FollowRemounts leaves Config.ReadOnly to a kernel, which refuses changes by itself
 // until it is remounted. readOnly says whether it does now, and may be slow.
-func (c *Client) FollowRemounts(readOnly func() bool) { c.mountReadOnly.Store(&readOnly) }
+func (c *Client) FollowRemounts(readOnly func() bool) { c.confined.mountReadOnly.Store(&readOnly) }
 
 // mayUseShadows reports whether a client that began read-only still is, and so may
 // be given answers that are out of date.
 func (c *Client) mayUseShadows() bool {
-	readOnly := c.mountReadOnly.Load()
+	readOnly := c.confined.mountReadOnly.Load()
 	return readOnly == nil || (*readOnly)()
 }
 

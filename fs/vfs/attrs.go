@@ -9,66 +9,32 @@ import (
 
 // SetAttr changes an inode's attributes or size.
 func (c *Client) SetAttr(ctx context.Context, cred *wire.Cred, op *wire.SetAttr) (Entry, error) {
-	if e, queued := c.queueSetAttr(c.as(cred), op); queued {
-		return e, nil
-	}
-	if _, err := c.Change(ctx, &wire.Op{Cred: cred, Op: &wire.Op_SetAttr{SetAttr: op}}, op.Ino); err != nil {
+	c.mon.Lock()
+	defer c.mon.Unlock()
+	if attr := c.queue.SetAttr(c.as(cred), op); attr != nil {
+		return Entry{attr, c.conn.LeaseEnd}, nil
+	} else if _, err := c.queue.Direct(ctx, &wire.Op{Cred: cred, Op: &wire.Op_SetAttr{SetAttr: op}}, op.Ino); err != nil {
 		return Entry{}, err
 	}
-	return c.Stat(ctx, op.Ino)
-}
-
-func (c *Client) queueSetAttr(cred *wire.Cred, op *wire.SetAttr) (e Entry, queued bool) {
-	c.mu.Lock()
-	defer c.mu.Unlock()
-	n := c.nodes[op.Ino]
-	attr := c.known(n)
-	if attr == nil || attr.HasXattrs || attr.ReadOnly || n.busy > 0 || n.appending() || len(c.queued) >= maxQueued {
-		return e, false
-	}
-	onlyTimes := op.Mode == nil && op.Uid == nil && op.Gid == nil
-	if allowed := posix.Exempt(cred) || onlyTimes && posix.Owns(cred, attr); !allowed || op.Size != nil || op.Copies != nil {
-		return e, false
-	}
-	l := n.fresh
-	if posix.IsDir(attr) && c.config.Writeback {
-		l = n.lease
-	}
-	if !c.mayForesee(l) {
-		return e, false
-	}
-	c.enqueueData(n)
-	c.barrier()
-	ch := newChange(cred, n, &wire.Op{Op: &wire.Op_SetAttr{SetAttr: op}})
-	attr = ch.foresee(n, n.withWrites(attr))
-	if op.Uid != nil || op.Gid != nil {
-		posix.DropSetID(attr)
-	}
-	posix.SetAttr(attr, op, ch.op.Time)
-	for _, w := range n.writes {
-		w.included = true
-	}
-	c.enqueue(ch, true)
-	return Entry{attr, c.leaseEnd}, true
+	return c.stat(ctx, op.Ino)
 }
 
 // Xattrs returns those of an inode's extended attributes that cred may see.
 func (c *Client) Xattrs(ctx context.Context, cred *wire.Cred, ino uint64) ([]*wire.Xattr, error) {
-	c.mu.Lock()
-	defer c.mu.Unlock()
-	n := c.nodes[ino]
-	if attr := c.known(n); attr != nil && !attr.HasXattrs {
+	c.mon.Lock()
+	defer c.mon.Unlock()
+	n := c.cache.Nodes()[ino]
+	if attr := c.queue.Attr(n); attr != nil && !attr.HasXattrs {
 		return nil, nil
-	} else if attr != nil && n.xattrs != nil && posix.Exempt(cred) && c.coherent() {
-		return n.xattrs, nil
+	} else if attr != nil && n.Xattrs != nil && posix.Exempt(cred) && c.conn.Coherent() {
+		return n.Xattrs, nil
 	}
 	reply, began, err := c.fetch(ctx, ino, &wire.Call{Cred: cred, Call: &wire.Call_GetXattrs{GetXattrs: &wire.GetXattrs{Ino: ino}}})
 	if err != nil {
 		return nil, err
 	}
-	if c.fill(reply.Entries[0], began) && posix.Exempt(cred) {
-		c.nodes[ino].xattrs = reply.Xattrs
-		c.weigh(c.nodes[ino])
+	if c.cache.Fill(reply.Entries[0], began) && posix.Exempt(cred) {
+		c.cache.SetXattrs(ino, reply.Xattrs)
 	}
 	return reply.Xattrs, nil
 }
@@ -95,28 +61,41 @@ func (c *Client) SetXattr(ctx context.Context, cred *wire.Cred, op *wire.SetXatt
 
 // Space returns the size of the cluster or, under a quota, what that allows an inode.
 func (c *Client) Space(ctx context.Context, ino uint64) (*wire.Space, error) {
-	c.mu.Lock()
-	defer c.mu.Unlock()
+	c.mon.Lock()
+	defer c.mon.Unlock()
 	reply, _, err := c.fetch(ctx, ino, &wire.Call{Call: &wire.Call_StatFs{StatFs: &wire.StatFS{Ino: ino}}})
 	return reply.GetSpace(), err
 }
 
 // Path returns where a directory is.
 func (c *Client) Path(ctx context.Context, dir uint64) (string, error) {
-	c.mu.Lock()
-	defer c.mu.Unlock()
+	c.mon.Lock()
+	defer c.mon.Unlock()
 	reply, _, err := c.fetch(ctx, dir, &wire.Call{Call: &wire.Call_GetPath{GetPath: &wire.GetPath{Ino: dir}}})
 	return string(reply.GetPath()), err
 }
 
 // Mode is Stat for a caller that needs no size, and so no appends committed.
 func (c *Client) Mode(ctx context.Context, ino uint64) (uint32, error) {
-	c.mu.Lock()
-	attr := c.known(c.nodes[ino])
-	c.mu.Unlock()
-	if attr != nil {
+	c.mon.Lock()
+	defer c.mon.Unlock()
+	if attr := c.queue.Attr(c.cache.Nodes()[ino]); attr != nil {
 		return attr.Mode, nil
 	}
-	e, err := c.Stat(ctx, ino)
+	e, err := c.stat(ctx, ino)
 	return e.Attr.GetMode(), err
+}
+
+// Usage returns the totals of an inode, with all that this client has done.
+func (c *Client) Usage(ctx context.Context, cred *wire.Cred, ino uint64) (*wire.Usage, error) {
+	c.mon.Lock()
+	defer c.mon.Unlock()
+	if err := c.queue.Await(ctx, c.queue.All()...); err != nil {
+		return nil, err
+	}
+	reply, err := c.conn.Ask(ctx, &wire.Call{Cred: cred, Call: &wire.Call_GetUsage{GetUsage: &wire.GetUsage{Ino: ino}}})
+	if err != nil {
+		return nil, err
+	}
+	return reply.Usage[0], nil
 }

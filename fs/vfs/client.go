@@ -1,18 +1,42 @@
-// Package vfs is the client at the level of inodes. Package fs puts paths on
-// it, and the mount puts the kernel's requests on it. It is not offered to
-// users, and its names may change in any release.
+// Package vfs is the client at the level of inodes. Package fs puts paths on it, and
+// the mount puts the kernel's requests on it. It is not offered to users, and its names
+// may change in any release. It keeps the open files and their locks, and makes each
+// call out of a few steps in the packages under internal, whose calls run one way:
 //
-// Reads of metadata come from a cache that the master invalidates. A change
-// takes one of two ways to the master:
+//	vfs ─┬─► queue ─┬─► upload ───► chunkservers
+//	     │          ├─► session ──► masters
+//	     │          └─► cache
+//	     └─► reader ──────────────► chunkservers
 //
-//   - A direct command, which the caller waits for.
-//   - The queue, which sends batches in order. It carries all written data, once
-//     that is on disk on every replica, and the changes that a directory lease
-//     lets this client foresee the result of.
+// Package vfs also asks session and cache itself, to read metadata (lookup.go). News
+// travels back only through the functions that a part is given when it is made (events.go).
 //
-// A Client and its Files are safe for concurrent use. One mutex, Client.mu,
-// guards all their state, and is never held while waiting. A *wire.Attr that has
-// been handed out is never changed.
+// # A write, from the kernel to the disk
+//
+//  1. The mount's Write (fuse/data.go) calls [File.WriteAt] or [File.Append].
+//  2. queue.Write adds the bytes to the file's newest uncommitted change. upload.Add
+//     copies them to a buffer, and the call returns. Reads here see them from now on.
+//  3. When a buffer is full, the file is synced, or about half a second has passed,
+//     upload sends the bytes as a frame down the chain of a chunk that the master has
+//     allocated (fs/wire/chunkio). Each chunkserver syncs them, and acknowledges.
+//  4. queue.sendBatch now takes the change, with the extents that upload gives it, and
+//     session.Commit has the masters log it. The bytes are part of the file.
+//  5. The cache learns the result, and the buffer is freed. [File.Sync] returns once
+//     other clients have dropped what the write made untrue.
+//
+// Other changes are direct commands, which the caller waits for, unless a delegation
+// lets the queue predict their results.
+//
+// # Locks
+//
+// A Client and its Files are safe for concurrent use. A *wire.Attr that has been handed
+// out is never changed. One lock, the monitor's, guards this package, queue, upload,
+// session and cache, so a change passes from one to the next with no moment at which a
+// reader finds it in neither. Exported methods here take it, and all else expects it
+// unless it says otherwise. A function that takes a context may let go of it to wait.
+//
+// The order is: a file's read-ahead lock or an upload stream's turn, then the monitor's,
+// then the Observer's own. Nothing is taken under the other locks of reader and session.
 package vfs
 
 import (
@@ -23,16 +47,17 @@ import (
 	"log/slog"
 	"net"
 	"slices"
-	"sync"
-	"sync/atomic"
+	"strings"
 	"time"
 
 	"github.com/gfs/gfs/fs/host"
 	"github.com/gfs/gfs/fs/keys"
-	"github.com/gfs/gfs/fs/leaseclock"
 	"github.com/gfs/gfs/fs/transport"
+	"github.com/gfs/gfs/fs/vfs/internal/cache"
 	"github.com/gfs/gfs/fs/vfs/internal/monitor"
+	"github.com/gfs/gfs/fs/vfs/internal/queue"
 	"github.com/gfs/gfs/fs/vfs/internal/reader"
+	"github.com/gfs/gfs/fs/vfs/internal/session"
 	"github.com/gfs/gfs/fs/wire"
 	"github.com/gfs/gfs/fs/wire/chunkio"
 )
@@ -61,31 +86,22 @@ type Config struct {
 
 // Client is one connection to a cluster.
 type Client struct {
-	config     Config
-	host       string
-	leaseClock func() leaseclock.Time
-	network    transport.Network
-	chunks     *chunkio.Reader
-	reader     *reader.Reader
-	ctx        context.Context // Ends with Close.
-	cancel     context.CancelCauseFunc
-	tasks      sync.WaitGroup
-	wake       chan struct{} // Of the queue's sender.
+	config   Config
+	keys     *keys.Keys
+	confined confinement
+	mon      *monitor.Monitor
+	conn     *session.Conn
+	cache    *cache.Cache[queue.Inode]
+	queue    *queue.Queue
+	chunks   *chunkio.Reader
+	reader   *reader.Reader
 
-	mountReadOnly atomic.Pointer[func() bool] // Set by FollowRemounts.
-
-	mu       sync.Mutex
-	changed  chan struct{} // Closed by announce; nil if nobody waits.
 	observer Observer
-	draining bool   // Close has begun.
-	opened   uint64 // Files so far.
-	connection
-	cache
-	queue
-	writes
+	open     map[*queue.Node]*openInode
+	opened   uint64   // So many Files have been opened.
+	nameless int      // So many files without a name are being made.
+	purging  []uint64 // The master has been told that these orphans are not open here. They are in order.
 }
-
-var errClosed = wire.Errorf(wire.Kind_BAD_HANDLE, "the client is closed")
 
 // Dial returns once a master has answered, for which it waits ten seconds at most.
 func Dial(ctx context.Context, config Config) (*Client, error) { return DialWithin(ctx, config, 0) }
@@ -107,25 +123,48 @@ func DialWithin(ctx context.Context, config Config, wait time.Duration) (*Client
 		return nil, err
 	}
 	network.Net = local.Net
-	c := &Client{
-		config: config, host: name, leaseClock: local.LeaseClock, network: network, chunks: chunkio.NewReader(network),
-		wake: make(chan struct{}, 1),
-	}
-	c.ctx, c.cancel = context.WithCancelCause(context.Background())
-	c.reader = reader.New(&monitor.Monitor{Life: c.ctx, Timeout: config.Timeout}, c.chunks.Read, config.Buffers)
-	c.session, c.nodes, c.avoid = newSession(), map[uint64]*node{}, map[string]time.Time{}
-	c.filling, c.streams = map[*node]*change{}, map[*stream]bool{}
-	c.tasks.Go(c.stayConnected)
-	c.tasks.Go(c.sendQueue)
-	c.tasks.Go(c.upkeep)
+	c := &Client{config: config, keys: network.Keys, mon: monitor.New(config.Timeout, config.Logger), chunks: chunkio.NewReader(network), open: map[*queue.Node]*openInode{}}
+	c.mon.Lock()
+	defer c.mon.Unlock()
+	c.start(session.Config{Masters: config.Masters, Host: name, Network: network, Clock: local.LeaseClock})
 
-	ctx, cancel := context.WithTimeoutCause(ctx, cmp.Or(wait, min(config.Timeout, dialTimeout)), errTimedOut)
+	ctx, cancel := context.WithTimeoutCause(ctx, cmp.Or(wait, min(config.Timeout, dialTimeout)), monitor.ErrTimedOut)
 	defer cancel()
-	if err := c.awaitFirstLink(ctx); err != nil {
+	defer time.AfterFunc(dialTimeout+time.Second, func() {
+		config.Logger.Warn("waiting for the masters", "masters", strings.Join(config.Masters, ","))
+	}).Stop()
+	if err := c.conn.AwaitMaster(ctx); err != nil {
 		c.stop()
 		return nil, err
 	}
 	return c, nil
+}
+
+// start makes the parts, and joins them.
+func (c *Client) start(masters session.Config) {
+	masters.OnLink, masters.OnShadowEnd, masters.OnExpiry, masters.OnEvent = c.dropCache, c.dropObserver, c.expire, c.handle
+	if c.config.ReadOnly {
+		masters.MayUseShadows = c.mayUseShadows
+	}
+	c.conn = session.New(c.mon, masters)
+	c.cache = cache.New(c.conn.Coherent, func(n *queue.Node) bool { return n.Local.Pinned() || c.open[n] != nil })
+	// Writes get five sixteenths of the buffers and reads three, since the garbage
+	// collector lets the heap grow to twice what is in use.
+	c.queue = queue.New(c.mon, c.conn, c.cache, queue.Config{
+		Network: masters.Network, Buffers: c.config.Buffers * 5 / 16, Writeback: c.config.Writeback, ReadOnly: c.ReadOnly, OnLoss: c.tellWriters,
+	})
+	c.reader = reader.New(c.mon, c.chunks.Read, c.config.Buffers)
+	c.mon.Go(func() {
+		for c.mon.Sleep(c.mon.Life, tick) == nil {
+			c.queue.Tick()
+			c.cache.Evict()
+		}
+	})
+}
+
+func (c *Client) stop() {
+	c.mon.Close()
+	c.mon.Unlocked(c.chunks.Close)
 }
 
 // Network checks a Config's addresses, and loads its keys.
@@ -142,53 +181,97 @@ func Network(config Config) (transport.Network, error) {
 	return transport.Network{Keys: own, PlainData: config.PlainData}, err
 }
 
-// Keys returns the client's keys, or nil.
-func (c *Client) Keys() *keys.Keys { return c.network.Keys }
-
-// Close commits what is left, and ends the session with its locks and leases.
+// Close commits what is left, and ends the session with its locks and delegations.
 func (c *Client) Close() error {
-	if c.ctx.Err() != nil {
-		return errClosed
+	if c.mon.Life.Err() != nil {
+		return monitor.ErrClosed
 	}
+	c.mon.Lock()
+	defer c.mon.Unlock()
 	defer c.stop()
-	c.mu.Lock()
-	c.draining = true // Nothing is taken that the sync below would miss.
-	c.enqueueAllData()
-	err := c.sync(c.ctx, slices.DeleteFunc(slices.Concat(c.flying, c.queued), (*change).transient)...)
-	s, l := c.session, c.link
-	c.closing = true
-	// A new leader holds up all changes for a session that is left behind, so an
-	// election is worth waiting for.
-	electing := l == nil && s.started && c.misfit == nil && time.Since(c.unlinkedAt) < downAfter
-	c.mu.Unlock()
-	if electing || l != nil && l.session == s {
-		ctx, cancel := context.WithTimeout(c.ctx, farewell)
-		defer cancel()
-		// If this fails, the master expires the session by itself.
-		_, _ = c.run(ctx, s, &wire.Op{Op: &wire.Op_EndSession{EndSession: &wire.EndSession{Session: s.id}}})
-	}
-	return err
+	defer c.conn.End()
+	return c.queue.Drain()
 }
 
-func (c *Client) stop() {
-	c.cancel(errClosed)
-	c.tasks.Wait()
-	c.mu.Lock()
-	c.leaseEnd = leaseclock.Time{}
-	for s := range c.streams {
-		c.endStream(s)
-	}
-	c.mu.Unlock()
-	c.chunks.Close()
+// Keys returns the client's keys, or nil.
+func (c *Client) Keys() *keys.Keys { return c.keys }
+
+// Level returns the cluster's level. It can fall, when an older backup is restored.
+func (c *Client) Level() uint32 {
+	c.mon.Lock()
+	defer c.mon.Unlock()
+	return max(c.conn.Level, wire.FirstLevel)
 }
 
-func (c *Client) upkeep() {
-	for sleep(c.ctx, tick) == nil {
-		c.mu.Lock()
-		c.hurryOld()
-		c.releaseIdle(leaseIdle)
-		c.retireIdle()
-		c.evict()
-		c.mu.Unlock()
+// Masters returns the masters' addresses as they are now.
+func (c *Client) Masters() []string {
+	c.mon.Lock()
+	defer c.mon.Unlock()
+	return slices.Clone(c.conn.Members)
+}
+
+// Down reports whether the masters have been out of reach for longer than a failover takes.
+func (c *Client) Down() bool {
+	c.mon.Lock()
+	defer c.mon.Unlock()
+	return c.conn.Down()
+}
+
+// Ask makes a call that changes nothing, and rides through failovers.
+func (c *Client) Ask(ctx context.Context, call *wire.Call) (*wire.Reply, error) {
+	c.mon.Lock()
+	defer c.mon.Unlock()
+	return c.conn.Ask(ctx, call)
+}
+
+// Change makes a direct command, after all that this client has queued. inos are
+// the inodes that it reads or changes, as far as they are known.
+func (c *Client) Change(ctx context.Context, op *wire.Op, inos ...uint64) (*wire.Result, error) {
+	c.mon.Lock()
+	defer c.mon.Unlock()
+	return c.queue.Direct(ctx, op, inos...)
+}
+
+// Sync commits all that this client has written or queued. It reports, once,
+// the loss of a change that was made under Writeback.
+func (c *Client) Sync(ctx context.Context) error {
+	c.mon.Lock()
+	defer c.mon.Unlock()
+	return c.queue.Sync(ctx, c.queue.All()...)
+}
+
+// SyncNames is Sync without other files' data, as far as order allows.
+func (c *Client) SyncNames(ctx context.Context) error {
+	c.mon.Lock()
+	defer c.mon.Unlock()
+	return c.queue.SyncNames(ctx)
+}
+
+// Settled reports whether there is nothing to commit or to report, and no file is open
+// for writing, of which the kernel may have dirty pages.
+func (c *Client) Settled() bool {
+	c.mon.Lock()
+	defer c.mon.Unlock()
+	for _, in := range c.open {
+		if slices.ContainsFunc(in.files, func(f *File) bool { return f.writable && !f.unlocking }) {
+			return false
+		}
 	}
+	return c.queue.Idle()
+}
+
+// Gauges is how a client stands at one moment.
+type Gauges struct {
+	Linked   bool   // A leader serves it.
+	Buffered uint64 // So many bytes of memory hold written data until it is committed.
+	Queued   uint64 // So many changes are uncommitted.
+	Cached   uint64 // So many inodes are cached.
+}
+
+// Gauges takes O(1).
+func (c *Client) Gauges() Gauges {
+	c.mon.Lock()
+	defer c.mon.Unlock()
+	changes, bytes := c.queue.Size()
+	return Gauges{c.conn.Linked(), uint64(bytes), uint64(changes), uint64(len(c.cache.Nodes()))}
 }

@@ -21,26 +21,24 @@ const (
 
 // closing is how far a File is on the way to giving up its locks.
 type closing struct {
-	hadLocks     bool      // Only then does anybody wait for it.
-	closedAt     time.Time // Of its latest descriptor, or zero if it has locked since.
-	openedByThen uint64    // The id of the client's newest File at that time.
+	hadLocks     bool      // Nobody waits for a File that never had a lock.
+	closedAt     time.Time // A descriptor was last closed then. It is zero if the File has locked since.
+	openedByThen uint64    // The client's newest File had this id at that time.
 	unlocking    bool      // UnlockOwn has begun.
-	unlocked     bool      // It has returned.
+	unlocked     bool      // UnlockOwn has returned.
 }
 
 // DescriptorClosed notes that the kernel has closed one of the File's descriptors.
 func (f *File) DescriptorClosed() {
-	f.c.mu.Lock()
-	defer f.c.mu.Unlock()
+	f.c.mon.Lock()
+	defer f.c.mon.Unlock()
 	f.closedAt, f.openedByThen = time.Now(), f.c.opened
 }
 
-// closingHolders returns the other Files that may be about to give up their locks.
-func (f *File) closingHolders() map[Owner]*File {
-	f.c.mu.Lock()
-	defer f.c.mu.Unlock()
+// closingOwners returns the other Files that may be about to give up their locks.
+func (f *File) closingOwners() map[Owner]*File {
 	files := map[Owner]*File{}
-	for owner, h := range f.n.locks {
+	for owner, h := range f.locks {
 		if other := h.through; other != f && (other.unlocking || time.Since(other.closedAt) < latestRelease) {
 			files[owner] = other
 		}
@@ -50,15 +48,13 @@ func (f *File) closingHolders() map[Owner]*File {
 
 // lastingConflict returns a lock that stands in the way and is not about to go, or nil,
 // and whether it is this client's. closing is from before the lock was first met.
-func (f *File) lastingConflict(ctx context.Context, lock *wire.Lock, closing map[Owner]*File) (held *wire.Lock, here bool, err error) {
+func (f *File) lastingConflict(ctx context.Context, lock *wire.Lock, closing map[Owner]*File) (*wire.Lock, bool, error) {
 	for {
-		if held, err = f.testLock(ctx, lock, false); held == nil {
+		held, err := f.testLock(ctx, lock, false)
+		if held == nil {
 			return nil, false, err
 		}
-		f.c.mu.Lock()
-		here = held.Session == f.c.session.id
-		f.c.mu.Unlock()
-		owner := Owner{held.Owner, held.Flock}
+		owner, here := Owner{held.Owner, held.Flock}, held.Session == f.c.conn.Current().ID
 		if !here || closing[owner] == nil {
 			return held, here, nil
 		}
@@ -72,11 +68,9 @@ func (f *File) lastingConflict(ctx context.Context, lock *wire.Lock, closing map
 // awaitUnlocked waits for a File to give up its locks, if it turns out to be closed,
 // and reports whether it has.
 func (c *Client) awaitUnlocked(ctx context.Context, f *File) (bool, error) {
-	c.mu.Lock()
-	defer c.mu.Unlock()
 	brief, cancel := context.WithTimeout(ctx, max(lateRelease, latestRelease-time.Since(f.closedAt)))
 	defer cancel()
-	_ = c.until(brief, func() bool { return f.unlocking }) // If it is not told in time, a descriptor is left.
-	err := c.until(ctx, func() bool { return f.unlocking == f.unlocked })
+	_ = c.mon.Until(brief, func() bool { return f.unlocking }) // If it is not told in time, a descriptor is left.
+	err := c.mon.Until(ctx, func() bool { return f.unlocking == f.unlocked })
 	return f.unlocked, err
 }

@@ -1,15 +1,13 @@
 package vfs
 
 import (
-	"slices"
-	"time"
+	"cmp"
+	"context"
+	"fmt"
 
+	"github.com/gfs/gfs/fs/vfs/internal/queue"
 	"github.com/gfs/gfs/fs/wire"
 )
-
-// recently is how long after its last use a directory's names are still kept up
-// to date. Dropping an idle one spares its writers the wait for this client.
-const recently = 2 * time.Second
 
 // Observer is a cache above this one: the kernel's. Its methods return once it
 // can no longer serve what is out of date, and must do so within about a second.
@@ -24,80 +22,94 @@ type Observer interface {
 
 // Observe has o told of other clients' changes.
 func (c *Client) Observe(o Observer) {
-	c.mu.Lock()
-	defer c.mu.Unlock()
+	c.mon.Lock()
+	defer c.mon.Unlock()
 	c.observer = o
 }
 
-// handle applies an event to the cache at once, and acknowledges it when all
-// that it asks for is done.
-func (c *Client) handle(l *link, event *wire.Event) {
-	c.mu.Lock()
-	defer c.mu.Unlock()
-	ack := &wire.Ack{Event: event.Id}
+// handle applies a master's event to the cache and the queue. Its result does the part that may wait.
+func (c *Client) handle(event *wire.Event) func(context.Context) *wire.Ack {
+	ack, observer := &wire.Ack{Event: event.Id}, c.observer
 	if event.DropAll {
-		c.dropAll()
+		c.dropCache()
 	}
 	for _, change := range event.Changes {
-		if c.apply(change) {
+		if n := c.cache.Node(change.Ino); c.cache.Apply(n, change) || c.isOpen(n) {
 			ack.Kept = append(ack.Kept, change.Ino)
 		}
 	}
 	for _, ino := range event.Recall {
-		c.recall(c.node(ino))
+		c.queue.Recall(c.cache.Node(ino))
 	}
 	if event.Purging != nil {
-		ack.Kept = append(ack.Kept, c.spare(event.Purging)...)
+		c.purging = nil
 	}
-	var flushing []*change
+	for _, ino := range event.Purging { // An orphan that is not in use now can no longer be opened.
+		if n := c.cache.Nodes()[ino]; c.nameless > 0 || n != nil && (c.isOpen(n) || n.Local.Writing()) {
+			ack.Kept = append(ack.Kept, ino)
+		} else {
+			c.purging = append(c.purging, ino)
+		}
+	}
+	var flushing []*queue.Change
 	if event.Flush {
-		c.enqueueAllData()
-		flushing = slices.Concat(c.flying, c.queued)
+		flushing = c.queue.All()
 	}
-	c.announce()
-	observer := c.observer
-	go func() {
-		// If the writes cannot be committed, a snapshot goes on without them.
-		_ = c.await(l.ctx, flushing...)
+	return func(ctx context.Context) *wire.Ack {
+		_ = c.queue.Await(ctx, flushing...) // If the writes cannot be committed, a snapshot goes on without them.
 		if observer != nil && event.DropAll {
-			observer.DropAll()
+			c.mon.Unlocked(observer.DropAll)
 		}
 		if observer != nil && event.Changes != nil {
-			ack.Kept = append(ack.Kept, observer.Changed(event.Changes)...)
+			c.mon.Unlocked(func() { ack.Kept = append(ack.Kept, observer.Changed(event.Changes)...) })
 		}
-		l.send(&wire.Call{Call: &wire.Call_Ack{Ack: ack}})
-		if event.DropAll { // The master grants no lease until it has this.
-			c.check(l, c.renew)
-		}
-	}()
+		return ack
+	}
 }
 
-// apply reports whether the inode is still of interest.
-func (c *Client) apply(change *wire.Change) (kept bool) {
-	n := c.node(change.Ino)
-	c.invalidate(n)
-	if change.AllNames || time.Since(n.used) > recently {
-		n.listing = nil
-	}
-	for _, name := range change.Names {
-		if _, known := n.listing.get(string(name.Name)); known {
-			n.listing.set(string(name.Name), name.Ino)
-		}
-	}
-	c.weigh(n)
-	c.emptied = append(c.emptied, n)
-	return n.listing != nil || len(n.files) > 0
+func (c *Client) dropCache() {
+	c.confined.read(c.keys)
+	c.cache.DropAll()
 }
 
-// spare returns which of some orphans are in use. The rest can no longer be opened.
-func (c *Client) spare(orphans []uint64) (kept []uint64) {
-	c.doomed = nil
-	for _, ino := range orphans {
-		if n := c.nodes[ino]; c.nameless > 0 || n != nil && (len(n.files) > 0 || len(n.writes) > 0) {
-			kept = append(kept, ino)
-		} else {
-			c.doomed = append(c.doomed, ino)
+// dropObserver is for when events were missed. The kernel keeps pages and ACLs with no timeout.
+func (c *Client) dropObserver() {
+	if c.observer != nil {
+		c.mon.Unlocked(c.observer.DropAll)
+	}
+}
+
+// expire fails what depended on the current session, which is void.
+func (c *Client) expire() {
+	c.queue.Expire()
+	s := c.conn.Current()
+	for _, in := range c.open {
+		s.HadLocks = s.HadLocks || len(in.locks) > 0
+	}
+	for _, in := range c.open {
+		// A lock may stand for any file, so no open file may be written on its strength.
+		for _, f := range in.files {
+			if f.writable && s.HadLocks || len(in.locks) > 0 {
+				f.lost = cmp.Or(f.lost, error(wire.Kind_EXPIRED))
+			}
+		}
+		in.locks = nil
+		c.forgetIfUnused(in)
+	}
+	c.mon.Go(c.dropObserver)
+}
+
+// tellWriters fails the Files that count on a lost change of n. It reports whether
+// the user of any is still there to hear of it.
+func (c *Client) tellWriters(n *queue.Node, err error) (told bool) {
+	for _, f := range c.filesOf(n) {
+		if f.writable || f.created {
+			f.lost, told = cmp.Or(f.lost, err), told || !f.flushed
+			f.unreadable = cmp.Or(f.unreadable, fmt.Errorf("%w: a write to this open file was lost: %w", wire.Kind_IO, err))
 		}
 	}
-	return kept
+	if c.observer != nil {
+		c.observer.Lost(n.Ino)
+	}
+	return told
 }

@@ -2,128 +2,107 @@ package vfs
 
 import (
 	"context"
-	"time"
 
 	"github.com/gfs/gfs/fs/leaseclock"
 	"github.com/gfs/gfs/fs/posix"
+	"github.com/gfs/gfs/fs/vfs/internal/cache"
+	"github.com/gfs/gfs/fs/vfs/internal/queue"
 	"github.com/gfs/gfs/fs/wire"
 )
 
 // Entry is the answer to a lookup.
 type Entry struct {
-	// Attr is nil for a name that does not exist.
-	Attr *wire.Attr
-	// Until is how long an Observer may keep the answer. It may be in the past.
-	Until leaseclock.Time
+	Attr  *wire.Attr      // It is nil for a name that does not exist.
+	Until leaseclock.Time // An Observer may keep the answer until then, which may be past.
 }
 
-// fetch asks the master about an inode, and returns the stamp to fill with. The
-// caller holds c.mu, which is let go meanwhile.
+// Name is one entry of a directory.
+type Name = cache.Name
+
+// fetch asks the master about an inode, and returns the stamp to fill the cache with.
 func (c *Client) fetch(ctx context.Context, ino uint64, call *wire.Call) (reply *wire.Reply, began uint64, err error) {
-	if n := c.nodes[ino]; n != nil && n.unborn {
-		if err := c.commit(ctx, c.barrier()); err != nil {
+	if n := c.cache.Nodes()[ino]; n != nil && n.Local.Uncommitted {
+		if err := c.queue.CommitNames(ctx); err != nil {
 			return nil, 0, err
 		}
 	}
-	began = c.stamp
-	c.mu.Unlock()
-	defer c.mu.Lock()
-	reply, err = c.Ask(ctx, call)
+	began = c.cache.Stamp()
+	reply, err = c.conn.Ask(ctx, call)
 	return reply, began, err
-}
-
-// current reports whether what is cached of n may be used. Not while a direct
-// command is out, whose effect another caller may have met at the master.
-func (c *Client) current(n *node) bool { return n.busy == 0 && c.coherent() }
-
-// known returns an inode's attributes but for its uncommitted writes, or nil.
-func (c *Client) known(n *node) *wire.Attr {
-	switch {
-	case n == nil:
-		return nil
-	case n.ahead != nil:
-		return n.ahead
-	case c.current(n):
-		return n.attr
-	}
-	return nil
-}
-
-func (c *Client) knownName(dir *node, name string) (ino uint64, known bool) {
-	if dir == nil {
-		return 0, false
-	}
-	dir.used = time.Now()
-	if p, ok := dir.pending[name]; ok {
-		return p.ino, true
-	}
-	ino, known = dir.listing.get(name)
-	return ino, known && c.current(dir)
 }
 
 // cachedEntry answers without waiting, or not at all.
 func (c *Client) cachedEntry(ino uint64) (Entry, bool) {
-	n := c.nodes[ino]
-	attr := c.known(n)
-	if attr == nil || n.appending() {
-		return Entry{}, false
+	n := c.cache.Nodes()[ino]
+	if attr := c.queue.Attr(n); attr != nil && !n.Local.Appending() {
+		return Entry{n.Local.WithWrites(attr), c.conn.LeaseEnd}, true
 	}
-	return Entry{n.withWrites(attr), c.leaseEnd}, true
+	return Entry{}, false
 }
 
 // Cached is Lookup for a caller that can do without the answer.
 func (c *Client) Cached(dir uint64, name string) (Entry, bool) {
-	c.mu.Lock()
-	defer c.mu.Unlock()
-	ino, known := c.knownName(c.nodes[dir], name)
-	if !known {
-		return Entry{}, false
+	c.mon.Lock()
+	defer c.mon.Unlock()
+	return c.cached(dir, name)
+}
+
+func (c *Client) cached(dir uint64, name string) (Entry, bool) {
+	if ino, known := c.queue.Lookup(c.cache.Nodes()[dir], name); known {
+		return c.cachedEntry(ino)
 	}
-	return c.cachedEntry(ino)
+	return Entry{}, false
 }
 
 // Stat returns an inode's attributes, with all that this client has written.
 func (c *Client) Stat(ctx context.Context, ino uint64) (Entry, error) {
-	c.mu.Lock()
-	defer c.mu.Unlock()
+	c.mon.Lock()
+	defer c.mon.Unlock()
+	return c.stat(ctx, ino)
+}
+
+func (c *Client) stat(ctx context.Context, ino uint64) (Entry, error) {
 	if e, ok := c.cachedEntry(ino); ok {
 		return e, nil
-	}
-	if err := c.placeAppends(ctx, c.nodes[ino]); err != nil {
+	} else if err := c.queue.PlaceAppends(ctx, c.cache.Nodes()[ino]); err != nil {
 		return Entry{}, err
 	}
 	for {
-		if attr := c.known(c.nodes[ino]); attr != nil {
-			return c.entry(c.nodes[ino], attr, true), nil
+		n := c.cache.Nodes()[ino]
+		if attr := c.queue.Attr(n); attr != nil {
+			return c.entry(n, attr, true), nil
 		}
 		reply, began, err := c.fetch(ctx, ino, &wire.Call{Call: &wire.Call_Lookup{Lookup: &wire.Lookup{Ino: ino}}})
 		if err != nil {
 			return Entry{}, err
 		}
-		// The reply may lack a write that has since left n.writes.
-		if n, filled := c.node(ino), c.fill(reply.Entries[0], began); n.wrote <= began && n.ahead == nil {
+		if n, filled := c.cache.Node(ino), c.cache.Fill(reply.Entries[0], began); !n.Local.Overtook(began) {
 			return c.entry(n, reply.Entries[0].Attr, filled), nil
 		}
 	}
 }
 
-func (c *Client) entry(n *node, attr *wire.Attr, cached bool) Entry {
-	e := Entry{Attr: n.withWrites(attr)}
-	if cached && !n.appending() {
-		e.Until = c.leaseEnd
+func (c *Client) entry(n *queue.Node, attr *wire.Attr, cached bool) Entry {
+	e := Entry{Attr: n.Local.WithWrites(attr)}
+	if cached && !n.Local.Appending() {
+		e.Until = c.conn.LeaseEnd
 	}
 	return e
 }
 
-// Lookup finds a name in a directory. An answer from the cache has passed no
-// check of permissions.
+// Lookup finds a name in a directory. An answer from the cache has passed no check of permissions.
 func (c *Client) Lookup(ctx context.Context, cred *wire.Cred, dir uint64, name string) (Entry, error) {
+	if err := posix.CheckName([]byte(name)); err != nil {
+		return Entry{}, err
+	}
+	c.mon.Lock()
+	defer c.mon.Unlock()
 	for try := 0; ; try++ {
 		ino, until, err := c.resolve(ctx, cred, dir, name)
 		if err != nil || ino == 0 {
 			return Entry{Until: until}, err
 		}
-		e, err := c.Stat(ctx, ino)
+		e, err := c.stat(ctx, ino)
 		if until.Compare(e.Until) < 0 {
 			e.Until = until
 		}
@@ -135,32 +114,53 @@ func (c *Client) Lookup(ctx context.Context, cred *wire.Cred, dir uint64, name s
 }
 
 func (c *Client) resolve(ctx context.Context, cred *wire.Cred, dir uint64, name string) (ino uint64, until leaseclock.Time, err error) {
-	if err := posix.CheckName([]byte(name)); err != nil {
-		return 0, until, err
-	}
-	c.mu.Lock()
-	defer c.mu.Unlock()
-	ino, known := c.knownName(c.nodes[dir], name)
+	ino, known := c.queue.Lookup(c.cache.Nodes()[dir], name)
 	if !known && c.listAhead(ctx, cred, dir) {
-		ino, known = c.knownName(c.nodes[dir], name)
+		ino, known = c.queue.Lookup(c.cache.Nodes()[dir], name)
 	}
-	if known {
-		return ino, c.leaseEnd, nil
+	if !known {
+		reply, began, err := c.fetch(ctx, dir, &wire.Call{Cred: cred, Call: &wire.Call_Lookup{Lookup: &wire.Lookup{Ino: dir, Name: []byte(name)}}})
+		if err != nil {
+			return 0, until, err
+		} else if ino, known = c.cache.FillName(name, reply, began); !known {
+			return ino, until, nil
+		}
 	}
-	ino = 0
-	reply, began, err := c.fetch(ctx, dir, &wire.Call{Cred: cred, Call: &wire.Call_Lookup{Lookup: &wire.Lookup{Ino: dir, Name: []byte(name)}}})
+	return ino, c.conn.LeaseEnd, nil
+}
+
+// listAhead counts a lookup that missed the cache. Now and then it lists a page of
+// the directory, since whoever wants several of its names tends to want more.
+func (c *Client) listAhead(ctx context.Context, cred *wire.Cred, dir uint64) (listed bool) {
+	const first, every = 8, 256
+	n := c.cache.Node(dir)
+	if n.Misses++; n.Misses%every != first || !c.cache.Current(n) {
+		return false
+	}
+	_, _, err := c.list(ctx, cred, dir, n.ListedUpTo())
+	return err == nil
+}
+
+// List returns the next names after the given one, in order, and whether more
+// may follow. A name that exists throughout a series of calls is returned once.
+func (c *Client) List(ctx context.Context, cred *wire.Cred, dir uint64, after string) (names []Name, more bool, err error) {
+	c.mon.Lock()
+	defer c.mon.Unlock()
+	return c.list(ctx, cred, dir, after)
+}
+
+func (c *Client) list(ctx context.Context, cred *wire.Cred, dir uint64, after string) (names []Name, more bool, err error) {
+	if c.cache.Node(dir).Local.HasPendingNames() {
+		if err := c.queue.CommitNames(ctx); err != nil {
+			return nil, false, err
+		}
+	}
+	if names, more, ok := c.cache.Page(c.cache.Node(dir), after, c.queue.Attr); ok {
+		return names, more, nil
+	}
+	reply, began, err := c.fetch(ctx, dir, &wire.Call{Cred: cred, Call: &wire.Call_List{List: &wire.List{Ino: dir, After: []byte(after)}}})
 	if err != nil {
-		return 0, until, err
+		return nil, false, err
 	}
-	for _, e := range reply.Entries {
-		ino = e.Attr.Ino
-		c.fill(e, began)
-	}
-	if c.fill(&wire.Entry{Attr: reply.Dir}, began) {
-		n := c.nodes[dir]
-		n.list().set(name, ino)
-		n.used, until = time.Now(), c.leaseEnd
-		c.weigh(n)
-	}
-	return ino, until, nil
+	return c.cache.FillPage(after, reply, began), reply.More, nil
 }

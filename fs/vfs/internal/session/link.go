@@ -1,31 +1,33 @@
-package vfs
+package session
 
 import (
 	"context"
 	"errors"
 	"sync"
 	"sync/atomic"
+	"time"
 
 	"google.golang.org/grpc"
 
+	"github.com/gfs/gfs/fs/host"
 	"github.com/gfs/gfs/fs/wire"
 )
 
 var errBroken = wire.Errorf(wire.Kind_NOT_LEADER, "the connection to the master broke")
 
-// link is one stream to one master.
+// link is one stream to one master. Its methods are called without the monitor's lock.
 type link struct {
-	session *session // Nil for a shadow's.
+	session *Session // It is nil for a shadow.
 	cluster string
-	level   uint32          // The cluster's, when the link was made.
-	revoked atomic.Uint32   // How many serials the master last sent.
-	ctx     context.Context // Ends when the link does.
+	level   uint32          // The cluster had this level when the link was made.
+	revoked atomic.Uint32   // The master last sent so many revoked serials.
+	ctx     context.Context // It ends when the link does.
 	close   context.CancelFunc
 
-	sending sync.Mutex // Guards sends on stream.
+	sending host.Mutex // It is held across a send on stream.
 	stream  wire.Master_TalkClient
 
-	mu    sync.Mutex // Guards the fields below.
+	mu    sync.Mutex // It guards the fields below.
 	last  uint64
 	calls map[uint64]chan *wire.Reply
 }
@@ -62,8 +64,7 @@ func (l *link) send(call *wire.Call) {
 	_ = l.stream.Send(call) // A broken stream shows in Recv.
 }
 
-// listen hands out replies until the link ends. Each event is handled before any
-// reply that the master sent after it is seen.
+// listen hands out replies until the link ends.
 func (l *link) listen(handle func(*link, *wire.Event)) {
 	defer l.close()
 	for {
@@ -76,6 +77,14 @@ func (l *link) listen(handle func(*link, *wire.Event)) {
 		} else if waiter := l.forget(reply.Id); waiter != nil {
 			waiter <- reply
 		}
+	}
+}
+
+// check closes the link unless it passes a probe in time. If the session is void, the next attach says so.
+func (l *link) check(probe func(*link) error) {
+	defer time.AfterFunc(patience, l.close).Stop()
+	if probe(l) != nil {
+		l.close()
 	}
 }
 

@@ -1,0 +1,220 @@
+// Package cache holds what the master has said of inodes, and will say if it stops
+// being true: attributes, names and layouts. It knows nothing of the network, and
+// never waits. Its invariants:
+//
+//  1. A reply may be overtaken by the news that it is out of date. So every change
+//     takes a new stamp, and a reply enters the cache only for inodes that have not
+//     changed since its call began.
+//  2. Contents are good only while Current says so.
+//  3. A pinned Node stays in the cache, though its contents may go.
+//
+// The caller of a method holds the monitor's lock.
+package cache
+
+import (
+	"time"
+
+	"github.com/gfs/gfs/fs/wire"
+)
+
+// maxWeight bounds the cache: an inode, a name and two extents each count as one.
+const maxWeight = 1 << 18
+
+// recently is how long after its last use a directory's names are still kept up to
+// date. Once an idle one is dropped, its writers need not wait for this client.
+const recently = 2 * time.Second
+
+// Cache is the inodes that a client knows. L is what its user keeps beside each.
+type Cache[L any] struct {
+	coherent func() bool
+	pinned   func(*Node[L]) bool
+	nodes    map[uint64]*Node[L]
+	weight   int
+	stamp    uint64
+	dropped  uint64     // The last DropAll took this stamp.
+	floor    uint64     // No node that was evicted had changed after this stamp.
+	emptied  []*Node[L] // Events have emptied these since the last eviction.
+}
+
+// Node is an inode. Only a pinned or busy one outlives the lock for certain.
+type Node[L any] struct {
+	Ino uint64
+	contents
+	Busy    int       // So many direct commands that involve the inode are out.
+	Misses  int       // So many lookups in the directory went to the master.
+	Used    time.Time // The names of the directory were last wanted then.
+	Local   L
+	changed uint64 // The inode's last change took this stamp.
+	weight  int
+}
+
+// contents is the master's word on an inode. Any of it may be nil.
+type contents struct {
+	Attr    *wire.Attr
+	Xattrs  []*wire.Xattr
+	Layouts []*wire.Layout
+	listing *listing
+}
+
+// LayoutAt returns the layout that covers an offset, or nil.
+func (c *contents) LayoutAt(offset uint64) *wire.Layout {
+	for _, l := range c.Layouts {
+		if l.Start <= offset && offset < l.End {
+			return l
+		}
+	}
+	return nil
+}
+
+// New returns an empty Cache. coherent says whether invalidations are sure to reach it.
+func New[L any](coherent func() bool, pinned func(*Node[L]) bool) *Cache[L] {
+	return &Cache[L]{coherent: coherent, pinned: pinned, nodes: map[uint64]*Node[L]{}}
+}
+
+// Nodes returns all inodes by number. The caller must not change the map.
+func (c *Cache[L]) Nodes() map[uint64]*Node[L] { return c.nodes }
+
+// Node finds or adds an inode.
+func (c *Cache[L]) Node(ino uint64) *Node[L] {
+	n := c.nodes[ino]
+	if n == nil {
+		n = &Node[L]{Ino: ino, changed: c.floor}
+		c.nodes[ino] = n
+		c.weigh(n)
+	}
+	return n
+}
+
+// Stamp is taken before a call to the master, and given back with the reply.
+func (c *Cache[L]) Stamp() uint64 { return c.stamp }
+
+// Current reports whether n's contents may be used. They may not while a direct
+// command is out, whose effect another caller may have met at the master.
+func (c *Cache[L]) Current(n *Node[L]) bool { return n.Busy == 0 && c.coherent() }
+
+func (c *Cache[L]) unchanged(n *Node[L], began uint64) bool {
+	return max(n.changed, c.dropped) <= began
+}
+
+// Fill caches an entry of a reply, and reports whether it could.
+func (c *Cache[L]) Fill(e *wire.Entry, began uint64) bool {
+	n := c.Node(e.Attr.Ino)
+	if e.Leased || !c.unchanged(n, began) {
+		return false
+	}
+	// The reply may show a command of this client's that it has yet to learn of.
+	if old := n.Attr; old != nil && (old.Size != e.Attr.Size || old.Stored != e.Attr.Stored || old.Generation != e.Attr.Generation) {
+		n.Layouts = nil
+	}
+	if n.Attr = e.Attr; e.Layout != nil && n.LayoutAt(e.Layout.Start) == nil {
+		n.Layouts = append(n.Layouts, e.Layout)
+		c.weigh(n)
+	}
+	return true
+}
+
+// SetXattrs adds to an inode that Fill has just cached.
+func (c *Cache[L]) SetXattrs(ino uint64, xattrs []*wire.Xattr) {
+	c.nodes[ino].Xattrs = xattrs
+	c.weigh(c.nodes[ino])
+}
+
+// Invalidate forgets all of n's contents but its names.
+func (c *Cache[L]) Invalidate(n *Node[L]) {
+	c.stamp++
+	n.changed, n.contents = c.stamp, contents{listing: n.listing}
+}
+
+// Apply takes in another client's change, and reports whether names of n are still cached.
+func (c *Cache[L]) Apply(n *Node[L], change *wire.Change) (listed bool) {
+	if c.Invalidate(n); change.AllNames || time.Since(n.Used) > recently {
+		n.listing = nil
+	}
+	for _, name := range change.Names {
+		if _, known := n.listing.get(string(name.Name)); known {
+			n.listing.set(string(name.Name), name.Ino)
+		}
+	}
+	c.weigh(n)
+	c.emptied = append(c.emptied, n)
+	return n.listing != nil
+}
+
+// Learn takes in the results of this client's own command, for which the master sends
+// no events. It returns the inodes that changed, and whether another change raced with each.
+func (c *Cache[L]) Learn(results []*wire.Result, began uint64) (raced map[*Node[L]]bool) {
+	raced = map[*Node[L]]bool{}
+	for _, result := range results {
+		for _, change := range result.Changes {
+			n := c.Node(change.Ino)
+			if _, seen := raced[n]; !seen {
+				raced[n] = !c.unchanged(n, began)
+			}
+			if c.Invalidate(n); !raced[n] {
+				n.Attr = change.Attr
+				for _, name := range change.Names {
+					n.list().set(string(name.Name), name.Ino)
+				}
+			} else if len(change.Names) > 0 {
+				n.listing = nil
+			}
+			c.weigh(n)
+		}
+	}
+	return raced
+}
+
+// DropAll forgets all contents, and refuses the replies that are on their way.
+func (c *Cache[L]) DropAll() {
+	c.stamp++
+	c.dropped = c.stamp
+	for _, n := range c.nodes {
+		c.discard(n)
+	}
+}
+
+// DiscardIfGone keeps deleted files from filling the cache.
+func (c *Cache[L]) DiscardIfGone(n *Node[L]) {
+	if n.Attr != nil && n.Attr.Nlink == 0 && n.Busy == 0 && !c.pinned(n) {
+		c.discard(n)
+	}
+}
+
+// Evict brings the cache within its bound. It goes by the map's order, which is random.
+func (c *Cache[L]) Evict() {
+	for _, n := range c.emptied {
+		if n.Attr == nil && n.listing == nil {
+			c.discard(n)
+		}
+	}
+	if c.emptied = nil; c.weight <= maxWeight {
+		return
+	}
+	for _, n := range c.nodes {
+		if c.discard(n); c.weight <= maxWeight*3/4 {
+			return
+		}
+	}
+}
+
+func (c *Cache[L]) discard(n *Node[L]) {
+	n.contents = contents{}
+	if c.weigh(n); n.Busy == 0 && !c.pinned(n) && c.nodes[n.Ino] == n {
+		delete(c.nodes, n.Ino)
+		c.weight, c.floor = c.weight-1, max(c.floor, n.changed)
+	}
+}
+
+func (c *Cache[L]) weigh(n *Node[L]) {
+	weight := 1
+	if n.listing != nil {
+		weight += n.listing.names.Len()
+	}
+	for _, l := range n.Layouts {
+		weight += len(l.Extents) / 2
+	}
+	for _, x := range n.Xattrs {
+		weight += 1 + len(x.Value)/256
+	}
+	c.weight, n.weight = c.weight+weight-n.weight, weight
+}
