@@ -1,7 +1,6 @@
-// Package vfs is the client at the level of inodes. Package fs puts paths on it, and
-// the mount puts the kernel's requests on it. It is not offered to users, and its names
-// may change in any release. It keeps the open files and their locks, and makes each
-// call out of a few steps in the packages under internal, whose calls run one way:
+// Package vfs is the client at the level of inodes. Package fs puts paths on it, and the mount puts the kernel's
+// requests on it. It is not offered to users, and its names may change in any release. It keeps the open files and
+// their locks, and makes each call out of a few steps in the packages under internal, whose calls run one way:
 //
 //	vfs ─┬─► queue ─┬─► upload ───► chunkservers
 //	     │          ├─► session ──► masters
@@ -29,11 +28,10 @@
 //
 // # Locks
 //
-// A Client and its Files are safe for concurrent use. A *wire.Attr that has been handed
-// out is never changed. One lock, the monitor's, guards this package, queue, upload,
-// session and cache, so a change passes from one to the next with no moment at which a
-// reader finds it in neither. Exported methods here take it, and all else expects it
-// unless it says otherwise. A function that takes a context may let go of it to wait.
+// A Client and its Files are safe for concurrent use. A *wire.Attr that has been handed out is never changed. One lock,
+// the monitor's, guards this package, queue, upload, session and cache, so a change passes from one to the next with no
+// moment at which a reader finds it in neither. Exported methods here take it, and all else expects it unless it says
+// otherwise. A function that takes a context may let go of it to wait.
 //
 // The order is: a file's read-ahead lock or an upload stream's turn, then the monitor's,
 // then the Observer's own. Nothing is taken under the other locks of reader and session.
@@ -124,8 +122,7 @@ func DialWithin(ctx context.Context, config Config, wait time.Duration) (*Client
 	}
 	network.Net = local.Net
 	c := &Client{config: config, keys: network.Keys, mon: monitor.New(config.Timeout, config.Logger), chunks: chunkio.NewReader(network), open: map[*queue.Node]*openInode{}}
-	c.mon.Lock()
-	defer c.mon.Unlock()
+	defer c.mon.Enter().Unlock()
 	c.start(session.Config{Masters: config.Masters, Host: name, Network: network, Clock: local.LeaseClock})
 
 	ctx, cancel := context.WithTimeoutCause(ctx, cmp.Or(wait, min(config.Timeout, dialTimeout)), monitor.ErrTimedOut)
@@ -147,7 +144,7 @@ func (c *Client) start(masters session.Config) {
 		masters.MayUseShadows = c.mayUseShadows
 	}
 	c.conn = session.New(c.mon, masters)
-	c.cache = cache.New(c.conn.Coherent, func(n *queue.Node) bool { return n.Local.Pinned() || c.open[n] != nil })
+	c.cache = cache.New(c.conn.Coherent, func(n *queue.Node) bool { return queue.Pinned(n) || c.open[n] != nil })
 	// Writes get five sixteenths of the buffers and reads three, since the garbage
 	// collector lets the heap grow to twice what is in use.
 	c.queue = queue.New(c.mon, c.conn, c.cache, queue.Config{
@@ -186,8 +183,7 @@ func (c *Client) Close() error {
 	if c.mon.Life.Err() != nil {
 		return monitor.ErrClosed
 	}
-	c.mon.Lock()
-	defer c.mon.Unlock()
+	defer c.mon.Enter().Unlock()
 	defer c.stop()
 	defer c.conn.End()
 	return c.queue.Drain()
@@ -198,60 +194,52 @@ func (c *Client) Keys() *keys.Keys { return c.keys }
 
 // Level returns the cluster's level. It can fall, when an older backup is restored.
 func (c *Client) Level() uint32 {
-	c.mon.Lock()
-	defer c.mon.Unlock()
+	defer c.mon.Enter().Unlock()
 	return max(c.conn.Level, wire.FirstLevel)
 }
 
 // Masters returns the masters' addresses as they are now.
 func (c *Client) Masters() []string {
-	c.mon.Lock()
-	defer c.mon.Unlock()
+	defer c.mon.Enter().Unlock()
 	return slices.Clone(c.conn.Members)
 }
 
 // Down reports whether the masters have been out of reach for longer than a failover takes.
 func (c *Client) Down() bool {
-	c.mon.Lock()
-	defer c.mon.Unlock()
+	defer c.mon.Enter().Unlock()
 	return c.conn.Down()
 }
 
 // Ask makes a call that changes nothing, and rides through failovers.
 func (c *Client) Ask(ctx context.Context, call *wire.Call) (*wire.Reply, error) {
-	c.mon.Lock()
-	defer c.mon.Unlock()
+	defer c.mon.Enter().Unlock()
 	return c.conn.Ask(ctx, call)
 }
 
 // Change makes a direct command, after all that this client has queued. inos are
 // the inodes that it reads or changes, as far as they are known.
 func (c *Client) Change(ctx context.Context, op *wire.Op, inos ...uint64) (*wire.Result, error) {
-	c.mon.Lock()
-	defer c.mon.Unlock()
+	defer c.mon.Enter().Unlock()
 	return c.queue.Direct(ctx, op, inos...)
 }
 
 // Sync commits all that this client has written or queued. It reports, once,
 // the loss of a change that was made under Writeback.
 func (c *Client) Sync(ctx context.Context) error {
-	c.mon.Lock()
-	defer c.mon.Unlock()
+	defer c.mon.Enter().Unlock()
 	return c.queue.Sync(ctx, c.queue.All()...)
 }
 
 // SyncNames is Sync without other files' data, as far as order allows.
 func (c *Client) SyncNames(ctx context.Context) error {
-	c.mon.Lock()
-	defer c.mon.Unlock()
+	defer c.mon.Enter().Unlock()
 	return c.queue.SyncNames(ctx)
 }
 
 // Settled reports whether there is nothing to commit or to report, and no file is open
 // for writing, of which the kernel may have dirty pages.
 func (c *Client) Settled() bool {
-	c.mon.Lock()
-	defer c.mon.Unlock()
+	defer c.mon.Enter().Unlock()
 	for _, in := range c.open {
 		if slices.ContainsFunc(in.files, func(f *File) bool { return f.writable && !f.unlocking }) {
 			return false
@@ -270,8 +258,7 @@ type Gauges struct {
 
 // Gauges takes O(1).
 func (c *Client) Gauges() Gauges {
-	c.mon.Lock()
-	defer c.mon.Unlock()
+	defer c.mon.Enter().Unlock()
 	changes, bytes := c.queue.Size()
-	return Gauges{c.conn.Linked(), uint64(bytes), uint64(changes), uint64(len(c.cache.Nodes()))}
+	return Gauges{c.conn.Linked(), uint64(bytes), uint64(changes), uint64(len(c.cache.Nodes))}
 }

@@ -22,8 +22,7 @@ type Observer interface {
 
 // Observe has o told of other clients' changes.
 func (c *Client) Observe(o Observer) {
-	c.mon.Lock()
-	defer c.mon.Unlock()
+	defer c.mon.Enter().Unlock()
 	c.observer = o
 }
 
@@ -34,7 +33,7 @@ func (c *Client) handle(event *wire.Event) func(context.Context) *wire.Ack {
 		c.dropCache()
 	}
 	for _, change := range event.Changes {
-		if n := c.cache.Node(change.Ino); c.cache.Apply(n, change) || c.isOpen(n) {
+		if c.cache.Apply(change) {
 			ack.Kept = append(ack.Kept, change.Ino)
 		}
 	}
@@ -45,7 +44,7 @@ func (c *Client) handle(event *wire.Event) func(context.Context) *wire.Ack {
 		c.purging = nil
 	}
 	for _, ino := range event.Purging { // An orphan that is not in use now can no longer be opened.
-		if n := c.cache.Nodes()[ino]; c.nameless > 0 || n != nil && (c.isOpen(n) || n.Local.Writing()) {
+		if n := c.cache.Nodes[ino]; c.nameless > 0 || n != nil && (n.Opens > 0 || n.Local.Writing()) {
 			ack.Kept = append(ack.Kept, ino)
 		} else {
 			c.purging = append(c.purging, ino)
@@ -102,7 +101,7 @@ func (c *Client) expire() {
 // tellWriters fails the Files that count on a lost change of n. It reports whether
 // the user of any is still there to hear of it.
 func (c *Client) tellWriters(n *queue.Node, err error) (told bool) {
-	for _, f := range c.filesOf(n) {
+	for _, f := range cmp.Or(c.open[n], &openInode{}).files {
 		if f.writable || f.created {
 			f.lost, told = cmp.Or(f.lost, err), told || !f.flushed
 			f.unreadable = cmp.Or(f.unreadable, fmt.Errorf("%w: a write to this open file was lost: %w", wire.Kind_IO, err))

@@ -21,19 +21,19 @@ type Name = cache.Name
 
 // fetch asks the master about an inode, and returns the stamp to fill the cache with.
 func (c *Client) fetch(ctx context.Context, ino uint64, call *wire.Call) (reply *wire.Reply, began uint64, err error) {
-	if n := c.cache.Nodes()[ino]; n != nil && n.Local.Uncommitted {
+	if n := c.cache.Nodes[ino]; n != nil && n.Local.Uncommitted {
 		if err := c.queue.CommitNames(ctx); err != nil {
 			return nil, 0, err
 		}
 	}
-	began = c.cache.Stamp()
+	began = c.cache.Stamp
 	reply, err = c.conn.Ask(ctx, call)
 	return reply, began, err
 }
 
 // cachedEntry answers without waiting, or not at all.
 func (c *Client) cachedEntry(ino uint64) (Entry, bool) {
-	n := c.cache.Nodes()[ino]
+	n := c.cache.Nodes[ino]
 	if attr := c.queue.Attr(n); attr != nil && !n.Local.Appending() {
 		return Entry{n.Local.WithWrites(attr), c.conn.LeaseEnd}, true
 	}
@@ -42,13 +42,12 @@ func (c *Client) cachedEntry(ino uint64) (Entry, bool) {
 
 // Cached is Lookup for a caller that can do without the answer.
 func (c *Client) Cached(dir uint64, name string) (Entry, bool) {
-	c.mon.Lock()
-	defer c.mon.Unlock()
+	defer c.mon.Enter().Unlock()
 	return c.cached(dir, name)
 }
 
 func (c *Client) cached(dir uint64, name string) (Entry, bool) {
-	if ino, known := c.queue.Lookup(c.cache.Nodes()[dir], name); known {
+	if ino, known := c.queue.Lookup(c.cache.Nodes[dir], name); known {
 		return c.cachedEntry(ino)
 	}
 	return Entry{}, false
@@ -56,19 +55,18 @@ func (c *Client) cached(dir uint64, name string) (Entry, bool) {
 
 // Stat returns an inode's attributes, with all that this client has written.
 func (c *Client) Stat(ctx context.Context, ino uint64) (Entry, error) {
-	c.mon.Lock()
-	defer c.mon.Unlock()
+	defer c.mon.Enter().Unlock()
 	return c.stat(ctx, ino)
 }
 
 func (c *Client) stat(ctx context.Context, ino uint64) (Entry, error) {
 	if e, ok := c.cachedEntry(ino); ok {
 		return e, nil
-	} else if err := c.queue.PlaceAppends(ctx, c.cache.Nodes()[ino]); err != nil {
+	} else if err := c.queue.PlaceAppends(ctx, c.cache.Nodes[ino]); err != nil {
 		return Entry{}, err
 	}
 	for {
-		n := c.cache.Nodes()[ino]
+		n := c.cache.Nodes[ino]
 		if attr := c.queue.Attr(n); attr != nil {
 			return c.entry(n, attr, true), nil
 		}
@@ -95,8 +93,7 @@ func (c *Client) Lookup(ctx context.Context, cred *wire.Cred, dir uint64, name s
 	if err := posix.CheckName([]byte(name)); err != nil {
 		return Entry{}, err
 	}
-	c.mon.Lock()
-	defer c.mon.Unlock()
+	defer c.mon.Enter().Unlock()
 	for try := 0; ; try++ {
 		ino, until, err := c.resolve(ctx, cred, dir, name)
 		if err != nil || ino == 0 {
@@ -114,9 +111,9 @@ func (c *Client) Lookup(ctx context.Context, cred *wire.Cred, dir uint64, name s
 }
 
 func (c *Client) resolve(ctx context.Context, cred *wire.Cred, dir uint64, name string) (ino uint64, until leaseclock.Time, err error) {
-	ino, known := c.queue.Lookup(c.cache.Nodes()[dir], name)
+	ino, known := c.queue.Lookup(c.cache.Nodes[dir], name)
 	if !known && c.listAhead(ctx, cred, dir) {
-		ino, known = c.queue.Lookup(c.cache.Nodes()[dir], name)
+		ino, known = c.queue.Lookup(c.cache.Nodes[dir], name)
 	}
 	if !known {
 		reply, began, err := c.fetch(ctx, dir, &wire.Call{Cred: cred, Call: &wire.Call_Lookup{Lookup: &wire.Lookup{Ino: dir, Name: []byte(name)}}})
@@ -144,8 +141,7 @@ func (c *Client) listAhead(ctx context.Context, cred *wire.Cred, dir uint64) (li
 // List returns the next names after the given one, in order, and whether more
 // may follow. A name that exists throughout a series of calls is returned once.
 func (c *Client) List(ctx context.Context, cred *wire.Cred, dir uint64, after string) (names []Name, more bool, err error) {
-	c.mon.Lock()
-	defer c.mon.Unlock()
+	defer c.mon.Enter().Unlock()
 	return c.list(ctx, cred, dir, after)
 }
 

@@ -11,8 +11,7 @@ import (
 
 // Make makes anything but an open file.
 func (c *Client) Make(ctx context.Context, cred *wire.Cred, op *wire.Create) (Entry, error) {
-	c.mon.Lock()
-	defer c.mon.Unlock()
+	defer c.mon.Enter().Unlock()
 	kind := op.Mode & syscall.S_IFMT
 	op.Lease = kind == syscall.S_IFDIR && c.queue.WantsDelegation()
 	plainLink := kind == syscall.S_IFLNK && len(op.Target) > 0 && len(op.Target) <= wire.MaxTarget && !slices.Contains(op.Target, 0)
@@ -43,16 +42,14 @@ func (c *Client) makeName(ctx context.Context, op *wire.Op, name string, inos ..
 
 // Link gives an inode another name.
 func (c *Client) Link(ctx context.Context, cred *wire.Cred, ino, dir uint64, name string) (Entry, error) {
-	c.mon.Lock()
-	defer c.mon.Unlock()
+	defer c.mon.Enter().Unlock()
 	c.cache.Node(ino).Local.Expose()
 	return c.makeName(ctx, &wire.Op{Cred: cred, Op: &wire.Op_Link{Link: &wire.Link{Ino: ino, Parent: dir, Name: []byte(name)}}}, name, dir, ino)
 }
 
 // Rename moves a name.
 func (c *Client) Rename(ctx context.Context, cred *wire.Cred, op *wire.Rename) error {
-	c.mon.Lock()
-	defer c.mon.Unlock()
+	defer c.mon.Enter().Unlock()
 	if err := c.queue.SyncNames(ctx); err != nil {
 		return err // A file whose data was lost must not replace a good one.
 	}
@@ -63,10 +60,9 @@ func (c *Client) Rename(ctx context.Context, cred *wire.Cred, op *wire.Rename) e
 
 // Remove moves a name to the trash.
 func (c *Client) Remove(ctx context.Context, cred *wire.Cred, op *wire.Remove) error {
-	c.mon.Lock()
-	defer c.mon.Unlock()
+	defer c.mon.Enter().Unlock()
 	if c.config.Writeback && posix.Exempt(c.as(cred)) {
-		if queued, err := c.queue.Remove(ctx, cred, op, c.isOpen); queued || err != nil {
+		if queued, err := c.queue.Remove(ctx, cred, op); queued || err != nil {
 			return err
 		}
 	}

@@ -41,15 +41,13 @@ func (f *layouts) Layout(ctx context.Context, offset uint64, refetch bool) (*wir
 }
 
 func (f *layouts) Cached(offset uint64) *wire.Layout {
-	f.c.mon.Lock()
-	defer f.c.mon.Unlock()
+	defer f.c.mon.Enter().Unlock()
 	return f.n.LayoutAt(offset)
 }
 
 // layout takes the lock. It returns a file's extents from offset on, or as many as one reply holds, and its committed size.
 func (c *Client) layout(ctx context.Context, cred *wire.Cred, ino, offset uint64, refetch bool) (*wire.Layout, uint64, error) {
-	c.mon.Lock()
-	defer c.mon.Unlock()
+	defer c.mon.Enter().Unlock()
 	n := c.cache.Node(ino)
 	if refetch {
 		n.Layouts = nil

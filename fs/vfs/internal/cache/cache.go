@@ -1,6 +1,5 @@
-// Package cache holds what the master has said of inodes, and will say if it stops
-// being true: attributes, names and layouts. It knows nothing of the network, and
-// never waits. Its invariants:
+// Package cache holds what the master has said of inodes, and will say if it stops being true: attributes, names and
+// layouts. It knows nothing of the network, and never waits. Its invariants:
 //
 //  1. A reply may be overtaken by the news that it is out of date. So every change
 //     takes a new stamp, and a reply enters the cache only for inodes that have not
@@ -17,29 +16,29 @@ import (
 	"github.com/gfs/gfs/fs/wire"
 )
 
-// maxWeight bounds the cache: an inode, a name and two extents each count as one.
-const maxWeight = 1 << 18
-
-// recently is how long after its last use a directory's names are still kept up to
-// date. Once an idle one is dropped, its writers need not wait for this client.
-const recently = 2 * time.Second
+const (
+	maxWeight = 1 << 18         // This bounds the cache. An inode, a name and two extents each count as one.
+	pageNames = 1024            // Page returns at most so many names.
+	recently  = 2 * time.Second // Names that are unused for so long are dropped, so their writers need not wait for this client.
+)
 
 // Cache is the inodes that a client knows. L is what its user keeps beside each.
 type Cache[L any] struct {
+	Nodes    map[uint64]*Node[L] // Only the Cache changes this and Stamp.
+	Stamp    uint64              // It is read before a call to the master, and given back with the reply.
 	coherent func() bool
 	pinned   func(*Node[L]) bool
-	nodes    map[uint64]*Node[L]
 	weight   int
-	stamp    uint64
 	dropped  uint64     // The last DropAll took this stamp.
 	floor    uint64     // No node that was evicted had changed after this stamp.
 	emptied  []*Node[L] // Events have emptied these since the last eviction.
 }
 
-// Node is an inode. Only a pinned or busy one outlives the lock for certain.
+// Node is an inode. Only a pinned one outlives the lock for certain.
 type Node[L any] struct {
 	Ino uint64
 	contents
+	Opens   int       // So many open files have the inode.
 	Busy    int       // So many direct commands that involve the inode are out.
 	Misses  int       // So many lookups in the directory went to the master.
 	Used    time.Time // The names of the directory were last wanted then.
@@ -68,25 +67,19 @@ func (c *contents) LayoutAt(offset uint64) *wire.Layout {
 
 // New returns an empty Cache. coherent says whether invalidations are sure to reach it.
 func New[L any](coherent func() bool, pinned func(*Node[L]) bool) *Cache[L] {
-	return &Cache[L]{coherent: coherent, pinned: pinned, nodes: map[uint64]*Node[L]{}}
+	return &Cache[L]{coherent: coherent, pinned: pinned, Nodes: map[uint64]*Node[L]{}}
 }
-
-// Nodes returns all inodes by number. The caller must not change the map.
-func (c *Cache[L]) Nodes() map[uint64]*Node[L] { return c.nodes }
 
 // Node finds or adds an inode.
 func (c *Cache[L]) Node(ino uint64) *Node[L] {
-	n := c.nodes[ino]
+	n := c.Nodes[ino]
 	if n == nil {
 		n = &Node[L]{Ino: ino, changed: c.floor}
-		c.nodes[ino] = n
+		c.Nodes[ino] = n
 		c.weigh(n)
 	}
 	return n
 }
-
-// Stamp is taken before a call to the master, and given back with the reply.
-func (c *Cache[L]) Stamp() uint64 { return c.stamp }
 
 // Current reports whether n's contents may be used. They may not while a direct
 // command is out, whose effect another caller may have met at the master.
@@ -115,18 +108,19 @@ func (c *Cache[L]) Fill(e *wire.Entry, began uint64) bool {
 
 // SetXattrs adds to an inode that Fill has just cached.
 func (c *Cache[L]) SetXattrs(ino uint64, xattrs []*wire.Xattr) {
-	c.nodes[ino].Xattrs = xattrs
-	c.weigh(c.nodes[ino])
+	c.Nodes[ino].Xattrs = xattrs
+	c.weigh(c.Nodes[ino])
 }
 
 // Invalidate forgets all of n's contents but its names.
 func (c *Cache[L]) Invalidate(n *Node[L]) {
-	c.stamp++
-	n.changed, n.contents = c.stamp, contents{listing: n.listing}
+	c.Stamp++
+	n.changed, n.contents = c.Stamp, contents{listing: n.listing}
 }
 
-// Apply takes in another client's change, and reports whether names of n are still cached.
-func (c *Cache[L]) Apply(n *Node[L], change *wire.Change) (listed bool) {
+// Apply takes in another client's change, and reports whether the next one is of interest.
+func (c *Cache[L]) Apply(change *wire.Change) (kept bool) {
+	n := c.Node(change.Ino)
 	if c.Invalidate(n); change.AllNames || time.Since(n.Used) > recently {
 		n.listing = nil
 	}
@@ -137,7 +131,7 @@ func (c *Cache[L]) Apply(n *Node[L], change *wire.Change) (listed bool) {
 	}
 	c.weigh(n)
 	c.emptied = append(c.emptied, n)
-	return n.listing != nil
+	return n.listing != nil || n.Opens > 0
 }
 
 // Learn takes in the results of this client's own command, for which the master sends
@@ -166,16 +160,16 @@ func (c *Cache[L]) Learn(results []*wire.Result, began uint64) (raced map[*Node[
 
 // DropAll forgets all contents, and refuses the replies that are on their way.
 func (c *Cache[L]) DropAll() {
-	c.stamp++
-	c.dropped = c.stamp
-	for _, n := range c.nodes {
+	c.Stamp++
+	c.dropped = c.Stamp
+	for _, n := range c.Nodes {
 		c.discard(n)
 	}
 }
 
 // DiscardIfGone keeps deleted files from filling the cache.
 func (c *Cache[L]) DiscardIfGone(n *Node[L]) {
-	if n.Attr != nil && n.Attr.Nlink == 0 && n.Busy == 0 && !c.pinned(n) {
+	if n.Attr != nil && n.Attr.Nlink == 0 && !c.pinned(n) {
 		c.discard(n)
 	}
 }
@@ -190,7 +184,7 @@ func (c *Cache[L]) Evict() {
 	if c.emptied = nil; c.weight <= maxWeight {
 		return
 	}
-	for _, n := range c.nodes {
+	for _, n := range c.Nodes {
 		if c.discard(n); c.weight <= maxWeight*3/4 {
 			return
 		}
@@ -199,8 +193,8 @@ func (c *Cache[L]) Evict() {
 
 func (c *Cache[L]) discard(n *Node[L]) {
 	n.contents = contents{}
-	if c.weigh(n); n.Busy == 0 && !c.pinned(n) && c.nodes[n.Ino] == n {
-		delete(c.nodes, n.Ino)
+	if c.weigh(n); !c.pinned(n) && c.Nodes[n.Ino] == n {
+		delete(c.Nodes, n.Ino)
 		c.weight, c.floor = c.weight-1, max(c.floor, n.changed)
 	}
 }

@@ -8,9 +8,6 @@ import (
 	"github.com/gfs/gfs/fs/wire"
 )
 
-// pageNames is the most names that Page returns.
-const pageNames = 1024
-
 // Name is one entry of a directory.
 type Name struct {
 	Name string
@@ -86,7 +83,7 @@ func (c *Cache[L]) Page(dir *Node[L], after string, attrOf func(*Node[L]) *wire.
 			return false
 		}
 		if ino != 0 {
-			attr := attrOf(c.nodes[ino])
+			attr := attrOf(c.Nodes[ino])
 			names, ok = append(names, Name{name, attr}), attr != nil
 		}
 		return ok
@@ -125,7 +122,7 @@ func (c *Cache[L]) FillPage(after string, reply *wire.Reply, began uint64) []Nam
 
 func (c *Cache[L]) fillDir(attr *wire.Attr, began uint64, add func(*listing)) (cached bool) {
 	if cached = c.Fill(&wire.Entry{Attr: attr}, began); cached {
-		dir := c.nodes[attr.Ino]
+		dir := c.Nodes[attr.Ino]
 		add(dir.list())
 		dir.Used = time.Now()
 		c.weigh(dir)

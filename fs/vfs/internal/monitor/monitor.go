@@ -12,19 +12,18 @@ import (
 	"github.com/gfs/gfs/fs/wire"
 )
 
+// These errors end a wait that has lasted for the Timeout, or outlasted the client.
 var (
-	// ErrTimedOut ends a wait that has lasted for the Monitor's Timeout.
 	ErrTimedOut = wire.Errorf(wire.Kind_UNAVAILABLE, "the cluster did not answer in time; see gfsctl status")
-	// ErrClosed ends the waits of a client that has stopped.
-	ErrClosed = wire.Errorf(wire.Kind_BAD_HANDLE, "the client is closed")
+	ErrClosed   = wire.Errorf(wire.Kind_BAD_HANDLE, "the client is closed")
 )
 
 // Monitor is one client's lock and lifetime. The caller of a method holds the lock.
 type Monitor struct {
 	Life    context.Context // It ends with Stop.
+	Stop    func()
 	Timeout time.Duration
 	Log     *slog.Logger
-	end     context.CancelCauseFunc
 
 	sync.Mutex               // It guards the fields below, and the state of the parts.
 	changed    chan struct{} // Announce closes it. It is nil if nobody waits.
@@ -34,24 +33,26 @@ type Monitor struct {
 // New returns an unlocked Monitor.
 func New(timeout time.Duration, log *slog.Logger) *Monitor {
 	life, end := context.WithCancelCause(context.Background())
-	return &Monitor{Life: life, Timeout: timeout, Log: log, end: end}
+	return &Monitor{Life: life, Timeout: timeout, Log: log, Stop: func() { end(ErrClosed) }}
+}
+
+// Enter takes the lock, for use as in "defer m.Enter().Unlock()". Only its caller does not hold the lock.
+func (m *Monitor) Enter() *Monitor {
+	m.Lock()
+	return m
 }
 
 // Go runs task in a goroutine that holds the lock. The task must end when Life does.
 func (m *Monitor) Go(task func()) {
 	m.tasks++
 	go func() {
-		m.Lock()
-		defer m.Unlock()
+		defer m.Enter().Unlock()
 		task()
 		if m.tasks--; m.tasks == 0 {
 			m.Announce()
 		}
 	}()
 }
-
-// Stop ends Life.
-func (m *Monitor) Stop() { m.end(ErrClosed) }
 
 // Close ends Life, and waits for all tasks.
 func (m *Monitor) Close() {
@@ -103,7 +104,7 @@ func (m *Monitor) Until(ctx context.Context, condition func() bool) error {
 	}
 }
 
-// Receive waits until done is closed, or ctx or Life ends.
+// Receive waits until it can receive from done, or ctx or Life ends.
 func (m *Monitor) Receive(ctx context.Context, done <-chan struct{}) error {
 	m.Unlock()
 	defer m.Lock()
@@ -118,9 +119,10 @@ func (m *Monitor) Receive(ctx context.Context, done <-chan struct{}) error {
 }
 
 // Sleep is the function Sleep for a caller that holds the lock.
-func (m *Monitor) Sleep(ctx context.Context, d time.Duration) (err error) {
-	m.Unlocked(func() { err = Sleep(ctx, d) })
-	return err
+func (m *Monitor) Sleep(ctx context.Context, d time.Duration) error {
+	m.Unlock()
+	defer m.Lock()
+	return Sleep(ctx, d)
 }
 
 // Sleep waits until d has passed, or ctx ends.

@@ -9,17 +9,8 @@ import (
 	"github.com/gfs/gfs/fs/wire"
 )
 
-const (
-	// delegationIdle is how long an unused delegation is kept. It is short because
-	// others must wait for those of a client that dies.
-	delegationIdle = time.Second
-	// yieldFor is how long a directory that others use is not asked for again.
-	yieldFor = time.Second
-)
-
-// delegation is the sole use of a directory's names. Any other client's look at the
-// directory recalls it, so this client knows what each change there will do, and can
-// queue it. The protocol calls it a Lease.
+// delegation is the sole use of a directory's names. Any other client's look at the directory recalls it, so this
+// client knows what each change there will do, and can queue it. The protocol calls it a Lease.
 type delegation struct {
 	dir  *Node
 	used time.Time
@@ -144,7 +135,7 @@ func (q *Queue) releaseIdle(idle time.Duration) {
 // heedQuota gives up all delegations if one is on or around an inode whose quota is nearly
 // used up, where nothing can be predicted. Any of the others may be under that quota too.
 func (q *Queue) heedQuota(attr *wire.Attr) {
-	if nodes := q.cache.Nodes(); attr != nil && attr.Room != nil && (q.grants.dirs[nodes[attr.Ino]] || q.grants.dirs[nodes[attr.Parent]]) {
+	if nodes := q.cache.Nodes; attr != nil && attr.Room != nil && (q.grants.dirs[nodes[attr.Ino]] || q.grants.dirs[nodes[attr.Parent]]) {
 		for dir := range q.grants.dirs {
 			q.yield(dir)
 		}

@@ -42,7 +42,7 @@ func (q *Queue) Direct(ctx context.Context, op *wire.Op, inos ...uint64) (*wire.
 
 // Run makes a command in s at once, and has the cache learn its result.
 func (q *Queue) Run(ctx context.Context, s *session.Session, op *wire.Op) (*wire.Result, error) {
-	began := q.cache.Stamp()
+	began := q.cache.Stamp
 	return q.conn.Run(ctx, s, op, func(results []*wire.Result) { q.learn(s, []*wire.Op{op}, results, began) })
 }
 
@@ -55,7 +55,7 @@ func (q *Queue) learn(s *session.Session, ops []*wire.Op, results []*wire.Result
 		}
 		// A new directory comes with its delegation. If it has changed already, that may have been recalled.
 		if create := ops[i].GetCreate(); create.GetLease() && create.Ino == 0 && result.Attr != nil && result.Attr.Room == nil && !s.Expired {
-			if dir := q.cache.Nodes()[result.Attr.Ino]; raced[dir] {
+			if dir := q.cache.Nodes[result.Attr.Ino]; raced[dir] {
 				q.yield(dir)
 			} else {
 				q.hold(dir)

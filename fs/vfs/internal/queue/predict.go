@@ -18,12 +18,9 @@ type pendingName struct {
 
 // Attr returns the attributes of n but for its uncommitted writes, or nil if they or n are not known.
 func (q *Queue) Attr(n *Node) *wire.Attr {
-	switch {
-	case n == nil:
-		return nil
-	case n.Local.ahead != nil:
+	if n != nil && n.Local.ahead != nil {
 		return n.Local.ahead
-	case q.cache.Current(n):
+	} else if n != nil && q.cache.Current(n) {
 		return n.Attr
 	}
 	return nil
@@ -70,7 +67,7 @@ func (q *Queue) finishPrediction(ch *Change) {
 		if n.Local.predicted--; n.Local.predicted == 0 {
 			n.Local.ahead = nil
 		}
-		n.Local.wrote = q.cache.Stamp()
+		n.Local.wrote = q.cache.Stamp
 		q.cache.DiscardIfGone(n)
 	}
 }
@@ -115,16 +112,16 @@ func (q *Queue) Create(ctx context.Context, cred *wire.Cred, op *wire.Create) (q
 }
 
 // Remove queues op if its result is certain.
-func (q *Queue) Remove(ctx context.Context, cred *wire.Cred, op *wire.Remove, open func(*Node) bool) (queued bool, err error) {
+func (q *Queue) Remove(ctx context.Context, cred *wire.Cred, op *wire.Remove) (queued bool, err error) {
 	dir, dirAttr, err := q.claim(ctx, cred, op.Parent)
 	if dir == nil {
 		return false, err
 	}
 	ino, _ := q.Lookup(dir, string(op.Name))
-	n := q.cache.Nodes()[ino]
+	n := q.cache.Nodes[ino]
 	attr := q.Attr(n)
 	switch {
-	case attr == nil || attr.ReadOnly || n.Busy > 0 || open(n):
+	case attr == nil || attr.ReadOnly || n.Busy > 0 || n.Opens > 0:
 		return false, nil
 	case op.What == wire.Remove_FILE && !posix.IsDir(attr) && attr.Nlink == 1:
 	case op.What == wire.Remove_EMPTY_DIR && q.mayPredict(n.Local.delegation) && knownEmpty(n):
@@ -150,7 +147,7 @@ func knownEmpty(dir *Node) bool {
 
 // SetAttr queues op if its result is certain, and returns that. Otherwise it returns nil.
 func (q *Queue) SetAttr(cred *wire.Cred, op *wire.SetAttr) *wire.Attr {
-	n := q.cache.Nodes()[op.Ino]
+	n := q.cache.Nodes[op.Ino]
 	attr := q.Attr(n)
 	if attr == nil || attr.HasXattrs || attr.ReadOnly || n.Busy > 0 || n.Local.Appending() || len(q.queued) >= maxQueued {
 		return nil

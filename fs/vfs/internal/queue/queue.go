@@ -1,7 +1,6 @@
-// Package queue holds the changes that a client has accepted and the master has yet to
-// commit, sends them in batches, and shows inodes as they will be afterwards. It carries
-// all writes (write.go), and the changes whose results a delegation (delegation.go) lets
-// it predict (predict.go). It knows nothing of chunkservers. Its invariants:
+// Package queue holds the changes that a client has accepted and the master has yet to commit, sends them in batches,
+// and shows inodes as they will be afterwards. It carries all writes (write.go), and the changes whose results a
+// delegation (delegation.go) lets it predict (predict.go). It knows nothing of chunkservers. Its invariants:
 //
 //  1. A write is sent to the master only once its data is on disk on every replica.
 //  2. One batch is out at a time. The changes of one inode commit in order, as do all
@@ -28,10 +27,12 @@ import (
 )
 
 const (
-	// maxDelay, with the time between calls of Tick, is the longest that a change stays unsent.
-	maxDelay = 400 * time.Millisecond
-	// A queue of half a batch is sent, and one of maxQueued holds callers up.
-	maxQueued = 2 * wire.MaxOps
+	maxDelay       = 400 * time.Millisecond // Tick sends a change that has waited so long.
+	maxQueued      = 2 * wire.MaxOps        // A queue of half a batch is sent, and one of this length holds callers up.
+	commitBytes    = 16 << 20               // A write is sent when it reaches this size or commitSpans, if not before.
+	commitSpans    = 4096
+	delegationIdle = time.Second // An unused delegation is kept only so long, as others must wait for a dead client's.
+	yieldFor       = time.Second // A directory that others use is not asked for again for so long.
 )
 
 // Conn is what a Queue needs of a *session.Conn.
@@ -93,9 +94,9 @@ type Inode struct {
 	yielded    time.Time   // It was last refused or recalled then.
 }
 
-// Pinned reports whether the inode must stay in the cache.
-func (n *Inode) Pinned() bool {
-	return n.delegation != nil || n.asking || n.predicted > 0 || n.Writing()
+// Pinned reports whether n must stay in the cache.
+func Pinned(n *Node) bool {
+	return n.Busy > 0 || n.Local.delegation != nil || n.Local.asking || n.Local.predicted > 0 || n.Local.Writing()
 }
 
 // Change is one operation in the queue.
@@ -123,7 +124,7 @@ type Change struct {
 // New starts a Queue's sender.
 func New(mon *monitor.Monitor, conn Conn, inodes *cache.Cache[Inode], config Config) *Queue {
 	q := &Queue{config: config, mon: mon, conn: conn, cache: inodes, grants: newGrants(), filling: map[*Node]*Change{}, wake: make(chan struct{}, 1)}
-	q.uploader = upload.New(mon, config.Network, (*uploads)(q))
+	q.uploader = upload.New(mon, config.Network, q)
 	mon.Go(func() {
 		for mon.Receive(mon.Life, q.wake) == nil {
 			q.sendBatch()
@@ -175,11 +176,12 @@ func (q *Queue) hurry(changes ...*Change) {
 				q.mon.Announce()
 			}
 		}
-		q.wakeSender()
+		q.Wake()
 	}
 }
 
-func (q *Queue) wakeSender() {
+// Wake has the sender look for a batch, if anybody waits for one.
+func (q *Queue) Wake() {
 	if q.hurried > 0 {
 		select {
 		case q.wake <- struct{}{}:
@@ -279,7 +281,7 @@ func (q *Queue) sendBatch() {
 	}
 	var settled chan struct{}
 	if len(ops) > 0 {
-		s, began := q.conn.Current(), q.cache.Stamp()
+		s, began := q.conn.Current(), q.cache.Stamp
 		results, done, err := q.conn.Commit(ops, func(why error) { q.refusal = why })
 		q.refusal, settled = nil, done
 		q.learn(s, ops, results, began)
@@ -294,7 +296,7 @@ func (q *Queue) sendBatch() {
 	}
 	q.flying = nil
 	q.mon.Announce()
-	q.wakeSender()
+	q.Wake()
 }
 
 // finish takes a change that is committed or lost out of its inodes' state.
@@ -307,7 +309,7 @@ func (q *Queue) finish(ch *Change, settled chan struct{}) {
 		ch.unlocked()
 	} else if ch.node != nil {
 		n := &ch.node.Local
-		n.Uncommitted, n.wrote = false, q.cache.Stamp()
+		n.Uncommitted, n.wrote = false, q.cache.Stamp
 		if n.unsettled = slices.DeleteFunc(n.unsettled, func(done chan struct{}) bool { return monitor.Closed(done) }); settled != nil {
 			n.unsettled = append(n.unsettled, settled)
 		}

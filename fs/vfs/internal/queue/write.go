@@ -16,25 +16,10 @@ import (
 	"github.com/gfs/gfs/fs/wire"
 )
 
-// A write is committed when it reaches one of these sizes, if not before.
-const (
-	commitBytes = 16 << 20
-	commitSpans = 4096
-)
-
-// uploads is a Queue as its Uploader sees it.
-type uploads Queue
-
-func (u *uploads) Session() *session.Session { return u.conn.Current() }
-func (u *uploads) Awaited() bool             { return u.hurried > 0 || !u.config.Writeback }
-func (u *uploads) Wake()                     { (*Queue)(u).wakeSender() }
-
-func (u *uploads) Run(ctx context.Context, s *session.Session, op *wire.Op) (*wire.Result, error) {
-	return (*Queue)(u).Run(ctx, s, op)
-}
-
-func (u *uploads) Seal(handle uint64) {
-	q := (*Queue)(u)
+// Session, Awaited and Seal, with Run and Wake, implement upload.Queue.
+func (q *Queue) Session() *session.Session { return q.conn.Current() }
+func (q *Queue) Awaited() bool             { return q.hurried > 0 || !q.config.Writeback }
+func (q *Queue) Seal(handle uint64) {
 	q.enqueue(q.newChange(nil, nil, &wire.Op{Op: &wire.Op_Seal{Seal: &wire.Seal{Handle: handle}}}), false)
 }
 
@@ -85,10 +70,9 @@ func (q *Queue) Write(ctx context.Context, cred *wire.Cred, n *Node, copies uint
 
 func sameRights(a, b *wire.Cred) bool { return a == b || posix.Exempt(a) && posix.Exempt(b) }
 
-// mayNotFit reports whether so many more bytes could take a file over a quota that
-// the master has marked as nearly used up. Such a write is committed before it returns,
-// so the call that goes over is the one to fail. Only if others take the room first is
-// a write refused later, and reported as lost.
+// mayNotFit reports whether so many more bytes could take a file over a quota that the master has marked as nearly used
+// up. Such a write is committed before it returns, so the call that goes over is the one to fail. Only if others take
+// the room first is a write refused later, and reported as lost.
 func mayNotFit(n *Node, bytes int) bool {
 	if n.Attr == nil || n.Attr.Room == nil {
 		return false
@@ -285,7 +269,7 @@ func (q *Queue) Expire() {
 	q.fail(wire.Kind_EXPIRED, q.queued)
 	q.uploader.EndStreams(true)
 	q.grants = newGrants()
-	for _, n := range q.cache.Nodes() {
+	for _, n := range q.cache.Nodes {
 		if n.Local.delegation = nil; n.Local.Writing() {
 			q.config.OnLoss(n, wire.Kind_EXPIRED)
 		}

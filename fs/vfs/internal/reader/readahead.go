@@ -6,30 +6,19 @@ import (
 	"sync"
 	"time"
 
+	"github.com/gfs/gfs/fs/vfs/internal/monitor"
 	"github.com/gfs/gfs/fs/wire"
 	"github.com/gfs/gfs/fs/wire/chunkio"
 )
 
 const (
-	// The window is as long as the run of reads so far, between these bounds.
-	minWindow = 256 << 10
-	maxWindow = 8 << 20
-	// disorder is how far the kernel's parallel reads may stray from their order.
-	disorder = 2 << 20
-	// maxPrefetches bounds the requests that a fragmented file causes.
-	maxPrefetches = 32
+	minWindow     = 256 << 10 // Read-ahead goes as far as the run of reads so far, between this and maxWindow.
+	maxWindow     = 8 << 20
+	disorder      = 2 << 20 // The kernel's parallel reads may stray so far from their order.
+	maxPrefetches = 32      // This bounds the requests that a fragmented file causes.
 	readerIdle    = 5 * time.Second
+	windowSize    = 256 << 10 // Neighbouring small files are read in windows of this size.
 )
-
-// readAhead fetches what a sequential reader will want next.
-type readAhead struct {
-	mu      sync.RWMutex // It guards the fields below, and is taken before the monitor's lock.
-	run     uint64       // So many bytes have been read in sequence.
-	reached uint64       // The furthest of those reads ended here.
-	asked   uint64       // What has been fetched ends here.
-	fetched []*prefetch
-	idle    *time.Timer // It drops what was fetched when the reader pauses, as other files need the room.
-}
 
 type prefetch struct {
 	Piece
@@ -71,9 +60,8 @@ func (f *File) fetchAhead(offset, length uint64) {
 	}
 }
 
-// tooSoonFor holds back all but the first frame of the next chunk until the reader
-// is further into it than the kernel reads ahead. A map task stops at that chunk,
-// which is on another machine.
+// tooSoonFor holds back all but the first frame of the next chunk until the reader is further into it than the kernel
+// reads ahead. A map task stops at that chunk, which is on another machine.
 func (f *File) tooSoonFor(p Piece) bool {
 	depth := uint64(p.ChunkOffset)
 	readersDepth := int64(depth) - int64(p.Offset-f.reached)
@@ -109,10 +97,7 @@ func (f *File) take(ctx context.Context, dst []byte, handle uint64, offset uint3
 	}
 	f.mu.RLock()
 	defer f.mu.RUnlock()
-	if p.data == nil {
-		return 0, nil
-	}
-	return copy(dst, p.data[offset-p.ChunkOffset:]), nil
+	return copy(dst, p.data[min(len(p.data), int(offset-p.ChunkOffset)):]), nil
 }
 
 func (f *File) dropIf(unwanted func(*prefetch) bool) {
@@ -138,4 +123,66 @@ func (f *File) Drop() {
 	defer f.mu.Unlock()
 	f.asked = 0
 	f.dropIf(func(*prefetch) bool { return true })
+}
+
+// neighbours reads ahead across small files. Those that were written together lie
+// together in a chunk, and tend to be read together.
+type neighbours struct {
+	most    int        // It bounds the number of windows.
+	mu      sync.Mutex // It guards windows.
+	windows []window   // The least recently used is first.
+}
+
+// window is a part of a chunk, whose bytes never change.
+type window struct {
+	handle uint64
+	start  uint32
+	data   []byte // It is nil until a second file is read from it.
+}
+
+// use stores w as the latest, and returns what was there before.
+func (n *neighbours) use(w window) (data []byte, seen bool) {
+	n.mu.Lock()
+	defer n.mu.Unlock()
+	i := slices.IndexFunc(n.windows, func(old window) bool { return old.handle == w.handle && old.start == w.start })
+	if seen = i >= 0; seen {
+		if data = n.windows[i].data; w.data == nil {
+			w.data = data
+		}
+		n.windows = slices.Delete(n.windows, i, i+1)
+	} else if len(n.windows) == n.most {
+		n.windows = slices.Delete(n.windows, 0, 1)
+	}
+	n.windows = append(n.windows, w)
+	return data, seen
+}
+
+// readSmallFile fills p with a piece that is a whole file, or reports that the caller must read it by itself.
+func (r *Reader) readSmallFile(ctx context.Context, p []byte, piece Piece) bool {
+	at := int(piece.ChunkOffset % windowSize)
+	if len(p) > windowSize/8 || at+len(p) > windowSize {
+		return false
+	}
+	w := window{handle: piece.Handle, start: piece.ChunkOffset - uint32(at)}
+	if !piece.token.Covers(w.start, w.start+windowSize) {
+		return false // A confined client may not see its neighbours.
+	}
+	data, seen := r.neighbours.use(w)
+	if !seen {
+		return false
+	}
+	if len(data) < at+len(p) {
+		if data != nil {
+			return false // The chunk is still growing: its reader is following a writer.
+		}
+		data = make([]byte, min(windowSize, piece.ChunkLength-w.start))
+		if err := r.read(ctx, piece.source(), w.start, data); monitor.RefusesToken(err) {
+			return false // The caller gets a new one, and comes back.
+		} else if err != nil {
+			data = []byte{} // Perhaps another file's block is bad.
+		}
+		w.data = data
+		r.neighbours.use(w)
+	}
+	return len(data) >= at+len(p) && copy(p, data[at:]) > 0
 }

@@ -1,9 +1,8 @@
 // Package reader fetches the committed bytes of files from chunkservers, and reads
 // ahead within a file and across small ones. It knows nothing of writes.
 //
-// All that it keeps is found by its place in a chunk, where bytes never change. So
-// nothing is ever out of date, and the package needs no invalidations. Its types are
-// safe for concurrent use, and are called without the monitor's lock.
+// All that it keeps is found by its place in a chunk, where bytes never change. So nothing is ever out of date, and the
+// package needs no invalidations. Its types are safe for concurrent use, and are called without the monitor's lock.
 package reader
 
 import (
@@ -12,6 +11,7 @@ import (
 	"iter"
 	"slices"
 	"sort"
+	"sync"
 	"time"
 
 	"golang.org/x/sync/errgroup"
@@ -22,9 +22,6 @@ import (
 	"github.com/gfs/gfs/fs/wire/chunkio"
 	"github.com/gfs/gfs/fs/wire/chunktoken"
 )
-
-// parallelPieces bounds the requests that one read has out at a time.
-const parallelPieces = 8
 
 // ReadChunk is (*chunkio.Reader).Read, which chooses among a chunk's replicas.
 type ReadChunk func(ctx context.Context, from chunkio.Source, offset uint32, dst []byte) error
@@ -54,12 +51,16 @@ type Layouts interface {
 type File struct {
 	*Reader
 	Layouts Layouts
-	readAhead
+	mu      sync.RWMutex // It guards the fields below, and is taken before the monitor's lock.
+	run     uint64       // So many bytes have been read in sequence.
+	reached uint64       // The furthest of those reads ended here.
+	asked   uint64       // What has been fetched ahead ends here.
+	fetched []*prefetch
+	idle    *time.Timer // It drops what was fetched when the reader pauses, as other files need the room.
 }
 
-// ReadAt fills all of p, with zeros for what the file lacks, and returns the file's
-// size. When replicas fail it asks again where the data is, since that changes
-// without notice, and tokens expire.
+// ReadAt fills all of p, with zeros for what the file lacks, and returns the file's size. When replicas fail it asks
+// again where the data is, since that changes without notice, and tokens expire.
 func (f *File) ReadAt(ctx context.Context, p []byte, offset uint64) (size uint64, err error) {
 	began := time.Now()
 	for pause, again := monitor.Backoff(0), false; ; again = true {
@@ -78,8 +79,7 @@ func (f *File) ReadAt(ctx context.Context, p []byte, offset uint64) (size uint64
 		}
 		if !again && monitor.RefusesToken(err) {
 			continue // A layout in the cache is expected to outlast its tokens.
-		}
-		if err := monitor.Sleep(ctx, pause.Next()); err != nil {
+		} else if err := monitor.Sleep(ctx, pause.Next()); err != nil {
 			return 0, err
 		}
 	}
@@ -104,7 +104,7 @@ func (f *File) readPieces(ctx context.Context, p []byte, offset uint64, found []
 	}
 	clear(p)
 	var group errgroup.Group
-	group.SetLimit(parallelPieces)
+	group.SetLimit(8) // One read has at most so many requests out at a time.
 	for i, piece := range found {
 		read := func() error { return f.readPiece(ctx, p[piece.Offset-offset:][:piece.Length], piece) }
 		if i < len(found)-1 {

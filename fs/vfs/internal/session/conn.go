@@ -1,6 +1,5 @@
-// Package session is a client's standing with the masters. It finds the leader, keeps
-// a stream to it and a lease from it, and carries calls and commands through
-// failovers. It knows nothing of inodes. Its invariants:
+// Package session is a client's standing with the masters. It finds the leader, keeps a stream to it and a lease from
+// it, and carries calls and commands through failovers. It knows nothing of inodes. Its invariants:
 //
 //  1. A command is sent again under one sequence number until its outcome is known,
 //     and never in another session. So it acts at most once.
@@ -25,32 +24,27 @@ import (
 )
 
 const (
-	renewEvery = 500 * time.Millisecond
-	// patience is how long a master may take to attach or renew, before the client looks for another.
-	patience = 2 * time.Second
-	// downAfter is far longer than an election.
-	downAfter = 5 * time.Second
-	// farewell is how long a client that closes tries to end its session.
-	farewell = 3 * time.Second
-	// leaseMargin allows for clocks that run at different rates.
-	leaseMargin = 200 * time.Millisecond
+	renewEvery  = 500 * time.Millisecond
+	patience    = 2 * time.Second        // A master may take so long to attach or renew, before the client looks for another.
+	headStart   = 500 * time.Millisecond // The user's addresses may answer before the masters' own, which may lead to the same.
+	downAfter   = 5 * time.Second        // This is far longer than an election.
+	farewell    = 3 * time.Second        // A client that closes tries for so long to end its session.
+	leaseMargin = 200 * time.Millisecond // This allows for clocks that run at different rates.
 )
 
 // Config says how to reach the masters, and whom to give their news.
 type Config struct {
-	Masters []string
-	Host    string // This machine's name.
-	Network transport.Network
-	Clock   leaseclock.Clock
-	// MayUseShadows is nil unless the client began read-only. It is called without the lock.
-	MayUseShadows func() bool
+	Masters       []string
+	Host          string // This machine's name.
+	Network       transport.Network
+	Clock         leaseclock.Clock
+	MayUseShadows func() bool // It is nil unless the client began read-only, and is called without the lock.
 
 	// These are called with the lock held.
-	OnLink      func() // A master begins to serve the client, and knows nothing of its cache.
-	OnShadowEnd func() // A shadow, which sent no invalidations, has stopped serving it.
-	OnExpiry    func() // The current session is void, and is about to be replaced.
-	// OnEvent must not wait. Its result may, and runs in a task of its own.
-	OnEvent func(*wire.Event) (acknowledge func(context.Context) *wire.Ack)
+	OnLink      func()                                            // A master begins to serve the client, and knows nothing of its cache.
+	OnShadowEnd func()                                            // A shadow, which sent no invalidations, has stopped serving it.
+	OnExpiry    func()                                            // The current session is void, and is about to be replaced.
+	OnEvent     func(*wire.Event) func(context.Context) *wire.Ack // Only its result may wait, in a task of its own.
 }
 
 // Session is what the log knows a client by.
@@ -128,10 +122,9 @@ func (c *Conn) awaitLink(ctx context.Context) (*link, error) {
 
 func (c *Conn) stayConnected() {
 	for c.mon.Life.Err() == nil {
-		// Shadows serve a read-only client while the search goes on.
 		searching, found := context.WithCancel(c.mon.Life)
 		var shadows sync.WaitGroup
-		if c.config.MayUseShadows != nil {
+		if c.config.MayUseShadows != nil { // Shadows serve a read-only client while the search goes on.
 			shadows.Go(func() { c.useShadows(searching) })
 		}
 		s := c.session
@@ -200,8 +193,7 @@ func (c *Conn) renew(l *link) error {
 		c.config.Network.Keys.Revoke(reply.Revoked)
 		l.revoked.Store(uint32(len(reply.Revoked)))
 	}
-	c.mon.Lock()
-	defer c.mon.Unlock()
+	defer c.mon.Enter().Unlock()
 	if c.link == l {
 		c.Members, c.Level = reply.Masters, max(c.Level, reply.Level)
 		if end := sent.Add(time.Duration(reply.Lease) - leaseMargin); end.Compare(c.LeaseEnd) > 0 {
@@ -213,8 +205,7 @@ func (c *Conn) renew(l *link) error {
 
 // handle passes an event on at once, and acknowledges it when all that it asks for is done.
 func (c *Conn) handle(l *link, event *wire.Event) {
-	c.mon.Lock()
-	defer c.mon.Unlock()
+	defer c.mon.Enter().Unlock()
 	acknowledge := c.config.OnEvent(event)
 	c.mon.Announce()
 	c.mon.Go(func() {

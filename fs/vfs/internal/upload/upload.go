@@ -1,7 +1,6 @@
-// Package upload takes written bytes, puts them on disk on a chain of chunkservers, and
-// gives back their extents. It knows nothing of names. Add gathers the bytes of a write
-// in segments, segments travel in frames (frame.go), and a stream puts frames into one
-// chunk after another (stream.go). Its invariants:
+// Package upload takes written bytes, puts them on disk on a chain of chunkservers, and gives back their extents. It
+// knows nothing of names. Add gathers the bytes of a write in segments, segments travel in frames, and a stream puts
+// frames into one chunk after another (stream.go). Its invariants:
 //
 //  1. A segment gets its place only once it is on disk on a whole chain. What a broken
 //     chain was given is never referred to, and goes to a new chunk.
@@ -27,12 +26,9 @@ import (
 type Queue interface {
 	Session() *session.Session
 	Run(context.Context, *session.Session, *wire.Op) (*wire.Result, error)
-	// Seal has a chunk of the current session sealed, in time.
-	Seal(handle uint64)
-	// Awaited reports whether small frames should leave without waiting for more data.
-	Awaited() bool
-	// Wake tells that a frame has been stored or lost.
-	Wake()
+	Seal(handle uint64) // It has a chunk of the current session sealed, in time.
+	Awaited() bool      // It reports whether small frames should leave without waiting for more data.
+	Wake()              // It tells that a frame has been stored or lost.
 }
 
 // Uploader is the written data of one client, and its open chunks.
@@ -59,10 +55,8 @@ type File struct{ stream *stream }
 
 // Change is the operation that will commit some Data.
 type Change interface {
-	// Err is not nil once the change is lost, and its data is no longer wanted.
-	Err() error
-	// Lose tells that the data cannot be stored.
-	Lose(error)
+	Err() error // It is not nil once the change is lost, and its data is no longer wanted.
+	Lose(error) // It tells that the data cannot be stored.
 }
 
 // Data is the bytes of one write. Its user sets the first four fields, and reads the next four.
