@@ -65,7 +65,7 @@ func openStore(ctx context.Context, disk host.Disk, dir string, alarms *alarms, 
 		return nil, fmt.Errorf("cannot make the log's directory: %w", err)
 	}
 	err := s.guard(func() (err error) {
-		if err := s.bolt.open(); err != nil {
+		if err := s.open(); err != nil {
 			return err
 		}
 		return s.openTail(dir)
