@@ -1,6 +1,8 @@
 # make                 builds the programs into bin/
 # make up, make down   starts and mounts a cluster on this machine, and stops it
-# make test            all that CI runs: lint, test-unit and test-integration
+# make test            all that CI runs: lint, test-unit, test-sim and test-integration
+# make sim             simulates SEEDS clusters under faults, from SEED (0 picks one)
+# make sim-planted     checks that the simulator finds each of some planted bugs
 # make chaos           injects faults for DURATION, from SEED (0 picks one)
 # make test-upgrade    mixes these programs with those of commit RELEASED; needs root
 # make test-spark      tests with Spark and Hadoop, which it installs into .cache/
@@ -12,6 +14,7 @@
 ARCHES ?= amd64 arm64
 DURATION ?= 30m
 SEED ?= 0
+SEEDS ?= 220
 RELEASED ?= b3c6732
 FUZZTIME ?= 30s
 GFS_SPARK_ENV ?= $(CURDIR)/.cache/spark
@@ -24,7 +27,7 @@ export GOLANGCI_LINT_CACHE := $(CURDIR)/.cache/lint
 # Python files, and scripts that start with a line that names it.
 PYTHON_FILES = $(sort $(shell git ls-files '*.py'; git grep -n '^.!.*python' | sed -n 's/:1:.*//p'))
 
-.PHONY: all up down test lint test-unit test-integration chaos test-upgrade test-spark test-workloads fuzz dist test-deploy clean
+.PHONY: all up down test lint test-unit test-sim test-integration sim sim-planted chaos test-upgrade test-spark test-workloads fuzz dist test-deploy clean
 .NOTPARALLEL:
 
 all:
@@ -36,7 +39,7 @@ up: all
 down: all
 	bin/gfsctl down
 
-test: lint test-unit test-integration
+test: lint test-unit test-sim test-integration
 
 # A check that lacks a system package says which, and is skipped; in CI it fails.
 lacks = { echo "$(1): install the package $(2)" >&2; test -z "$$CI"; }
@@ -63,9 +66,19 @@ test-unit:
 	@race=-race; test "$$(go env CGO_ENABLED)" = 1 || { race=; $(call lacks,the race detector needs cgo,gcc); } || exit; \
 		echo go test $$race; go test -timeout 30m $$race $$(go list ./... | grep -v '/gfs/integration')
 
+test-sim:
+	$(MAKE) sim SEEDS=12
+
 test-integration:
 	@seed=$$(shuf -i 1-999999999 -n 1); echo "TestChaos has seed $$seed, which make chaos SEED=$$seed repeats"; \
-		set -x; GFS_CHAOS_SEED=$$seed go test -count 1 -timeout 30m ./integration/...
+		set -x; GFS_CHAOS_SEED=$$seed go test -count 1 -timeout 30m $$(go list ./integration/... | grep -v '/integration/sim$$')
+
+sim:
+	go test -c -o .cache/sim.test ./integration/sim
+	@cd integration/sim && ../../.cache/sim.test -sim.seed=$(SEED) -sim.seeds=$(SEEDS)
+
+sim-planted:
+	go test ./integration/sim -run '^TestPlanted$$' -count 1 -timeout 0 -v -args -sim.plant -sim.seed=$(SEED)
 
 chaos:
 	go test ./integration -run '^TestChaos$$' -timeout 0 -v -args -chaos.for=$(DURATION) -chaos.seed=$(SEED)

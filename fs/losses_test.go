@@ -73,3 +73,23 @@ func TestFileThatLostAWriteCannotBeRead(t *testing.T) {
 	wantError(t, failure(writer.ReadAt(make([]byte, 1), 0)), errLost)
 	must(reader.ReadAt(make([]byte, 1), 0))
 }
+
+func TestNoChangeFollowsAWriteThatIsLostMeanwhile(t *testing.T) {
+	simulate(t, 1, 3, func(t *testing.T, cluster *cluster) {
+		c := cluster.dial(t, fs.Config{Logger: unlogged})
+		build(t, c, "source", "target")
+		for name, change := range map[string]func(*fs.File) error{
+			"truncated": func(f *fs.File) error { return f.Truncate(1) },
+			"cloned to": func(f *fs.File) error { return failure(f.CloneFrom(0, must(c.Open(ctx, "source")), 0, 1)) },
+			"cloned from": func(f *fs.File) error {
+				return failure(must(c.OpenFile(ctx, "target", syscall.O_RDWR, 0)).CloneFrom(0, f, 0, 1))
+			},
+		} {
+			wantError(t, change(failingWrite(t, c, name)), errLost)
+			if info := must(c.Stat(ctx, name)); info.Size() != wire.MaxFileSize || info.Stored() != 1 {
+				t.Errorf("the file that was %s has %d bytes, %d of them stored", name, info.Size(), info.Stored())
+			}
+		}
+		wantFile(t, c, "target", "target")
+	})
+}

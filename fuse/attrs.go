@@ -72,8 +72,8 @@ func (d *driver) SetAttr(cancel <-chan struct{}, in *gofuse.SetAttrIn, out *gofu
 	}
 	op.Touch = (op.Atime == nil || in.Valid&gofuse.FATTR_ATIME_NOW != 0) && (op.Mtime == nil || in.Valid&gofuse.FATTR_MTIME_NOW != 0)
 	if fh, ok := in.GetFh(); ok && op.Size != nil {
-		// Freeing space always works.
-		if err := d.files.get(fh).Err(); err != nil && wire.KindOf(err) != wire.Kind_QUOTA {
+		// A new size must not hide a lost write. Freeing space always works.
+		if err := d.files.get(fh).Sync(r); err != nil && wire.KindOf(err) != wire.Kind_QUOTA {
 			return status(err)
 		}
 	}

@@ -130,7 +130,7 @@ func check(dir string) error {
 func (o Options) forKernel(client *vfs.Client) *gofuse.MountOptions {
 	source := strings.Join(o.Masters, ",")
 	if own := client.Keys(); own != nil {
-		source += own.Holder().Subtree
+		source += own.Principal().Subtree
 	}
 	flags := []string{"default_permissions"}
 	if o.ReadOnly {

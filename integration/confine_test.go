@@ -33,7 +33,7 @@ func layoutOf(ino uint64) *wire.Call {
 func TestAMountConfinedToASubtreeHasItForItsRoot(t *testing.T) {
 	s := cluster.Shared(t)
 	shellIn(t, s.Cluster, s.A, "mkdir team; echo secret >secret; echo gone >gone; rm gone")
-	dir, _ := clientKeys(t, s.Cluster, keys.Holder{Subtree: s.Home + "/team"})
+	dir, _ := clientKeys(t, s.Cluster, keys.Principal{Subtree: s.Home + "/team"})
 	m := s.Mount("--keys", dir)
 	own := func(script string) string {
 		return shellIn(t, s.Cluster, m.Path, "unset GFS_MASTERS GFS_KEYS; "+script)
@@ -63,7 +63,7 @@ func TestAMountConfinedToASubtreeHasItForItsRoot(t *testing.T) {
 func TestReadOnlyKeysAreRefusedEveryChange(t *testing.T) {
 	s := cluster.Shared(t)
 	cluster.Must(t, os.WriteFile(s.A+"/file", []byte("text"), 0o666))
-	dir, _ := clientKeys(t, s.Cluster, keys.Holder{ReadOnly: true})
+	dir, _ := clientKeys(t, s.Cluster, keys.Principal{ReadOnly: true})
 	m := s.Mount("--keys", dir)
 	holdsText(t, m.Join(s.Home, "file"), "text")
 	cluster.FailsWith(t, "a write", os.WriteFile(m.Join(s.Home, "file"), nil, 0o644), syscall.EROFS)
@@ -76,7 +76,7 @@ func TestAMountWithOneUsersKeysIsThatUserEvenForRoot(t *testing.T) {
 	cluster.NeedRoot(t)
 	s := cluster.Shared(t)
 	shellIn(t, s.Cluster, s.A, "mkdir -m 777 open; mkdir -m 700 closed; echo secret >closed/file; echo secret >secret; chmod 600 secret")
-	dir, _ := clientKeys(t, s.Cluster, keys.Holder{User: &keys.User{UID: 1000, GID: 100}})
+	dir, _ := clientKeys(t, s.Cluster, keys.Principal{User: &keys.User{UID: 1000, GID: 100}})
 	home := s.Mount("--keys", dir).Join(s.Home)
 	for _, name := range []string{"/secret", "/closed/file"} {
 		_, err := os.ReadFile(home + name)

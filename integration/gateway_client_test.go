@@ -95,7 +95,7 @@ func startGateway(t *testing.T, c *cluster.Cluster, root string, flags ...string
 	return g.as(me.Username)
 }
 
-func userToken(t *testing.T, dir string, use keys.Use, user string, life time.Duration) (string, keys.Holder) {
+func userToken(t *testing.T, dir string, use keys.Use, user string, life time.Duration) (string, keys.Principal) {
 	t.Helper()
 	authority, err := keys.OpenAuthority(dir)
 	cluster.Must(t, err)

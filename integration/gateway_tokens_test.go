@@ -125,7 +125,7 @@ func TestGatewayRefusesToStartUnsafely(t *testing.T) {
 	dir, single := newKeys(t), t.TempDir()
 	authority, err := keys.OpenAuthority(dir)
 	cluster.Must(t, err)
-	_, err = authority.Issue(single, keys.Holder{Role: keys.Client, Name: "one", Expires: time.Now().Add(time.Hour), User: &keys.User{UID: 1000}})
+	_, err = authority.Issue(single, keys.Principal{Role: keys.Client, Name: "one", Expires: time.Now().Add(time.Hour), User: &keys.User{UID: 1000}})
 	cluster.Must(t, err)
 	s := cluster.Shared(t)
 	for want, flags := range map[string][]string{

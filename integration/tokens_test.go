@@ -22,7 +22,7 @@ import (
 )
 
 // clientKeys issues a client's certificate, and returns its directory and serial.
-func clientKeys(t *testing.T, c *cluster.Cluster, h keys.Holder) (dir string, serial uint64) {
+func clientKeys(t *testing.T, c *cluster.Cluster, h keys.Principal) (dir string, serial uint64) {
 	authority, err := keys.OpenAuthority(c.Keys)
 	cluster.Must(t, err)
 	h.Role, h.Name, h.Expires, dir = keys.Client, "tenant", time.Now().Add(time.Hour), t.TempDir()
@@ -84,7 +84,7 @@ func TestConfinedClientSeesNothingOfItsNeighbours(t *testing.T) {
 	}
 	cluster.Must(t, admin.Sync(ctx))
 
-	for dir, principal := range map[string]keys.Holder{"/": {Subtree: s.Home + "/own"}, s.Home + "/own/": {User: &keys.User{UID: 1000, GID: 1000}}} {
+	for dir, principal := range map[string]keys.Principal{"/": {Subtree: s.Home + "/own"}, s.Home + "/own/": {User: &keys.User{UID: 1000, GID: 1000}}} {
 		confined, _ := clientKeys(t, s.Cluster, principal)
 		sharing := 0
 		for _, i := range []int{3, 10, 17} {
@@ -120,7 +120,7 @@ func TestOpenFilesOutlastTheirTokens(t *testing.T) {
 	admin := c.Client().As(0, 0)
 	cluster.Must(t, admin.Mkdir(ctx, "/home", 0o755))
 	cluster.Must(t, admin.Chown(ctx, "/home", 1000, 1000))
-	confined, _ := clientKeys(t, c, keys.Holder{Subtree: "/home", User: &keys.User{UID: 1000, GID: 1000}})
+	confined, _ := clientKeys(t, c, keys.Principal{Subtree: "/home", User: &keys.User{UID: 1000, GID: 1000}})
 	client, data := c.ClientWith(fs.Config{Keys: confined}).As(1000, 1000), cluster.Bytes(1, 3<<20+5)
 	cluster.Must(t, client.Mkdir(ctx, "/dir", 0o755))
 	var files []*fs.File
@@ -180,7 +180,7 @@ func TestWorkRidesThroughRevocationsAndRestarts(t *testing.T) {
 	}
 	work()
 
-	leaked, serial := clientKeys(t, c, keys.Holder{})
+	leaked, serial := clientKeys(t, c, keys.Principal{})
 	kept := grantFor(t, c, leaked, inoOf(t, client, "/old"))
 	_, err = kept.read(0, 1)
 	cluster.Must(t, err)

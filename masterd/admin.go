@@ -8,6 +8,7 @@ import (
 	"strings"
 	"time"
 
+	"github.com/gfs/gfs/fs/host"
 	"github.com/gfs/gfs/fs/keys"
 	"github.com/gfs/gfs/fs/transport"
 	"github.com/gfs/gfs/fs/wire"
@@ -130,7 +131,7 @@ func (l *leader) addMaster(ctx context.Context, address string) error {
 		} else if errors.Is(trouble, raftlog.ErrBehind) {
 			heard = time.Now()
 		}
-		if time.Since(heard) > joinSilence || !sleep(ctx, adminPause) {
+		if time.Since(heard) > joinSilence || !host.Sleep(ctx, adminPause) {
 			return fmt.Errorf("master %s %w; %s", address, trouble, again)
 		}
 	}
@@ -163,7 +164,7 @@ func (l *leader) awaitReports(ctx context.Context, address string) error {
 		}
 		if len(unheard) == 0 {
 			return nil
-		} else if !sleep(ctx, adminPause) {
+		} else if !host.Sleep(ctx, adminPause) {
 			return fmt.Errorf("chunkservers %s have not reported to master %s in %v; check that they can reach it", strings.Join(unheard, ","), address, reportTime)
 		}
 	}

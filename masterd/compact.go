@@ -5,6 +5,7 @@ import (
 	"slices"
 	"time"
 
+	"github.com/gfs/gfs/fs/host"
 	"github.com/gfs/gfs/fs/wire"
 	"github.com/gfs/gfs/masterd/internal/namespace"
 )
@@ -24,7 +25,7 @@ func (l *leader) compact() {
 	var planned time.Time
 	var applied uint64
 	var unplanned bool // The last plan met wasteful chunks for the first time.
-	for pause := compactEvery; sleep(l.ctx, pause); {
+	for pause := compactEvery; host.Sleep(l.ctx, pause); {
 		now := l.store.counts().Applied
 		if now == applied && !unplanned && time.Since(planned) < compactRetry {
 			continue

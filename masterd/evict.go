@@ -4,6 +4,7 @@ import (
 	"context"
 	"time"
 
+	"github.com/gfs/gfs/fs/host"
 	"github.com/gfs/gfs/fs/transport"
 	"github.com/gfs/gfs/fs/wire"
 	"github.com/gfs/gfs/masterd/internal/namespace"
@@ -28,7 +29,7 @@ func (l *leader) evict(ctx context.Context, session uint64) error {
 		return wire.Kind_NOT_EXIST
 	}
 	l.config.Logger.Warn("evicting a client", "session", session, "host", query(l.store, (*namespace.State).Sessions)[session], "by", transport.Caller(ctx).Name)
-	if !sleep(l.ctx, time.Until(leaseEnd)) {
+	if !host.Sleep(l.ctx, time.Until(leaseEnd)) {
 		return wire.Kind_NOT_LEADER
 	}
 	return l.endSession(session)

@@ -239,7 +239,7 @@ func withTrees(t *testing.T, test func(c *testClient, inside, outside tree)) {
 		admin := f.connect()
 		admin.answerEvents()
 		inside, outside := admin.plant("inside"), admin.plant("outside")
-		c := f.connectAs(keys.Holder{Subtree: "/inside"})
+		c := f.connectAs(keys.Principal{Subtree: "/inside"})
 		c.answerEvents()
 		test(c, inside, outside)
 	})

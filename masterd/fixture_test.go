@@ -75,7 +75,7 @@ func (f *fixture) start() {
 // testClient is one stream to the master.
 type testClient struct {
 	*fixture
-	principal keys.Holder
+	principal keys.Principal
 	session   uint64
 	sequence  uint64 // Of its last command.
 	stream    wire.Master_TalkClient
@@ -88,9 +88,9 @@ type testClient struct {
 }
 
 // connect starts a session for an unconfined client, which keeps it alive.
-func (f *fixture) connect() *testClient { return f.connectAs(keys.Holder{}) }
+func (f *fixture) connect() *testClient { return f.connectAs(keys.Principal{}) }
 
-func (f *fixture) connectAs(principal keys.Holder) *testClient {
+func (f *fixture) connectAs(principal keys.Principal) *testClient {
 	f.Helper()
 	f.sessions++
 	c, err := f.attach(principal, &wire.Attach{Session: f.sessions, Start: true})
@@ -106,7 +106,7 @@ func (c *testClient) reattach() (*testClient, error) {
 	return next, err
 }
 
-func (f *fixture) attach(principal keys.Holder, call *wire.Attach) (*testClient, error) {
+func (f *fixture) attach(principal keys.Principal, call *wire.Attach) (*testClient, error) {
 	conn, err := f.networkOf(principal).DialGRPC(f.config.Listen, keys.Master)
 	f.must(err)
 	f.Cleanup(func() { _ = conn.Close() })
@@ -119,7 +119,7 @@ func (f *fixture) attach(principal keys.Holder, call *wire.Attach) (*testClient,
 }
 
 // networkOf issues a client's certificate.
-func (f *fixture) networkOf(principal keys.Holder) transport.Network {
+func (f *fixture) networkOf(principal keys.Principal) transport.Network {
 	authority, err := keys.OpenAuthority(f.config.Keys)
 	f.must(err)
 	dir := f.TempDir()
@@ -217,7 +217,7 @@ func (c *testClient) keepAlive() {
 	var renewing sync.WaitGroup
 	c.silence = func() { cancel(); renewing.Wait() }
 	renewing.Go(func() {
-		for c.send(&wire.Renew{}); sleep(ctx, time.Second); {
+		for c.send(&wire.Renew{}); host.Sleep(ctx, time.Second); {
 			c.send(&wire.Renew{})
 		}
 	})

@@ -4,6 +4,7 @@ import (
 	"slices"
 	"time"
 
+	"github.com/gfs/gfs/fs/host"
 	"github.com/gfs/gfs/fs/wire"
 	"github.com/gfs/gfs/masterd/internal/namespace"
 )
@@ -65,7 +66,7 @@ func (l *leader) purgeOrphans() error {
 		orphans := query(l.store, func(s *namespace.State) []uint64 { return s.Orphans(first, upkeepBatch) })
 		if len(orphans) == 0 {
 			if first > 0 { // Some are open, and may stay so for long.
-				sleep(l.ctx, 4*upkeepTick)
+				host.Sleep(l.ctx, 4*upkeepTick)
 			}
 			return nil
 		}

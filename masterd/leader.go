@@ -9,6 +9,7 @@ import (
 
 	"google.golang.org/protobuf/proto"
 
+	"github.com/gfs/gfs/fs/host"
 	"github.com/gfs/gfs/fs/wire"
 	"github.com/gfs/gfs/masterd/internal/namespace"
 	"github.com/gfs/gfs/raftlog"
@@ -81,18 +82,9 @@ func (m *master) lead(ctx context.Context, term *raftlog.Term) {
 	m.store.mu.Unlock()
 }
 
-// sleep waits for d, and reports whether ctx is still live.
-func sleep(ctx context.Context, d time.Duration) bool {
-	select {
-	case <-time.After(d):
-	case <-ctx.Done():
-	}
-	return ctx.Err() == nil
-}
-
 // every runs a task, with a pause before each run, until the term ends.
 func (l *leader) every(pause time.Duration, task func() error) {
-	for sleep(l.ctx, pause) {
+	for host.Sleep(l.ctx, pause) {
 		l.report(task())
 	}
 }

@@ -17,7 +17,7 @@ import (
 // reply until it is told what that names, and then checks inode numbers and paths.
 
 // logged returns what a session is bound to. A renewed certificate gives the same.
-func logged(h keys.Holder) *wire.Holder {
+func logged(h keys.Principal) *wire.Holder {
 	principal := &wire.Holder{Role: string(h.Role), Name: h.Name, Subtree: []byte(h.Subtree), ReadOnly: h.ReadOnly}
 	if h.User != nil {
 		principal.User = &wire.Cred{Uid: h.User.UID, Gid: h.User.GID, Groups: h.User.Groups}

@@ -20,7 +20,7 @@ func TestEventsTellAConfinedClientNoNamesThatItCannotList(t *testing.T) {
 	}
 	in, out := mkdir(wire.RootIno, "in", 0o755), mkdir(wire.RootIno, "out", 0o755)
 	unlisted := mkdir(in, "unlisted", 0o711)
-	principal := keys.Holder{Subtree: "/in", User: &keys.User{UID: 1000}}
+	principal := keys.Principal{Subtree: "/in", User: &keys.User{UID: 1000}}
 	client := &talk{master: &master{store: &store{state: state.State}}, principal: principal, scope: logged(principal), root: in}
 
 	names := []*wire.Change_Name{{Name: []byte("name")}}

@@ -29,7 +29,7 @@ func TestASessionEndsOnlyAfterTheTimeoutInSilence(t *testing.T) {
 func TestASessionExistsOnlyForThePrincipalThatStartedIt(t *testing.T) {
 	withMaster(t, func(f *fixture) {
 		c := f.connect()
-		if _, err := f.attach(keys.Holder{Name: "other"}, &wire.Attach{Session: c.session}); !errors.Is(err, wire.Kind_EXPIRED) {
+		if _, err := f.attach(keys.Principal{Name: "other"}, &wire.Attach{Session: c.session}); !errors.Is(err, wire.Kind_EXPIRED) {
 			f.Errorf("another principal's attach gives %v", err)
 		}
 		c.do(&wire.Renew{})

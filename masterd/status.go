@@ -20,7 +20,7 @@ func (m *master) Status(ctx context.Context, _ *wire.StatusRequest) (*wire.Maste
 		Level: m.store.level(), NewestLevel: wire.NewestLevel, Address: m.config.Listen,
 	}
 	if m.network.Keys != nil {
-		status.Serial = m.network.Keys.Holder().Serial
+		status.Serial = m.network.Keys.Principal().Serial
 	}
 	if claim := m.claim.Load(); claim != nil && time.Now().Before(claim.until) {
 		status.Alarms = append(status.Alarms, claim.alarm)

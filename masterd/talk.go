@@ -21,7 +21,7 @@ const (
 type talk struct {
 	*master
 	lead      *leader // Nil for a shadow's.
-	principal keys.Holder
+	principal keys.Principal
 	scope     *wire.Holder // The principal, as the log has it.
 	root      uint64       // The directory that the client knows as the root.
 	session   uint64

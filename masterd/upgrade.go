@@ -4,6 +4,7 @@ import (
 	"context"
 
 	"github.com/gfs/gfs/fs/health"
+	"github.com/gfs/gfs/fs/host"
 	"github.com/gfs/gfs/fs/transport"
 	"github.com/gfs/gfs/fs/wire"
 )
@@ -19,7 +20,7 @@ func (l *leader) finishUpgrade(ctx context.Context) error {
 		return nil
 	}
 	for l.replicas.Status().Collecting { // A chunkserver that has yet to report may be old.
-		if !sleep(ctx, adminPause) {
+		if !host.Sleep(ctx, adminPause) {
 			return ctx.Err()
 		}
 	}

@@ -10,6 +10,8 @@ import (
 	"time"
 
 	"github.com/hashicorp/raft"
+
+	"github.com/gfs/gfs/fs/host"
 )
 
 // lagTime is how long a fit master may take to get what the leader has now.
@@ -56,7 +58,7 @@ func (l *Log) unfit(ctx context.Context, address string) error {
 			return errors.New("has a full disk")
 		case g.Intact && !g.End.before(own.End):
 			return nil
-		case time.Now().After(end) || !sleep(ctx, retryPause/5):
+		case time.Now().After(end) || !host.Sleep(ctx, retryPause/5):
 			return ErrBehind
 		}
 	}
@@ -204,9 +206,9 @@ func (t *Term) HandOver(ctx context.Context, heir string) error {
 	t.end()
 	_ = l.unfit(l.ctx, heir) // It gets the last entries, or another master wins.
 	l.resigned.Store(t.Number)
-	sleep(l.ctx, promiseTime)
+	host.Sleep(l.ctx, promiseTime)
 	request := &raft.TimeoutNowRequest{RPCHeader: newestHeader}
-	for end := time.Now().Add(electionTimeout); time.Now().Before(end) && sleep(l.ctx, retryPause/5); {
+	for end := time.Now().Add(electionTimeout); time.Now().Before(end) && host.Sleep(l.ctx, retryPause/5); {
 		if l.transport.TimeoutNow(raft.ServerID(heir), raft.ServerAddress(heir), request, new(raft.TimeoutNowResponse)) == nil {
 			break
 		}

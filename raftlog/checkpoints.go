@@ -130,7 +130,7 @@ func (s *sink) Close() error {
 // keepCheckpoints writes one whenever enough has been logged.
 func (l *Log) keepCheckpoints(r *raft.Raft) {
 	c := l.checkpoints
-	for sleep(l.ctx, 2*retryPause) {
+	for host.Sleep(l.ctx, 2*retryPause) {
 		backlog := l.applier.backlog.Load()
 		if backlog < max(minBacklog, c.size.Load()/2) && !c.suspect.Load() {
 			continue
@@ -152,7 +152,7 @@ func (l *Log) keepCheckpoints(r *raft.Raft) {
 				err = errors.New("no space left") // The same text each time, so logged once.
 			}
 			l.alarms.set("checkpoint", fmt.Sprintf("the last checkpoint failed (%v), so the log keeps growing; check the disk of %s", err, l.config.Dir))
-			sleep(l.ctx, max(failurePause, 4*time.Since(began)))
+			host.Sleep(l.ctx, max(failurePause, 4*time.Since(began)))
 		}
 	}
 }

@@ -6,6 +6,8 @@ import (
 	"time"
 
 	"github.com/hashicorp/raft"
+
+	"github.com/gfs/gfs/fs/host"
 )
 
 // An election takes six syncs in a row on the candidate, and six on each voter.
@@ -83,7 +85,7 @@ func (t *transport) RequestPreVote(id raft.ServerID, to raft.ServerAddress, requ
 	err := t.campaign(func() error { return t.NetworkTransport.RequestPreVote(id, to, request, reply) })
 	if err == nil && reply.Granted && t.log.raft.Load().State() == raft.Candidate {
 		t.timer.suspend(suspendTime) // On this reply Raft may start its timer, and then write.
-		sleep(t.log.ctx, noticeTime)
+		host.Sleep(t.log.ctx, noticeTime)
 	}
 	return err
 }
@@ -98,7 +100,7 @@ func (t *transport) RequestVote(id raft.ServerID, to raft.ServerAddress, request
 // waitForVoter keeps the election of a term open while the voter is writing.
 func (t *transport) waitForVoter(ctx context.Context, voter string, term uint64) {
 	r := t.log.raft.Load()
-	for r != nil && sleep(ctx, voterPause) && r.State() == raft.Candidate && r.CurrentTerm() == term {
+	for r != nil && host.Sleep(ctx, voterPause) && r.State() == raft.Candidate && r.CurrentTerm() == term {
 		if g, err := t.log.streams.ask(voter); err == nil && g.Writing && ctx.Err() == nil {
 			t.timer.suspend(suspendTime)
 		}

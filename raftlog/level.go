@@ -5,6 +5,8 @@ import (
 	"fmt"
 	"strings"
 	"time"
+
+	"github.com/gfs/gfs/fs/host"
 )
 
 const (
@@ -64,7 +66,7 @@ func (t *Term) RequireLevel(ctx context.Context, level uint32) error {
 			return ErrNotLeader
 		case time.Now().After(end):
 			return fmt.Errorf("these masters have not recorded level %d: %s; check that they run and have disk space, and try again", level, strings.Join(late, ", "))
-		case !sleep(ctx, retryPause):
+		case !host.Sleep(ctx, retryPause):
 			return ctx.Err()
 		}
 	}

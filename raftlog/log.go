@@ -264,7 +264,7 @@ func (l *Log) startRaft() error {
 
 func (l *Log) campaignOnceCaughtUp() {
 	for !l.caughtUp() {
-		if !sleep(l.ctx, retryPause) {
+		if !host.Sleep(l.ctx, retryPause) {
 			return
 		}
 	}

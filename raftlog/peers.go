@@ -8,6 +8,8 @@ import (
 	"time"
 
 	"github.com/hashicorp/raft"
+
+	"github.com/gfs/gfs/fs/host"
 )
 
 // surveyPause separates looks at the peers and the disk, once in a cluster.
@@ -44,7 +46,7 @@ func (l *Log) watchPeers() {
 		if !l.caughtUp() {
 			pause = retryPause
 		}
-		if !sleep(l.ctx, pause) {
+		if !host.Sleep(l.ctx, pause) {
 			return
 		}
 	}

@@ -131,7 +131,7 @@ func (t *Term) admit(size int) error {
 		}
 		if !l.givesWay() {
 			return ErrNoSpace
-		} else if !sleep(t.ctx, retryPause) {
+		} else if !host.Sleep(t.ctx, retryPause) {
 			return ErrNotLeader
 		}
 		l.countRoom(l.survey()) // Masters that share a disk fill up together.

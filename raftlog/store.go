@@ -129,7 +129,7 @@ func (s *store) write(transaction func() error) error {
 	if isNoSpace(err) {
 		s.stuck.Add(1)
 		s.gotStuck.raise()
-		for isNoSpace(err) && sleep(s.ctx, surveyPause) {
+		for isNoSpace(err) && host.Sleep(s.ctx, surveyPause) {
 			err = transaction()
 		}
 		s.stuck.Add(-1)

@@ -13,6 +13,8 @@ import (
 	"time"
 
 	"github.com/hashicorp/raft"
+
+	"github.com/gfs/gfs/fs/host"
 )
 
 const greetingTimeout = 2 * time.Second
@@ -106,7 +108,7 @@ func (s *streams) serve(listener net.Listener) {
 		conn, err := listener.Accept()
 		if err == nil {
 			go s.answer(s.adopt(conn))
-		} else if errors.Is(err, net.ErrClosed) || !sleep(s.ctx, retryPause) {
+		} else if errors.Is(err, net.ErrClosed) || !host.Sleep(s.ctx, retryPause) {
 			return
 		}
 	}

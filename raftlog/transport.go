@@ -6,6 +6,8 @@ import (
 	"time"
 
 	"github.com/hashicorp/raft"
+
+	"github.com/gfs/gfs/fs/host"
 )
 
 const (
@@ -68,7 +70,7 @@ func (t *transport) AppendEntries(id raft.ServerID, to raft.ServerAddress, reque
 // pauseFor waits a little, and reports whether the follower still needs entries.
 func (t *transport) pauseFor(follower raft.ServerAddress, term uint64) bool {
 	l := t.log
-	return sleep(l.ctx, retryPause) && l.leads(term) && l.logged().has(string(follower))
+	return host.Sleep(l.ctx, retryPause) && l.leads(term) && l.logged().has(string(follower))
 }
 
 func (t *transport) appendOnce(id raft.ServerID, to raft.ServerAddress, request *raft.AppendEntriesRequest, reply *raft.AppendEntriesResponse) error {

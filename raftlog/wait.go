@@ -1,9 +1,7 @@
 package raftlog
 
 import (
-	"context"
 	"sync"
-	"time"
 )
 
 // signal wakes any number of waiters. A waiter takes next, then checks its
@@ -28,15 +26,5 @@ func (s *signal) raise() {
 	if s.ch != nil {
 		close(s.ch)
 		s.ch = nil
-	}
-}
-
-// sleep returns true after d, or false once ctx ends.
-func sleep(ctx context.Context, d time.Duration) bool {
-	select {
-	case <-time.After(d):
-		return true
-	case <-ctx.Done():
-		return false
 	}
 }

@@ -71,7 +71,7 @@ func Init(dir string) error {
 	}
 	host, _ := os.Hostname()
 	for _, role := range []Role{Master, Chunkserver, Admin} {
-		if _, err := a.Issue(dir, Holder{Role: role, Name: string(role), Expires: now.Add(10 * year)}, "localhost", "127.0.0.1", "::1", cmp.Or(host, "localhost")); err != nil {
+		if _, err := a.Issue(dir, Principal{Role: role, Name: string(role), Expires: now.Add(10 * year)}, "localhost", "127.0.0.1", "::1", cmp.Or(host, "localhost")); err != nil {
 			return err
 		}
 	}
@@ -94,7 +94,7 @@ func OpenAuthority(dir string) (*Authority, error) {
 // Issue writes a certificate for h, and the authority's own, into the directory
 // out. It replaces one of that role, which is how to renew. hosts are the names
 // and addresses at which browsers reach the principal. It returns h with its serial.
-func (a *Authority) Issue(out string, h Holder, hosts ...string) (Holder, error) {
+func (a *Authority) Issue(out string, h Principal, hosts ...string) (Principal, error) {
 	if err := h.Check(); err != nil {
 		return h, err
 	}
@@ -137,13 +137,13 @@ func (a *Authority) Issue(out string, h Holder, hosts ...string) (Holder, error)
 
 // keepsConfinement refuses a renewal that leaves out a limit of the certificate in
 // file, as one would that is made from memory a year later.
-func keepsConfinement(file string, h Holder) error {
+func keepsConfinement(file string, h Principal) error {
 	pair, err := tls.LoadX509KeyPair(file, file)
 	if err != nil {
 		return nil // There is none to renew.
 	}
 	lost := ""
-	switch old, _ := holderOf(pair.Leaf); {
+	switch old, _ := principalOf(pair.Leaf); {
 	case old.Subtree != "" && h.Subtree == "":
 		lost = fmt.Sprintf("--subtree %q", old.Subtree)
 	case old.User != nil && h.User == nil:
@@ -161,10 +161,10 @@ func newSerial() uint64 { return 1e17 + mathrand.Uint64N(9e17) }
 
 type issued struct {
 	Format int `json:"format"`
-	Holder
+	Principal
 }
 
-func (a *Authority) record(h Holder) error {
+func (a *Authority) record(h Principal) error {
 	file, err := os.OpenFile(filepath.Join(a.dir, issuedFile), os.O_WRONLY|os.O_APPEND|os.O_CREATE, 0o600)
 	if err != nil {
 		return err
@@ -174,7 +174,7 @@ func (a *Authority) record(h Holder) error {
 
 // Issued returns every certificate and token that the authority in dir has made,
 // oldest first. A token's role is its Use.
-func Issued(dir string) ([]Holder, error) {
+func Issued(dir string) ([]Principal, error) {
 	name := filepath.Join(dir, issuedFile)
 	text, err := os.ReadFile(name)
 	if errors.Is(err, fs.ErrNotExist) {
@@ -182,7 +182,7 @@ func Issued(dir string) ([]Holder, error) {
 	} else if err != nil {
 		return nil, err
 	}
-	var all []Holder
+	var all []Principal
 	for line := range bytes.Lines(text) {
 		var entry issued
 		if err := json.Unmarshal(line, &entry); err != nil {
@@ -190,7 +190,7 @@ func Issued(dir string) ([]Holder, error) {
 		} else if entry.Format > issuedFormat {
 			return nil, fmt.Errorf("%s has format %d, and this program reads %d; upgrade gfs", name, entry.Format, issuedFormat)
 		}
-		all = append(all, entry.Holder)
+		all = append(all, entry.Principal)
 	}
 	return all, nil
 }

@@ -20,7 +20,7 @@ type guarded struct {
 	expiry *time.Timer
 }
 
-func (g *guarded) guard(peer Holder) {
+func (g *guarded) guard(peer Principal) {
 	k := g.keys
 	k.mu.Lock()
 	defer k.mu.Unlock()
@@ -47,7 +47,7 @@ type Distrust struct{ error }
 // Connect secures a connection to a server, which must have the role. The error
 // is a Distrust if the server is at fault. After an error conn is closed.
 func (k *Keys) Connect(ctx context.Context, conn net.Conn, protocol string, server Role) (*tls.Conn, error) {
-	var peer Holder
+	var peer Principal
 	g := &guarded{Conn: conn, keys: k}
 	secured := tls.Client(g, &tls.Config{
 		MinVersion: tls.VersionTLS13, NextProtos: []string{protocol}, DynamicRecordSizingDisabled: true,
@@ -77,7 +77,7 @@ func (k *Keys) Certificate() (*tls.Certificate, error) {
 // Accept secures a connection from a client that speaks Web or one of the
 // protocols. web gives the certificate for browsers. A client whose certificate
 // is not good still gets a connection, over which it can be told the refusal.
-func (k *Keys) Accept(ctx context.Context, conn net.Conn, web func() (*tls.Certificate, error), protocols ...string) (_ *tls.Conn, peer Holder, refusal, err error) {
+func (k *Keys) Accept(ctx context.Context, conn net.Conn, web func() (*tls.Certificate, error), protocols ...string) (_ *tls.Conn, peer Principal, refusal, err error) {
 	g := &guarded{Conn: conn, keys: k}
 	secured := tls.Server(g, &tls.Config{GetConfigForClient: func(hello *tls.ClientHelloInfo) (*tls.Config, error) {
 		if len(hello.SupportedProtos) == 0 || slices.Contains(hello.SupportedProtos, Web) {
@@ -90,7 +90,7 @@ func (k *Keys) Accept(ctx context.Context, conn net.Conn, web func() (*tls.Certi
 	}})
 	if err := secured.HandshakeContext(ctx); err != nil {
 		_ = conn.Close()
-		return nil, Holder{}, nil, err
+		return nil, Principal{}, nil, err
 	}
 	if peer, refusal = k.verify(secured.ConnectionState().PeerCertificates, Roles...); refusal == nil {
 		g.guard(peer)

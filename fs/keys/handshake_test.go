@@ -28,7 +28,7 @@ func TestAConnectionEndsWithItsCertificate(t *testing.T) {
 	synctest.Test(t, func(t *testing.T) {
 		a, server := authority(t)
 		dir := t.TempDir()
-		h, err := a.Issue(dir, Holder{Role: Client, Name: "brief", Expires: time.Now().Add(time.Hour)})
+		h, err := a.Issue(dir, Principal{Role: Client, Name: "brief", Expires: time.Now().Add(time.Hour)})
 		client, loadErr := Load(dir, Client)
 		if err != nil || loadErr != nil {
 			t.Fatal(err, loadErr)

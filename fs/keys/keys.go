@@ -25,7 +25,7 @@ type Keys struct {
 	mu        sync.Mutex // Guards all below.
 	text      []byte     // Of file, when it was last good.
 	cert      *tls.Certificate
-	principal Holder
+	principal Principal
 	revoked   map[uint64]bool
 	conns     map[*guarded]bool
 }
@@ -92,15 +92,15 @@ func (k *Keys) reload() error {
 
 // current is how a renewal needs no restart. A file that is being copied into
 // place, or is bad, leaves the last good certificate in use.
-func (k *Keys) current() (*tls.Certificate, Holder) {
+func (k *Keys) current() (*tls.Certificate, Principal) {
 	_ = k.reload()
 	k.mu.Lock()
 	defer k.mu.Unlock()
 	return k.cert, k.principal
 }
 
-// Holder returns what the program's own certificate says now.
-func (k *Keys) Holder() Holder {
+// Principal returns what the program's own certificate says now.
+func (k *Keys) Principal() Principal {
 	_, principal := k.current()
 	return principal
 }
@@ -109,26 +109,26 @@ func (k *Keys) Holder() Holder {
 func (k *Keys) Dir() string { return filepath.Dir(k.file) }
 
 // verify judges a certificate, which must have one of the roles.
-func (k *Keys) verify(chain []*x509.Certificate, roles ...Role) (Holder, error) {
+func (k *Keys) verify(chain []*x509.Certificate, roles ...Role) (Principal, error) {
 	if len(chain) == 0 {
-		return Holder{}, ErrNone
+		return Principal{}, ErrNone
 	}
 	cert := chain[0]
 	if cert.CheckSignatureFrom(k.authority) != nil {
-		return Holder{}, errors.New("the certificate is from another cluster's keys; check --keys")
+		return Principal{}, errors.New("the certificate is from another cluster's keys; check --keys")
 	}
-	h, err := holderOf(cert)
+	h, err := principalOf(cert)
 	if err != nil {
-		return Holder{}, err
+		return Principal{}, err
 	}
 	if time.Now().After(h.Expires) {
-		return Holder{}, fmt.Errorf("the certificate of %v expired at %s; renew it with gfsctl keys issue", h, h.Expires.Format(time.RFC3339))
+		return Principal{}, fmt.Errorf("the certificate of %v expired at %s; renew it with gfsctl keys issue", h, h.Expires.Format(time.RFC3339))
 	}
 	if _, err := cert.Verify(x509.VerifyOptions{Roots: k.roots}); err != nil {
-		return Holder{}, fmt.Errorf("the certificate of %v is not valid (%w); check the clock", h, err)
+		return Principal{}, fmt.Errorf("the certificate of %v is not valid (%w); check the clock", h, err)
 	}
 	if k.isRevoked(h.Serial) {
-		return Holder{}, fmt.Errorf("the certificate of %v is revoked; get a new one with gfsctl keys issue", h)
+		return Principal{}, fmt.Errorf("the certificate of %v is revoked; get a new one with gfsctl keys issue", h)
 	}
 	return h, h.Has(roles...)
 }
@@ -137,7 +137,7 @@ func (k *Keys) verify(chain []*x509.Certificate, roles ...Role) (Holder, error) 
 var ErrNone = errors.New("this cluster needs keys; give --keys, or set GFS_KEYS")
 
 // Has returns an error unless the principal has one of the roles.
-func (h Holder) Has(roles ...Role) error {
+func (h Principal) Has(roles ...Role) error {
 	if !slices.Contains(roles, h.Role) {
 		return fmt.Errorf("the certificate of %v has the wrong role; that takes one of %v", h, roles)
 	}

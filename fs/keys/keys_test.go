@@ -32,7 +32,7 @@ func says(t *testing.T, err error, words string) {
 func TestCertificateCarriesItsConfinement(t *testing.T) {
 	a, _ := authority(t)
 	dir := t.TempDir()
-	want, err := a.Issue(dir, Holder{
+	want, err := a.Issue(dir, Principal{
 		Role: Client, Name: "zoë & co", Expires: time.Now().Add(time.Hour),
 		Subtree: "/a b&read-only=/\xff\n#?", ReadOnly: true, User: &User{0, 4294967295, []uint32{4, 27}},
 	})
@@ -40,7 +40,7 @@ func TestCertificateCarriesItsConfinement(t *testing.T) {
 	if err != nil || loadErr != nil {
 		t.Fatal(err, loadErr)
 	}
-	if got := k.Holder(); !reflect.DeepEqual(got, want) {
+	if got := k.Principal(); !reflect.DeepEqual(got, want) {
 		t.Errorf("got %#v, want %#v", got, want)
 	}
 	if info, err := os.Stat(certFile(dir, Client)); err != nil || info.Mode() != 0o600 {
@@ -54,7 +54,7 @@ func TestCertificateCarriesItsConfinement(t *testing.T) {
 
 func TestARenewalDropsNoLimitUnasked(t *testing.T) {
 	a, _ := authority(t)
-	for flag, h := range map[string]Holder{`--subtree "/a"`: {Subtree: "/a"}, "--user 1:2:3": {User: &User{1, 2, []uint32{3}}}, "--read-only": {ReadOnly: true}} {
+	for flag, h := range map[string]Principal{`--subtree "/a"`: {Subtree: "/a"}, "--user 1:2:3": {User: &User{1, 2, []uint32{3}}}, "--read-only": {ReadOnly: true}} {
 		dir := t.TempDir()
 		h.Role, h.Name, h.Expires = Client, "n", time.Now().Add(-time.Hour)
 		for range 2 {
@@ -62,7 +62,7 @@ func TestARenewalDropsNoLimitUnasked(t *testing.T) {
 				t.Fatal(err)
 			}
 		}
-		_, err := a.Issue(dir, Holder{Role: Client, Name: "n", Expires: time.Now().Add(time.Hour)})
+		_, err := a.Issue(dir, Principal{Role: Client, Name: "n", Expires: time.Now().Add(time.Hour)})
 		says(t, err, flag)
 	}
 }
@@ -73,16 +73,16 @@ func TestBadRequestsAreRefused(t *testing.T) {
 	says(t, Init(a.dir), "not empty")
 	for words, c := range map[string]struct {
 		dir string
-		Holder
+		Principal
 	}{
-		"no role":           {t.TempDir(), Holder{Role: "root", Name: "n"}},
-		"printable":         {t.TempDir(), Holder{Role: Client, Name: "a\nb"}},
-		"only a client":     {t.TempDir(), Holder{Role: Admin, Name: "n", ReadOnly: true}},
-		"below the cluster": {t.TempDir(), Holder{Role: Client, Name: "n", Subtree: "team"}},
-		"another cluster":   {other.dir, Holder{Role: Master, Name: "n"}},
-		"be used instead":   {a.dir, Holder{Role: Client, Name: "n", ReadOnly: true}},
+		"no role":           {t.TempDir(), Principal{Role: "root", Name: "n"}},
+		"printable":         {t.TempDir(), Principal{Role: Client, Name: "a\nb"}},
+		"only a client":     {t.TempDir(), Principal{Role: Admin, Name: "n", ReadOnly: true}},
+		"below the cluster": {t.TempDir(), Principal{Role: Client, Name: "n", Subtree: "team"}},
+		"another cluster":   {other.dir, Principal{Role: Master, Name: "n"}},
+		"be used instead":   {a.dir, Principal{Role: Client, Name: "n", ReadOnly: true}},
 	} {
-		_, err := a.Issue(c.dir, c.Holder)
+		_, err := a.Issue(c.dir, c.Principal)
 		says(t, err, words)
 	}
 	_, err := Load(a.dir, Client)
@@ -92,7 +92,7 @@ func TestBadRequestsAreRefused(t *testing.T) {
 func TestUserTokens(t *testing.T) {
 	a, k := authority(t)
 	other, _ := authority(t)
-	token := func(a *Authority, use Use, valid time.Duration) (string, Holder) {
+	token := func(a *Authority, use Use, valid time.Duration) (string, Principal) {
 		text, h, err := a.Token(use, "alice", time.Now().Add(valid))
 		if err != nil {
 			t.Fatal(err)

@@ -18,8 +18,8 @@ const (
 )
 
 // Token returns a JSON web token that names a user, and its record.
-func (a *Authority) Token(use Use, user string, expires time.Time) (string, Holder, error) {
-	h := Holder{Role: Client, Name: user, Serial: newSerial(), Expires: expires.UTC().Truncate(time.Second)}
+func (a *Authority) Token(use Use, user string, expires time.Time) (string, Principal, error) {
+	h := Principal{Role: Client, Name: user, Serial: newSerial(), Expires: expires.UTC().Truncate(time.Second)}
 	if err := h.Check(); err != nil {
 		return "", h, err
 	}

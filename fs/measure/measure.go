@@ -42,7 +42,7 @@ func New(k *keys.Keys) Set {
 	s := Set{promauto.With(registry), promhttp.HandlerFor(registry, promhttp.HandlerOpts{MaxRequestsInFlight: maxScrapes})}
 	s.NewGauge(prometheus.GaugeOpts{Name: BuildInfo, Help: "Always 1.", ConstLabels: prometheus.Labels{"release": wire.Release()}}).Set(1)
 	if k != nil {
-		s.Gauge(CertificateExpiry, "When this process's certificate expires.", func() uint64 { return uint64(k.Holder().Expires.Unix()) })
+		s.Gauge(CertificateExpiry, "When this process's certificate expires.", func() uint64 { return uint64(k.Principal().Expires.Unix()) })
 	}
 	return s
 }

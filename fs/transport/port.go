@@ -111,7 +111,7 @@ func (p *Port) Raft() net.Listener {
 // caller is a gRPC connection, and who is at the other end.
 type caller struct {
 	net.Conn
-	principal keys.Holder
+	principal keys.Principal
 	refusal   error
 }
 
@@ -123,7 +123,7 @@ func callerOf(ctx context.Context) *caller {
 }
 
 // Caller returns who made a gRPC call. Without keys everybody is an admin.
-func Caller(ctx context.Context) keys.Holder { return callerOf(ctx).principal }
+func Caller(ctx context.Context) keys.Principal { return callerOf(ctx).principal }
 
 // admit runs before any of a call's messages are read.
 func (p *Port) admit(ctx context.Context, call *tap.Info) (context.Context, error) {
@@ -206,7 +206,7 @@ func (p *Port) takePlainRaw(conn net.Conn) {
 
 func (p *Port) takePlainGRPC(conn net.Conn) {
 	if p.network.Keys == nil {
-		p.grpc.give(&caller{Conn: conn, principal: keys.Holder{Role: keys.Admin}})
+		p.grpc.give(&caller{Conn: conn, principal: keys.Principal{Role: keys.Admin}})
 	} else {
 		p.refuseGRPC(conn, keys.ErrNone)
 	}

@@ -41,7 +41,7 @@ func newIssuer(t *testing.T) issuer {
 
 func (i issuer) network(role keys.Role, valid time.Duration) Network {
 	dir := i.t.TempDir()
-	must(i.Issue(dir, keys.Holder{Role: role, Name: "first", Expires: time.Now().Add(valid)}, "127.0.0.1"))
+	must(i.Issue(dir, keys.Principal{Role: role, Name: "first", Expires: time.Now().Add(valid)}, "127.0.0.1"))
 	return Network{Keys: must(keys.Load(dir, role))}
 }
 
@@ -92,7 +92,7 @@ func refused(t *testing.T, err error, why string) {
 func TestRefusalsSayWhy(t *testing.T) {
 	ours, theirs := newIssuer(t), newIssuer(t)
 	master, client, revoked := ours.network(keys.Master, time.Hour), ours.network(keys.Client, time.Hour), ours.network(keys.Client, time.Hour)
-	master.Keys.Revoke([]uint64{revoked.Keys.Holder().Serial})
+	master.Keys.Revoke([]uint64{revoked.Keys.Principal().Serial})
 	address := serve(t, master, (*Port).Raft)
 	if name, err := ask(t, client, address); name != "first" {
 		t.Fatalf("a good client got %q, %v", name, err)
@@ -143,7 +143,7 @@ func TestRevocationEndsOpenConnections(t *testing.T) {
 	if !echoes(first, nil) {
 		t.Fatal("refused before the revocation")
 	}
-	if master.Keys.Revoke([]uint64{revoked.Keys.Holder().Serial}); echoes(first, nil) {
+	if master.Keys.Revoke([]uint64{revoked.Keys.Principal().Serial}); echoes(first, nil) {
 		t.Error("a revoked peer keeps its connection")
 	}
 }
@@ -152,7 +152,7 @@ func TestRenewalNeedsNoRestart(t *testing.T) {
 	ours := newIssuer(t)
 	client := ours.network(keys.Client, time.Hour)
 	address := serve(t, ours.network(keys.Master, time.Hour), (*Port).Raft)
-	must(ours.Issue(client.Keys.Dir(), keys.Holder{Role: keys.Client, Name: "second", Expires: time.Now().Add(time.Hour)}))
+	must(ours.Issue(client.Keys.Dir(), keys.Principal{Role: keys.Client, Name: "second", Expires: time.Now().Add(time.Hour)}))
 	if name, err := ask(t, client, address); name != "second" {
 		t.Errorf("after a renewal: %q, %v", name, err)
 	}

@@ -126,7 +126,7 @@ func (c *confinement) read(own *keys.Keys) {
 	if own == nil {
 		return
 	}
-	principal := own.Holder()
+	principal := own.Principal()
 	var user *wire.Cred
 	if u := principal.User; u != nil {
 		user = &wire.Cred{Uid: u.UID, Gid: u.GID, Groups: u.Groups}

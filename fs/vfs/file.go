@@ -223,10 +223,15 @@ func (f *File) Flush(ctx context.Context) error {
 	return f.lost
 }
 
-// change takes the lock, and makes a direct command. A File that is over its quota may still free space.
+// change takes the lock, and makes a direct command. That waits for the File's writes, and is
+// refused if one is lost, as it would hide the gap. A File that is over its quota may still free space.
 func (f *File) change(ctx context.Context, op *wire.Op, inos ...uint64) (*wire.Result, error) {
 	defer f.c.mon.Enter().Unlock()
-	if err := f.mayWrite(); err != nil && (op.GetClone() != nil || !f.writable || wire.KindOf(err) != wire.Kind_QUOTA) {
+	err := f.mayWrite()
+	if err == nil {
+		err = f.sync(ctx)
+	}
+	if err != nil && (op.GetClone() != nil || !f.writable || wire.KindOf(err) != wire.Kind_QUOTA) {
 		return nil, err
 	}
 	op.Cred = f.cred
@@ -251,6 +256,10 @@ func (f *File) Clone(ctx context.Context, offset uint64, source *File, sourceOff
 	if size, err := source.size(ctx); err != nil || sourceOffset >= size {
 		return 0, err // Every cp ends with such a call, which needs no commit.
 	}
+	// A lost write of the source must not be copied as a hole. Its lost lock does not matter.
+	if err := source.Sync(ctx); err != nil && source.ReadErr() != nil {
+		return 0, err
+	}
 	result, err := f.change(ctx, &wire.Op{Op: &wire.Op_Clone{Clone: op}}, op.Source)
-	return result.GetValue(), cmp.Or(err, source.ReadErr()) // The source's writes were committed first, or lost.
+	return result.GetValue(), cmp.Or(err, source.ReadErr())
 }

@@ -1,4 +1,4 @@
 package wire
 
-// MaxLeases is how many directories one session may lease.
-const MaxLeases = 1 << 16
+// MaxDelegations is how many directories one session may lease.
+const MaxDelegations = 1 << 16

@@ -46,7 +46,7 @@ func TestChunkserversKeysCannotStopTheMasters(t *testing.T) {
 	must(t, err)
 	id, later := master.Ask().Cluster, uint64(1<<62)
 	attest := func(by *keys.Keys, cluster string) *wire.Attestation {
-		a, err := wire.Attest(by, &wire.Attestation_Facts{Cluster: cluster, LowestTerm: later, Revoked: []uint64{own.Holder().Serial}})
+		a, err := wire.Attest(by, &wire.Attestation_Facts{Cluster: cluster, LowestTerm: later, Revoked: []uint64{own.Principal().Serial}})
 		must(t, err)
 		return a
 	}

@@ -48,8 +48,8 @@ func TestMetrics(t *testing.T) {
 		maps.Copy(offered, metricsIn(text))
 		own, err := keys.Load(c.Keys, role)
 		must(t, err)
-		if at := time.Unix(int64(p.Metric("gfs_certificate_expiry_timestamp_seconds")), 0); !at.Equal(own.Holder().Expires) {
-			t.Errorf("%s says that its certificate expires at %v, not %v", p.Name, at, own.Holder().Expires)
+		if at := time.Unix(int64(p.Metric("gfs_certificate_expiry_timestamp_seconds")), 0); !at.Equal(own.Principal().Expires) {
+			t.Errorf("%s says that its certificate expires at %v, not %v", p.Name, at, own.Principal().Expires)
 		}
 	}
 	checkNames(t, offered)

@@ -28,7 +28,7 @@ type planted struct {
 }
 
 // wrongResult matches a workload's complaint, and no hang or failure to heal.
-const wrongResult = `(names|records|files|sequences|counter|the archive)[^:\n]*: `
+const wrongResult = `(names|records|files|sequences|the counter|the archive)[^:\n]*: `
 
 var plantedBugs = []planted{{
 	name: "a heartbeat changes the term beside Raft's main loop", file: "raftlog/inbox.go",
@@ -66,12 +66,12 @@ var plantedBugs = []planted{{
 	old: "if err != nil || verified == int(want.Length) {", with: "if err == nil {\nreturn len(dst), nil, nil\n} else if true {",
 	sign: wrongResult + "|the last copy stays|one good copy of each block is enough",
 }, {
-	name: "a client uses its cache after its lease", file: "fs/vfs/internal/session/CONN.go",
+	name: "a client uses its cache after its lease", file: "fs/vfs/internal/session/conn.go",
 	old: "c.LeaseEnd.Left(c.config.Clock()) > 0", with: "true",
 	faults: "expires", sign: wrongResult,
 }, {
-	name: "the state machine reads its own clock", file: "masterd/internal/namespace/apply.go",
-	old: "op.Cred), op.Time}", with: "op.Cred), time.Now().UnixNano()}",
+	name: "a command's result depends on the order of a map", file: "masterd/internal/namespace/apply.go",
+	old: "var refused []uint64", with: "var refused []uint64; for k := range map[int64]bool{0: true, 1: true} { cmd.Ops[0].Time += k; break }",
 	sign: "differs from the leader|masters to agree",
 }, {
 	name: "a lock is given to two owners", file: "masterd/internal/namespace/locks.go",

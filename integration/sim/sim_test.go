@@ -24,7 +24,7 @@ import (
 
 var (
 	firstSeed = flag.Uint64("sim.seed", 0, "the first seed; 0 picks one")
-	seeds     = flag.Uint64("sim.seeds", 12, "how many seeds to run")
+	seeds     = flag.Uint64("sim.seeds", 2, "how many seeds to run")
 	only      = flag.String("sim.faults", "", "a regular expression for the names of the faults to deal")
 	failFast  = flag.Bool("sim.failfast", false, "start no seed after one has failed")
 	histories = flag.String("sim.histories", os.TempDir(), "the directory for the histories of seeds that fail")

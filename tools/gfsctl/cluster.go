@@ -82,10 +82,10 @@ func joinMount(ctx context.Context, config *fs.Config, t target) error {
 		}
 	}
 	network, err := vfs.Network(vfs.Config(*config))
-	if err == nil && network.Keys != nil && network.Keys.Holder().Subtree != t.mount.Subtree {
+	if err == nil && network.Keys != nil && network.Keys.Principal().Subtree != t.mount.Subtree {
 		// The path would name another file.
 		return fmt.Errorf("%s is under a mount of %s, and these keys are for %s; use the mount's keys, or a %s/path",
-			t.arg, cmp.Or(t.mount.Subtree, "/"), cmp.Or(network.Keys.Holder().Subtree, "/"), scheme)
+			t.arg, cmp.Or(t.mount.Subtree, "/"), cmp.Or(network.Keys.Principal().Subtree, "/"), scheme)
 	}
 	return err
 }

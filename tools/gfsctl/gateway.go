@@ -90,7 +90,7 @@ func (g gatewayFlags) openPort(network transport.Network) (*transport.Port, erro
 	switch {
 	case network.Keys == nil && g.cert != "":
 		return nil, errors.New("HTTPS without tokens would protect nothing; give --keys too")
-	case network.Keys != nil && network.Keys.Holder().User != nil:
+	case network.Keys != nil && network.Keys.Principal().User != nil:
 		return nil, errors.New("a gateway acts for many users, and these keys allow one; issue it a certificate without --user")
 	}
 	network.Insecure = g.insecure

@@ -48,7 +48,7 @@ func openAuthority(cmd *cobra.Command, valid time.Duration) (*keys.Authority, er
 	return keys.OpenAuthority(dir)
 }
 
-func issuedKeys(cmd *cobra.Command) ([]keys.Holder, error) {
+func issuedKeys(cmd *cobra.Command) ([]keys.Principal, error) {
 	dir, err := authorityDir(cmd)
 	if err != nil {
 		return nil, err
@@ -76,7 +76,7 @@ reads it owns the cluster, so give other machines their own, with gfsctl keys is
 }
 
 func keysIssueCommand() *cobra.Command {
-	var h keys.Holder
+	var h keys.Principal
 	var roles, hosts []string
 	var user string
 	var valid time.Duration
@@ -123,7 +123,7 @@ by themselves.`,
 				made = append(made, issuedKey{h, "valid"})
 			}
 			for i := range made {
-				if made[i].Holder, err = authority.Issue(args[0], made[i].Holder, hosts...); err != nil {
+				if made[i].Principal, err = authority.Issue(args[0], made[i].Principal, hosts...); err != nil {
 					return err
 				}
 			}
@@ -175,7 +175,7 @@ every file's name to whoever has one.`,
 }
 
 type issuedKey struct {
-	keys.Holder
+	keys.Principal
 	State string `json:"state"` // valid, expired, revoked or unknown.
 }
 

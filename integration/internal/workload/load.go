@@ -18,6 +18,7 @@ import (
 	"time"
 
 	"github.com/gfs/gfs/fs"
+	"github.com/gfs/gfs/fs/host"
 )
 
 // hangAfter is longer than a call may take to fail.
@@ -159,13 +160,7 @@ func (l *Load) Counts() map[string]int {
 }
 
 // Sleep reports whether the run is still on afterwards.
-func (l *Load) Sleep(d time.Duration) bool {
-	select {
-	case <-time.After(d):
-	case <-l.ctx.Done():
-	}
-	return l.ctx.Err() == nil
-}
+func (l *Load) Sleep(d time.Duration) bool { return host.Sleep(l.ctx, d) }
 
 // pause is mostly short, so that steps come in bursts.
 func (l *Load) pause(random *rand.Rand) time.Duration {

@@ -19,7 +19,7 @@ const maxReserves = 4
 var (
 	maxResults     = 1 << 16 // Unacknowledged, of one session.
 	maxOpenChunks  = 1 << 14
-	maxDelegations = wire.MaxLeases
+	maxDelegations = wire.MaxDelegations
 	maxSessions    = 1 << 12 // Of one principal.
 )
 

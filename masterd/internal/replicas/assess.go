@@ -6,6 +6,7 @@ import (
 	"slices"
 	"time"
 
+	"github.com/gfs/gfs/fs/host"
 	"github.com/gfs/gfs/fs/wire"
 )
 
@@ -57,7 +58,7 @@ func (t *Table) watchChunks() {
 		}
 		if t.assessSome() && walk == 0 {
 			t.reviewReports()
-			sleep(t.ctx, tick)
+			host.Sleep(t.ctx, tick)
 		}
 	}
 }

@@ -10,6 +10,7 @@ import (
 
 	"google.golang.org/grpc"
 
+	"github.com/gfs/gfs/fs/host"
 	"github.com/gfs/gfs/fs/wire"
 )
 
@@ -116,7 +117,7 @@ func (l line) send(ctx context.Context, a *wire.Authority, o order, do func(*fak
 	l.mu.Unlock()
 	replied := make(chan *wire.OrderReply, 1)
 	l.background.Go(func() {
-		sleep(l.ctx, delay)
+		host.Sleep(l.ctx, delay)
 		l.mu.Lock()
 		defer l.mu.Unlock()
 		if o.kind == "build" {

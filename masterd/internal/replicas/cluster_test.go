@@ -10,6 +10,7 @@ import (
 	"testing/synctest"
 	"time"
 
+	"github.com/gfs/gfs/fs/host"
 	"github.com/gfs/gfs/fs/wire"
 )
 
@@ -96,7 +97,7 @@ func (c *cluster) join(name string) *fake {
 	f.restart()
 	c.do(func() { f.id, c.fakes = string(rune('A'+len(c.fakes))), append(c.fakes, f) })
 	c.background.Go(func() {
-		for sleep(c.ctx, heartbeatEvery) {
+		for host.Sleep(c.ctx, heartbeatEvery) {
 			c.mu.Lock()
 			table, lag := c.Table, c.lag()
 			if table == nil || f.down || f.mute {
@@ -105,7 +106,7 @@ func (c *cluster) join(name string) *fake {
 			}
 			beat := f.heartbeat()
 			c.mu.Unlock()
-			if !sleep(c.ctx, lag) {
+			if !host.Sleep(c.ctx, lag) {
 				return
 			}
 			if restart, _ := table.Heartbeat(beat); restart {

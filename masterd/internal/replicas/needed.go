@@ -4,6 +4,8 @@ import (
 	"context"
 	"fmt"
 	"slices"
+
+	"github.com/gfs/gfs/fs/host"
 )
 
 // Heard lists the servers that are up, and have reported all that they have.
@@ -86,7 +88,7 @@ func (t *Table) answering(ctx context.Context, except []string) map[*server]bool
 			}
 		}
 		t.mu.RUnlock()
-		if !awaited || !sleep(ctx, tick) {
+		if !awaited || !host.Sleep(ctx, tick) {
 			return heard
 		}
 	}

@@ -7,6 +7,7 @@ import (
 	"sync"
 	"time"
 
+	"github.com/gfs/gfs/fs/host"
 	"github.com/gfs/gfs/fs/wire"
 )
 
@@ -140,7 +141,7 @@ func (t *Table) Build(ctx context.Context, a *wire.Authority, handle uint64, cha
 			t.mu.RLock()
 			_, reported := t.index.find(handle, s)
 			t.mu.RUnlock()
-			if reported || !sleep(ctx, tick) {
+			if reported || !host.Sleep(ctx, tick) {
 				break
 			}
 		}

@@ -4,6 +4,7 @@ import (
 	"context"
 	"slices"
 
+	"github.com/gfs/gfs/fs/host"
 	"github.com/gfs/gfs/fs/wire"
 )
 
@@ -138,7 +139,7 @@ func (t *Table) AwaitStopped(ctx context.Context, address string) (id string, er
 			return "", wire.Errorf(wire.Kind_INVALID, "%s", reason)
 		} else if heard {
 			return "", wire.Errorf(wire.Kind_INVALID, "chunkserver %s is running; run gfsctl drain, and stop it once it is drained", address)
-		} else if !sleep(ctx, tick) {
+		} else if !host.Sleep(ctx, tick) {
 			return "", ctx.Err()
 		}
 	}

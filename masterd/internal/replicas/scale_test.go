@@ -15,6 +15,7 @@ import (
 
 	"google.golang.org/grpc"
 
+	"github.com/gfs/gfs/fs/host"
 	"github.com/gfs/gfs/fs/wire"
 )
 
@@ -121,7 +122,7 @@ func (f *fleet) boot(b *testing.B) {
 	b.Cleanup(func() { f.Close(); f.beats.Wait() })
 	for _, m := range f.members {
 		f.beats.Go(func() {
-			for !m.down.Load() && (m.report() || sleep(f.ctx, heartbeatEvery)) {
+			for !m.down.Load() && (m.report() || host.Sleep(f.ctx, heartbeatEvery)) {
 				runtime.Gosched()
 			}
 		})

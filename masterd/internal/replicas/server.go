@@ -6,6 +6,7 @@ import (
 	"sync"
 	"time"
 
+	"github.com/gfs/gfs/fs/host"
 	"github.com/gfs/gfs/fs/keys"
 	"github.com/gfs/gfs/fs/wire"
 )
@@ -79,7 +80,7 @@ func (s *server) replicas() (n int) {
 
 // watchServers keeps the clock, and notices silence, draining and the roster.
 func (t *Table) watchServers() {
-	for last := time.Now(); sleep(t.ctx, tick); {
+	for last := time.Now(); host.Sleep(t.ctx, tick); {
 		t.mu.Lock()
 		// While this master stalls it hears nobody, which is not their silence.
 		now := time.Now()

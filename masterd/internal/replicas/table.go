@@ -163,12 +163,3 @@ func (t *Table) Recheck() {
 	defer t.mu.Unlock()
 	t.recheck = true
 }
-
-// sleep waits for d, and reports whether ctx is still live.
-func sleep(ctx context.Context, d time.Duration) bool {
-	select {
-	case <-time.After(d):
-	case <-ctx.Done():
-	}
-	return ctx.Err() == nil
-}

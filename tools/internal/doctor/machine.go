@@ -79,7 +79,7 @@ func (e *exam) ownKeys(dir string) (fine string, usable bool) {
 			said = said || unusable != nil && err.Error() == unusable.Error()
 			continue
 		}
-		principal := own.Holder()
+		principal := own.Principal()
 		e.expiry(principal.String(), principal.Expires)
 		if role == keys.Admin || role == keys.Client && fine == "" {
 			fine = fmt.Sprintf("%v, good until %s", principal, principal.Expires.Format(time.DateOnly))

@@ -27,7 +27,7 @@ func newGrants() *grants { return &grants{dirs: map[*Node]bool{}} }
 
 // WantsDelegation reports whether a new directory should come with one. Half of the
 // limit is left, since the master may not have heard of every release.
-func (q *Queue) WantsDelegation() bool { return len(q.grants.dirs) < wire.MaxLeases/2 }
+func (q *Queue) WantsDelegation() bool { return len(q.grants.dirs) < wire.MaxDelegations/2 }
 
 // mayPredict reports whether changes under d, which may be nil, may be queued now.
 func (q *Queue) mayPredict(d *delegation) bool {

@@ -6,7 +6,7 @@
 //	ca.crt          the authority's certificate, which every program needs
 //	ROLE.pem        a certificate and its private key
 //	ca.key          the authority's private key
-//	issued.jsonl    what the authority has issued, one Holder to a line
+//	issued.jsonl    what the authority has issued, one Principal to a line
 //
 // Peers are told apart by role, not by host name. All types are safe for
 // concurrent use.
@@ -38,8 +38,8 @@ const (
 // Roles lists every role.
 var Roles = []Role{Master, Chunkserver, Admin, Client}
 
-// Holder is what a certificate or a token says of its owner.
-type Holder struct {
+// Principal is what a certificate or a token says of its owner.
+type Principal struct {
 	Role    Role      `json:"role"`
 	Name    string    `json:"name"`
 	Serial  uint64    `json:"serial,string"`
@@ -65,22 +65,22 @@ const (
 )
 
 // Confined reports whether the principal has less than the whole cluster.
-func (h Holder) Confined() bool { return h.Subtree != "" || h.ReadOnly || h.User != nil }
+func (p Principal) Confined() bool { return p.Subtree != "" || p.ReadOnly || p.User != nil }
 
-func (h Holder) String() string { return fmt.Sprintf("%s %q (serial %d)", h.Role, h.Name, h.Serial) }
+func (p Principal) String() string { return fmt.Sprintf("%s %q (serial %d)", p.Role, p.Name, p.Serial) }
 
 // Check returns an error if no certificate can say this.
-func (h Holder) Check() error {
+func (p Principal) Check() error {
 	switch {
-	case !slices.Contains(Roles, h.Role):
-		return fmt.Errorf("there is no role %q; give master, chunkserver, admin or client", h.Role)
-	case h.Name == "" || len(h.Name) > maxName || strings.ContainsFunc(h.Name, func(r rune) bool { return !strconv.IsPrint(r) || r == '\uFFFD' }):
+	case !slices.Contains(Roles, p.Role):
+		return fmt.Errorf("there is no role %q; give master, chunkserver, admin or client", p.Role)
+	case p.Name == "" || len(p.Name) > maxName || strings.ContainsFunc(p.Name, func(r rune) bool { return !strconv.IsPrint(r) || r == '\uFFFD' }):
 		return fmt.Errorf("a name is 1 to %d bytes of printable text", maxName)
-	case h.Confined() && h.Role != Client:
+	case p.Confined() && p.Role != Client:
 		return errors.New("only a client can be confined")
-	case h.Subtree != "" && (!path.IsAbs(h.Subtree) || h.Subtree != path.Clean(h.Subtree) || h.Subtree == "/" || len(h.Subtree) > maxSubtree):
+	case p.Subtree != "" && (!path.IsAbs(p.Subtree) || p.Subtree != path.Clean(p.Subtree) || p.Subtree == "/" || len(p.Subtree) > maxSubtree):
 		return fmt.Errorf("a subtree is a directory below the cluster's root, such as /team, in at most %d bytes", maxSubtree)
-	case h.User != nil && len(h.User.Groups) > maxGroups:
+	case p.User != nil && len(p.User.Groups) > maxGroups:
 		return fmt.Errorf("a user has at most %d groups", maxGroups)
 	}
 	return nil
@@ -88,22 +88,22 @@ func (h Holder) Check() error {
 
 // uri is how a certificate carries the role and its confinement, as in
 // gfs:client?read-only=1&subtree=%2Fteam&user=1000:100:4:27.
-func (h Holder) uri() *url.URL {
+func (p Principal) uri() *url.URL {
 	query := url.Values{}
-	if h.Subtree != "" {
-		query.Set("subtree", h.Subtree)
+	if p.Subtree != "" {
+		query.Set("subtree", p.Subtree)
 	}
-	if h.ReadOnly {
+	if p.ReadOnly {
 		query.Set("read-only", "1")
 	}
-	if u := h.User; u != nil {
+	if u := p.User; u != nil {
 		ids := fmt.Sprint(u.UID, ":", u.GID)
 		for _, group := range u.Groups {
 			ids += fmt.Sprint(":", group)
 		}
 		query.Set("user", ids)
 	}
-	return &url.URL{Scheme: "gfs", Opaque: string(h.Role), RawQuery: query.Encode()}
+	return &url.URL{Scheme: "gfs", Opaque: string(p.Role), RawQuery: query.Encode()}
 }
 
 // ParseUser reads UID:GID, and any number of :GROUP after it.
@@ -123,19 +123,19 @@ func ParseUser(text string) (*User, error) {
 	return &User{ids[0], ids[1], ids[2:]}, nil
 }
 
-func holderOf(cert *x509.Certificate) (Holder, error) {
+func principalOf(cert *x509.Certificate) (Principal, error) {
 	if len(cert.URIs) != 1 {
-		return Holder{}, errors.New("the certificate names no role")
+		return Principal{}, errors.New("the certificate names no role")
 	}
 	uri, query := cert.URIs[0], cert.URIs[0].Query()
-	h := Holder{
+	p := Principal{
 		Role: Role(uri.Opaque), Name: cert.Subject.CommonName, Serial: cert.SerialNumber.Uint64(), Expires: cert.NotAfter,
 		Subtree: query.Get("subtree"), ReadOnly: query.Has("read-only"),
 	}
-	h.User, _ = ParseUser(query.Get("user"))
+	p.User, _ = ParseUser(query.Get("user"))
 	// A limit that this release does not know must not be ignored.
-	if h.uri().String() != uri.String() {
-		return Holder{}, errors.New("the certificate has limits that this release does not know; upgrade gfs")
+	if p.uri().String() != uri.String() {
+		return Principal{}, errors.New("the certificate has limits that this release does not know; upgrade gfs")
 	}
-	return h, h.Check()
+	return p, p.Check()
 }

@@ -1,0 +1,45 @@
+package host
+
+import (
+	"context"
+	"sync"
+	"sync/atomic"
+	"time"
+)
+
+// Mutex is the lock to hold across I/O. The simulator's clock stands still while a
+// goroutine waits for a sync.Mutex, so the I/O would never end. The zero value is
+// unlocked.
+type Mutex struct {
+	users atomic.Int32 // The holder, and those that wait.
+	made  sync.Once
+	turns chan struct{}
+}
+
+func (m *Mutex) turn() chan struct{} {
+	m.made.Do(func() { m.turns = make(chan struct{}, 1) })
+	return m.turns
+}
+
+// Lock waits until the caller holds m.
+func (m *Mutex) Lock() {
+	if m.users.Add(1) > 1 {
+		<-m.turn()
+	}
+}
+
+// Unlock releases m.
+func (m *Mutex) Unlock() {
+	if m.users.Add(-1) > 0 {
+		m.turn() <- struct{}{}
+	}
+}
+
+// Sleep waits for d, or until ctx ends. It reports whether ctx is still live.
+func Sleep(ctx context.Context, d time.Duration) bool {
+	select {
+	case <-time.After(d):
+	case <-ctx.Done():
+	}
+	return ctx.Err() == nil
+}
