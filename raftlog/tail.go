@@ -67,7 +67,12 @@ func (t *tailed) openTail(dir string) (err error) {
 	if t.tail, err = t.disk.OpenFile(path, os.O_WRONLY); err != nil {
 		return err
 	}
-	return t.tail.Sync() // A process that was killed may have left a record unsynced.
+	// The last process may have left a record unsynced. If its sync failed, Linux still
+	// shows the record, but writes it to the disk only if it is written again.
+	if _, err := t.tail.WriteAt(content[:t.used], 0); err != nil {
+		return err
+	}
+	return t.tail.Sync()
 }
 
 func (t *tailed) createTail(path string) (err error) {

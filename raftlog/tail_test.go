@@ -2,14 +2,17 @@ package raftlog
 
 import (
 	"bytes"
+	"errors"
 	"math/rand/v2"
 	"os"
 	"path/filepath"
+	"syscall"
 	"testing"
 
 	"github.com/hashicorp/raft"
 
 	"github.com/gfs/gfs/fs/host"
+	"github.com/gfs/gfs/fs/host/simhost"
 )
 
 // crashing is a store that is reopened with entries in its tail, as after a crash.
@@ -175,4 +178,36 @@ func FuzzRecord(f *testing.F) {
 			t.Errorf("%x decodes to %v in %d bytes", record, entries, size)
 		}
 	})
+}
+
+func TestRecordWhoseSyncFailedIsMadeDurableAtTheNextStart(t *testing.T) {
+	disk, dir, failing := simhost.NewDisk(), t.TempDir(), false
+	start := func() *tailed {
+		log := &tailed{bolt: bolt{path: filepath.Join(dir, logName), disk: disk.Open(func(op, _ string) error {
+			if failing && op == "sync" {
+				return syscall.EIO
+			}
+			return nil
+		})}}
+		must(t, errors.Join(log.disk.MkdirAll(dir), log.open()))
+		must(t, log.openTail(dir))
+		for parent := dir; parent != "/"; parent = filepath.Dir(parent) {
+			must(t, log.disk.SyncDir(filepath.Dir(parent)))
+		}
+		return log
+	}
+	entry := func(index uint64) []*raft.Log { return []*raft.Log{{Index: index, Term: 1}} }
+	log := start()
+	must(t, log.StoreLogs(entry(1)))
+	if failing = true; log.StoreLogs(entry(2)) == nil {
+		t.Fatal("the sync did not fail")
+	}
+	must(t, log.Close())
+	failing = false
+	log = start()
+	must(t, errors.Join(log.StoreLogs(entry(3)), log.Close()))
+	disk = disk.AfterPowerLoss(rand.New(rand.NewPCG(1, 0)))
+	log = start()
+	defer log.Close()
+	must(t, log.GetLog(2, new(raft.Log)))
 }
