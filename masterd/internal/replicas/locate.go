@@ -16,8 +16,9 @@ const (
 )
 
 // Locate lists where the chunk can be read, the best first: near before far,
-// equals in random order, then damaged replicas and silent servers. Dead servers
-// are listed only if no other has it. It may be called under the Catalog's lock.
+// equals in random order, then damaged replicas and silent servers. If few good
+// replicas are known, dead servers follow, and those that have yet to report: a
+// reader takes the chunk for corrupt once all that are listed are. It may be called under the Catalog's lock.
 func (t *Table) Locate(c Chunk, nearHost string) []string {
 	type choice struct {
 		address string
@@ -45,13 +46,25 @@ func (t *Table) Locate(c Chunk, nearHost string) []string {
 			choices = append(choices, choice{address, rank})
 		}
 	}
+	good := 0
+	for _, o := range choices {
+		if o.rank&(rankDamaged|rankDead) == 0 {
+			good++
+		}
+	}
+	few := good < min(2, c.Copies)
+	for i := 0; few && len(choices) > 0 && i < len(t.servers); i++ {
+		if s := t.servers[i]; !s.complete && !slices.ContainsFunc(choices, func(o choice) bool { return o.address == s.address }) {
+			choices = append(choices, choice{s.address, rankDead + rankSilent})
+		}
+	}
 	t.mu.RUnlock()
 
 	rand.Shuffle(len(choices), func(i, j int) { choices[i], choices[j] = choices[j], choices[i] })
 	slices.SortStableFunc(choices, func(a, b choice) int { return cmp.Compare(a.rank, b.rank) })
 	list := make([]string, 0, len(choices))
 	for _, o := range choices {
-		if o.rank < rankDead || choices[0].rank >= rankDead {
+		if o.rank < rankDead || few {
 			list = append(list, o.address)
 		}
 	}

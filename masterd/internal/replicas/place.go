@@ -21,10 +21,12 @@ func (t *Table) Place(copies int, nearHost string, avoid []string) ([]string, er
 
 	var avoided, local []*server
 	preferred := make([]*server, 0, len(t.servers))
-	live := 0
+	live, awaited := 0, 0
 	for _, s := range t.servers {
 		if s.state == up && !s.draining {
 			live++
+		} else if s.state == silent && !s.draining && (!s.reported() || s.free >= minFree) {
+			awaited++
 		}
 		switch {
 		case !s.takes(0):
@@ -46,6 +48,8 @@ func (t *Table) Place(copies int, nearHost string, avoid []string) ([]string, er
 		return nil, wire.Errorf(wire.Kind_UNAVAILABLE, "a new chunk needs %d chunkservers and %d can take one; start more", fewest, live)
 	case live < copies && t.clock-t.noneUpAt < reportsDue:
 		return nil, wire.Errorf(wire.Kind_UNAVAILABLE, "chunkservers are still reporting to this master; try again")
+	case len(chain) < fewest && len(chain)+awaited >= fewest:
+		return nil, wire.Errorf(wire.Kind_UNAVAILABLE, "the chunkservers that have room do not answer; start them")
 	case len(chain) < fewest:
 		return nil, wire.Errorf(wire.Kind_NO_SPACE, "the chunkservers are full; delete files and empty the trash, or add a chunkserver")
 	}

@@ -130,3 +130,32 @@ func TestLocateOpenChunk(t *testing.T) {
 		equal(c, "once sealed", sorted(c.Locate(chunk, "")), "a")
 	})
 }
+
+func TestLocateListsAllWhoMayHaveTheLastGoodReplica(t *testing.T) {
+	story(t, "damaged away", func(c *cluster) {
+		chunk := c.write(2, "away")
+		c.put("damaged", chunk, stored{length: mib, rot: 1, noticed: true})
+		c.boot()
+		time.Sleep(2 * time.Second)
+		c.logRoster()
+		c.kill("away")
+		time.Sleep(deadAfter + time.Second)
+		equal(c, "with a dead server", strings.Join(c.Locate(chunk, ""), " "), "damaged away")
+		c.boot()
+		c.Review()
+		time.Sleep(2 * time.Second)
+		equal(c, "with one that has not reported", strings.Join(c.Locate(chunk, ""), " "), "damaged away")
+	})
+}
+
+func TestPlaceWaitsForASilentServerThatHasRoom(t *testing.T) {
+	story(t, "full away", func(c *cluster) {
+		c.at("full").capacity = 1
+		c.start()
+		c.kill("away")
+		time.Sleep(reportsDue)
+		c.refuses(1, wire.Kind_UNAVAILABLE)
+		time.Sleep(deadAfter)
+		c.refuses(1, wire.Kind_NO_SPACE)
+	})
+}
