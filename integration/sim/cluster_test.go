@@ -23,13 +23,18 @@ import (
 	"github.com/gfs/gfs/masterd"
 )
 
-const trashTime = 5 * time.Second
+const (
+	trashTime = 5 * time.Second
+	// patient is longer than a fault keeps a chunkserver from reporting.
+	patient = 12 * time.Second
+)
 
 // settings is what a seed decides about its cluster.
 type settings struct {
-	withKeys bool
-	syncTime time.Duration
-	pace     time.Duration
+	withKeys  bool
+	syncTime  time.Duration
+	deadAfter time.Duration
+	pace      time.Duration
 	// growsLog has the masters write and send checkpoints, which takes megabytes of log.
 	growsLog bool
 	// losesDisks has chunkservers lose all that they have, and none lose a part. With
@@ -79,6 +84,7 @@ func newCluster(t *testing.T, h *history) *cluster {
 		syncTime:   workload.Pick(random, time.Millisecond, 5*time.Millisecond, 20*time.Millisecond),
 		losesDisks: random.IntN(3) == 0,
 		pace:       workload.Pick(random, 200*time.Millisecond, 500*time.Millisecond, time.Second),
+		deadAfter:  workload.Pick(random, 3*time.Second, patient),
 		growsLog:   random.IntN(3) == 0,
 	}}
 	h.add(fmt.Sprintf("seed %d: %+v", h.seed, c.settings))
@@ -149,7 +155,7 @@ func (c *cluster) newMaster() *node {
 		config := masterd.Defaults()
 		config.Dir, config.Listen, config.Logger = n.dir, n.address, n.logger(ctx)
 		config.Keys, config.Insecure = c.keys, !c.withKeys
-		config.DeadAfter, config.TrashTime, config.SessionTimeout = 3*time.Second, trashTime, 10*time.Second
+		config.DeadAfter, config.TrashTime, config.SessionTimeout = c.deadAfter, trashTime, 10*time.Second
 		config.ScrubEvery, config.AuditEvery, config.MinCopies = time.Minute, 5*time.Second, 2
 		if now := addresses(c.list(&c.masters)); slices.Equal(now, c.founders) && slices.Contains(now, n.address) {
 			config.Peers = now

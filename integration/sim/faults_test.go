@@ -153,6 +153,8 @@ func (c *cluster) fill(random *rand.Rand, n *node) func() {
 	// With one master full and another still down, changes rightly fail.
 	if slices.Contains(c.list(&c.masters), n) {
 		c.must(c.await("the masters to be fit", c.checkMasters))
+	} else if c.deadAfter < patient {
+		return nil // So they do with one chunkserver full, and two taken for dead.
 	}
 	disk := n.Disk()
 	space := disk.Space()
