@@ -153,7 +153,7 @@ func TestPlaceWaitsForASilentServerThatHasRoom(t *testing.T) {
 		c.at("full").capacity = 1
 		c.start()
 		c.kill("away")
-		time.Sleep(reportsDue)
+		time.Sleep(silentAfter + time.Second)
 		c.refuses(1, wire.Kind_UNAVAILABLE)
 		time.Sleep(deadAfter)
 		c.refuses(1, wire.Kind_NO_SPACE)
