@@ -4,6 +4,7 @@ import (
 	"log/slog"
 	"syscall"
 	"testing"
+	"time"
 
 	"github.com/gfs/gfs/fs"
 	"github.com/gfs/gfs/fs/vfs"
@@ -91,5 +92,35 @@ func TestNoChangeFollowsAWriteThatIsLostMeanwhile(t *testing.T) {
 			}
 		}
 		wantFile(t, c, "target", "target")
+	})
+}
+
+func TestCloneGivesUpOnItsSourceAfterOneTimeout(t *testing.T) {
+	simulate(t, 1, 3, func(t *testing.T, cluster *cluster) {
+		const timeout = 20 * time.Second
+		c := cluster.dial(t, fs.Config{Timeout: timeout, Logger: unlogged})
+		build(t, c, "d/", "d/target") // This leaves a chunk open, so the source's data is stored and never lost.
+		target, source := must(c.OpenFile(ctx, "d/target", syscall.O_RDWR, 0)), must(c.Create(ctx, "d/source"))
+		must(source.Write([]byte("uncommitted")))
+		cluster.stopLeader(t)
+		began := time.Now()
+		wantError(t, failure(target.CloneFrom(0, source, 0, 1)), fs.ErrUnavailable)
+		equal(t, "the wait on the fake clock", time.Since(began), timeout)
+	})
+}
+
+// Unlike an append, a write at an offset is still uncommitted after the source's size is known.
+func TestCloneReportsItsSourcesLostWriteAsAReadDoes(t *testing.T) {
+	simulate(t, 1, 3, func(t *testing.T, cluster *cluster) {
+		c := cluster.dial(t, fs.Config{Logger: unlogged})
+		build(t, c, "source")
+		target, source := must(c.Create(ctx, "target")), must(c.OpenFile(ctx, "source", syscall.O_RDWR, 0))
+		for _, address := range cluster.chunkservers {
+			cluster.stops[address]()
+		}
+		must(source.WriteAt([]byte("lost"), 0))
+		time.Sleep(10 * time.Second) // The write then runs out of time before the clone does.
+		equal(t, "the error's kind", wire.KindOf(failure(target.CloneFrom(0, source, 0, 1))), wire.Kind_IO)
+		equal(t, "the target's size", must(c.Stat(ctx, "target")).Size(), 0)
 	})
 }

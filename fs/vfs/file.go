@@ -256,8 +256,10 @@ func (f *File) Clone(ctx context.Context, offset uint64, source *File, sourceOff
 	if size, err := source.size(ctx); err != nil || sourceOffset >= size {
 		return 0, err // Every cp ends with such a call, which needs no commit.
 	}
-	// A lost write of the source must not be copied as a hole. Its lost lock does not matter.
-	if err := source.Sync(ctx); err != nil && source.ReadErr() != nil {
+	f.c.mon.Lock()
+	err := f.c.queue.CommitData(ctx, source.n)
+	err = cmp.Or(source.unreadable, err) // A lost write of the source must not be copied as a hole.
+	if f.c.mon.Unlock(); err != nil {
 		return 0, err
 	}
 	result, err := f.change(ctx, &wire.Op{Op: &wire.Op_Clone{Clone: op}}, op.Source)
