@@ -152,7 +152,7 @@ func (c *Client) start(masters session.Config) {
 	})
 	c.reader = reader.New(c.mon, c.chunks.Read, c.config.Buffers)
 	c.mon.Go(func() {
-		for c.mon.Sleep(c.mon.Life, tick) == nil {
+		for c.mon.Sleep(c.mon.Life, tick) {
 			c.queue.Tick()
 			c.cache.Evict()
 		}

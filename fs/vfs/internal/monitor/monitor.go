@@ -9,6 +9,7 @@ import (
 	"sync"
 	"time"
 
+	"github.com/gfs/gfs/fs/host"
 	"github.com/gfs/gfs/fs/wire"
 )
 
@@ -118,21 +119,11 @@ func (m *Monitor) Receive(ctx context.Context, done <-chan struct{}) error {
 	}
 }
 
-// Sleep is the function Sleep for a caller that holds the lock.
-func (m *Monitor) Sleep(ctx context.Context, d time.Duration) error {
+// Sleep waits for d, or until ctx ends. It reports whether ctx is still live.
+func (m *Monitor) Sleep(ctx context.Context, d time.Duration) bool {
 	m.Unlock()
 	defer m.Lock()
-	return Sleep(ctx, d)
-}
-
-// Sleep waits until d has passed, or ctx ends.
-func Sleep(ctx context.Context, d time.Duration) error {
-	select {
-	case <-time.After(d):
-		return nil
-	case <-ctx.Done():
-		return context.Cause(ctx)
-	}
+	return host.Sleep(ctx, d)
 }
 
 // Closed reports whether done is closed.

@@ -43,7 +43,7 @@ func TestCloseEndsWaitsAndOutlastsTasks(t *testing.T) {
 		var ended error
 		m.Go(func() {
 			err := m.Receive(context.Background(), nil)
-			_ = m.Sleep(context.Background(), time.Second)
+			m.Sleep(context.Background(), time.Second)
 			ended = err
 		})
 		if m.Close(); ended != ErrClosed {

@@ -56,7 +56,8 @@ func (m master) Coherent() bool            { return !m.lapsed }
 
 func (m master) Run(ctx context.Context, _ *session.Session, op *wire.Op, learn func([]*wire.Result)) (*wire.Result, error) {
 	if op.GetAllocate() != nil {
-		return nil, cmp.Or(m.mon.Sleep(ctx, 10*time.Second), error(wire.Kind_NO_SPACE))
+		m.mon.Sleep(ctx, 10*time.Second)
+		return nil, cmp.Or(context.Cause(ctx), error(wire.Kind_NO_SPACE))
 	}
 	results, _, _ := m.Commit([]*wire.Op{op}, nil)
 	learn(results)
@@ -114,9 +115,9 @@ func (f *fixture) write(n *Node, text string, offset uint64) *Change {
 // expect lets time pass, and checks the commands that were sent since it was last called.
 func (f *fixture) expect(after time.Duration, want ...string) {
 	f.t.Helper()
-	f.must(f.mon.Sleep(f.t.Context(), after))
+	f.mon.Sleep(f.t.Context(), after)
 	f.Tick()
-	if f.must(f.mon.Sleep(f.t.Context(), time.Millisecond)); !slices.Equal(f.sent, want) {
+	if f.mon.Sleep(f.t.Context(), time.Millisecond); !slices.Equal(f.sent, want) {
 		f.t.Errorf("it sent %q, want %q", f.sent, want)
 	}
 	f.sent = nil
@@ -183,7 +184,7 @@ func TestALostWriteTakesTheLaterOnesWithIt(t *testing.T) {
 		n := f.cache.Node(2)
 		f.write(n, "one", 0)
 		first := f.All()[0]
-		f.must(f.mon.Sleep(f.t.Context(), time.Second))
+		f.mon.Sleep(f.t.Context(), time.Second)
 		second := f.write(n, "two", 3)
 		if size := n.Local.WithWrites(&wire.Attr{}).Size; size != 6 {
 			f.t.Errorf("the size is %d", size)

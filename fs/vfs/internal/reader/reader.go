@@ -17,6 +17,7 @@ import (
 	"golang.org/x/sync/errgroup"
 	"golang.org/x/sync/semaphore"
 
+	"github.com/gfs/gfs/fs/host"
 	"github.com/gfs/gfs/fs/vfs/internal/monitor"
 	"github.com/gfs/gfs/fs/wire"
 	"github.com/gfs/gfs/fs/wire/chunkio"
@@ -79,8 +80,8 @@ func (f *File) ReadAt(ctx context.Context, p []byte, offset uint64) (size uint64
 		}
 		if !again && monitor.RefusesToken(err) {
 			continue // A layout in the cache is expected to outlast its tokens.
-		} else if err := monitor.Sleep(ctx, pause.Next()); err != nil {
-			return 0, err
+		} else if !host.Sleep(ctx, pause.Next()) {
+			return 0, context.Cause(ctx)
 		}
 	}
 }

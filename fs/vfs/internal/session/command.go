@@ -21,7 +21,7 @@ func (c *Conn) Ask(ctx context.Context, call *wire.Call) (reply *wire.Reply, err
 			return nil, err
 		}
 		c.mon.Unlocked(func() { reply, err = l.call(ctx, call) })
-		if kind := wire.KindOf(err); kind != wire.Kind_NOT_LEADER && kind != wire.Kind_UNAVAILABLE || c.mon.Sleep(ctx, pause.Next()) != nil {
+		if kind := wire.KindOf(err); kind != wire.Kind_NOT_LEADER && kind != wire.Kind_UNAVAILABLE || !c.mon.Sleep(ctx, pause.Next()) {
 			return reply, err
 		}
 	}
@@ -107,14 +107,14 @@ func (c *Conn) Commit(ops []*wire.Op, refused func(error)) (results []*wire.Resu
 	cmd, life := c.session.begin(ops...), c.mon.Life
 	defer c.conclude(cmd)
 	reply, err := c.deliver(cmd)
-	for pause := monitor.Backoff(0); errors.Is(err, wire.Kind_NO_SPACE) && c.mon.Sleep(life, pause.Next()) == nil; {
+	for pause := monitor.Backoff(0); errors.Is(err, wire.Kind_NO_SPACE) && c.mon.Sleep(life, pause.Next()); {
 		refused(err)
 		reply, err = c.deliver(cmd)
 	}
 	if reply.GetUnsettled() {
 		settled = make(chan struct{})
 		c.mon.Go(func() {
-			for c.settle(life, cmd) != nil && c.mon.Sleep(life, renewEvery/2) == nil {
+			for c.settle(life, cmd) != nil && c.mon.Sleep(life, renewEvery/2) {
 			}
 			close(settled)
 		})
@@ -140,8 +140,8 @@ func (c *Conn) deliver(cmd *command) (*wire.Reply, error) {
 		case kind != wire.Kind_NOT_LEADER:
 			return reply, err
 		}
-		if err := c.mon.Sleep(c.mon.Life, pause.Next()); err != nil {
-			return nil, err
+		if !c.mon.Sleep(c.mon.Life, pause.Next()) {
+			return nil, monitor.ErrClosed
 		}
 	}
 }

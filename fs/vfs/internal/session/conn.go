@@ -17,6 +17,7 @@ import (
 	"sync"
 	"time"
 
+	"github.com/gfs/gfs/fs/host"
 	"github.com/gfs/gfs/fs/leaseclock"
 	"github.com/gfs/gfs/fs/transport"
 	"github.com/gfs/gfs/fs/vfs/internal/monitor"
@@ -142,7 +143,7 @@ func (c *Conn) stayConnected() {
 
 // useShadows is called without the lock.
 func (c *Conn) useShadows(ctx context.Context) {
-	for pause := patience; monitor.Sleep(ctx, pause) == nil; {
+	for pause := patience; host.Sleep(ctx, pause); {
 		if pause = patience; !c.config.MayUseShadows() {
 			continue
 		}
@@ -174,7 +175,7 @@ func (c *Conn) use(l *link, probe func(*link) error) {
 	c.mon.Unlocked(func() {
 		var listener sync.WaitGroup
 		listener.Go(func() { l.listen(c.handle) })
-		for ; l.ctx.Err() == nil; _ = monitor.Sleep(l.ctx, renewEvery) {
+		for ; l.ctx.Err() == nil; host.Sleep(l.ctx, renewEvery) {
 			l.check(probe)
 		}
 		listener.Wait()

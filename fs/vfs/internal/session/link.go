@@ -161,7 +161,7 @@ func (s *search) enter(addresses []string, delay time.Duration) {
 
 // pursue asks one master until the race is over. It is called without the lock.
 func (s *search) pursue(address string, delay time.Duration) {
-	if monitor.Sleep(s.running, delay) != nil {
+	if !host.Sleep(s.running, delay) {
 		return
 	}
 	conn, err := s.config.Network.DialGRPC(address, keys.Master)
@@ -172,7 +172,7 @@ func (s *search) pursue(address string, delay time.Duration) {
 		<-s.running.Done()
 		return
 	}
-	for pause := monitor.Backoff(0); s.running.Err() == nil; _ = monitor.Sleep(s.running, pause.Next()) {
+	for pause := monitor.Backoff(0); s.running.Err() == nil; host.Sleep(s.running, pause.Next()) {
 		attempt, cancel := context.WithTimeout(s.running, 2*patience)
 		l, reply, err := openLink(attempt, s.life, conn, s.attach)
 		cancel()

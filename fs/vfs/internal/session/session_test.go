@@ -61,7 +61,7 @@ func run(t *testing.T, test func(*testing.T, *fixture)) {
 			OnLink: func() { f.links++ }, OnExpiry: func() { f.expiries++ },
 			OnEvent: func(event *wire.Event) func(context.Context) *wire.Ack {
 				return func(ctx context.Context) *wire.Ack {
-					_ = mon.Sleep(ctx, time.Second)
+					mon.Sleep(ctx, time.Second)
 					return &wire.Ack{Event: event.Id}
 				}
 			},
@@ -75,7 +75,7 @@ func run(t *testing.T, test func(*testing.T, *fixture)) {
 	})
 }
 
-func (f *fixture) pass(d time.Duration) { _ = f.mon.Sleep(context.Background(), d) }
+func (f *fixture) pass(d time.Duration) { f.mon.Sleep(context.Background(), d) }
 
 func (f *fixture) Talk(stream wire.Master_TalkServer) error {
 	for {

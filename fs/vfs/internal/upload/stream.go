@@ -136,7 +136,7 @@ func (u *Uploader) store(s *stream, f *frame) (*chunk, uint32, error) {
 				u.mon.Log.Warn("a write goes on in a new chunk", "error", broken)
 				u.avoid[broken.Server] = time.Now()
 			}
-			err, retry = monitor.Outage(err), u.mon.Sleep(ctx, pause.Next()) == nil
+			err, retry = monitor.Outage(err), u.mon.Sleep(ctx, pause.Next())
 		}
 		if cancel(); err != nil {
 			u.leave(k)
