@@ -145,7 +145,6 @@ func Run(ctx context.Context, config Config) error {
 	})
 	defer m.replicas.Close()
 	defer m.talking.Wait()
-	defer port.GRPC.GracefulStop() // The port has ended all calls by then; this waits for their handlers.
 	machine.replicas = m.replicas
 	m.log, err = raftlog.Open(raftlog.Config{
 		Dir: config.Dir, Self: config.Listen, Peers: config.Peers, Join: config.Join, Listener: port.Raft(), Dial: network.DialRaft,
@@ -154,7 +153,8 @@ func Run(ctx context.Context, config Config) error {
 	if err != nil {
 		return err
 	}
-	defer m.log.Close()
+	closeLog := sync.OnceValue(m.log.Close)
+	defer closeLog() //nolint:errcheck // All that it acknowledged is on disk.
 	wire.RegisterMasterServer(port.GRPC, m)
 	port.Allow(wire.Master_Talk_FullMethodName, keys.Admin, keys.Client)
 	port.Allow(wire.Master_Heartbeat_FullMethodName, keys.Chunkserver)
@@ -166,6 +166,8 @@ func Run(ctx context.Context, config Config) error {
 
 	config.Logger.Info("master is listening", "address", config.Listen, "dir", config.Dir)
 	group, ctx := errgroup.WithContext(ctx)
+	// The port waits for its calls, and one may be waiting for the log.
+	context.AfterFunc(ctx, func() { _ = closeLog() })
 	group.Go(func() error { return port.Serve(ctx) })
 	group.Go(func() error { return m.leadWhenElected(ctx) })
 	group.Go(func() error { return m.watch(ctx) })

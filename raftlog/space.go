@@ -126,7 +126,7 @@ func (t *Term) admit(size int) error {
 	l := t.log
 	for !l.store.reserve(size) || len(l.Members().Voters)-int(l.lackRoom.Load()) < l.Members().quorum() {
 		l.store.checkSpace(l.checkpoints.size.Load())
-		if int(l.withRoom.Load()+l.lackRoom.Load()) < len(l.Members().Voters)-1 {
+		if l.store.full() && int(l.withRoom.Load()+l.lackRoom.Load()) < len(l.Members().Voters)-1 {
 			l.countRoom(l.survey()) // One that did not answer last time may have room.
 		}
 		if !l.givesWay() {

@@ -102,7 +102,7 @@ func (d *Dir) syncParents() error {
 	path, err := filepath.Abs(d.path)
 	for err == nil && path != filepath.Dir(path) {
 		path = filepath.Dir(path)
-		if err = d.disk.SyncDir(path); errors.Is(err, fs.ErrPermission) || errors.Is(err, syscall.EINVAL) || errors.Is(err, syscall.EROFS) {
+		if err = d.disk.SyncDir(path); errors.Is(err, fs.ErrPermission) || errors.Is(err, syscall.EINVAL) || errors.Is(err, syscall.EROFS) || errors.Is(err, errors.ErrUnsupported) {
 			err = nil
 		}
 	}

@@ -64,6 +64,7 @@ func (c *cluster) lanes() []workload.Lane {
 		on("fail the disk of a master", master, failDisk),
 		on("lose the leader's replies", leader, c.loseReplies),
 		on("contest elections", leader, c.contestElections),
+		on("delay votes", leader, c.delayVotes),
 		on("cut the power of all servers", c.anyServer, c.blackOut),
 		on("wipe a master", master, c.wipeMaster),
 		on("move the lead", master, c.moveLead),
@@ -235,24 +236,6 @@ func (c *cluster) loseReplies(_ *rand.Rand, leader *node) func() {
 		ends = append(ends, c.network.Cut(leader.Machine, client.Machine), func() { c.network.Reset(client.Machine) })
 	}
 	return together(ends...)
-}
-
-// contestElections makes votes late, by slow disks and links, and deposes the leader.
-func (c *cluster) contestElections(random *rand.Rand, leader *node) func() {
-	var undos []func()
-	masters := c.list(&c.masters)
-	for _, n := range masters {
-		undos = append(undos, slow(random, n))
-		for _, other := range masters {
-			if other != n {
-				undos = append(undos, c.network.Delay(n.Machine, other.Machine, workload.Pick(random, time.Millisecond, 100*time.Millisecond, 500*time.Millisecond)))
-			}
-		}
-	}
-	leader.kill()
-	leader.start()
-	time.Sleep(5 * time.Second)
-	return together(undos...)
 }
 
 // resetConnections keeps clients retrying commands that may have been committed.

@@ -14,7 +14,7 @@ import (
 	"github.com/gfs/gfs/integration/internal/workload"
 )
 
-var leaderChanged = regexp.MustCompile(`msg="the leader changed" leader=(\S+) term=(\d+)`)
+var leaderChanged = regexp.MustCompile(`msg="the leader changed" leader=([^\s"]+) term=(\d+)`)
 
 // history is the faults of one seed and the logs of all its processes, in order.
 type history struct {
@@ -58,6 +58,13 @@ func (h *history) save() string {
 	return fmt.Sprintf("%.2000s\nthe history: %s", strings.Join(h.broken[:min(len(h.broken), 3)], "\n"), name)
 }
 
+// terms counts those that have had a leader.
+func (h *history) terms() int {
+	h.mu.Lock()
+	defer h.mu.Unlock()
+	return len(h.leaders)
+}
+
 // led checks that a term has one leader.
 func (h *history) led(term, leader string) {
 	h.mu.Lock()
@@ -92,8 +99,10 @@ func (p processLog) Write(text []byte) (int, error) {
 	if workload.Alarming.MatchString(line) {
 		h.fail(p.node.Name + " logged: " + line)
 	}
-	if found := leaderChanged.FindStringSubmatch(line); found != nil && found[1] == p.node.address {
-		h.led(found[2], found[1])
+	if found := leaderChanged.FindStringSubmatch(line); found != nil {
+		if p.node.leadersHeard.Add(1); found[1] == p.node.address {
+			h.led(found[2], found[1])
+		}
 	}
 	return len(text), nil
 }

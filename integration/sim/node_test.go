@@ -20,6 +20,8 @@ type node struct {
 	program func(context.Context) error
 	// mayEnd is set while the program has cause to end by itself.
 	mayEnd atomic.Bool
+	// leadersHeard counts the times that a master has learned of a leader.
+	leadersHeard atomic.Int64
 	// diskFault sees each operation on the disk, after the time that it takes anyway.
 	diskFault atomic.Pointer[simhost.Hook]
 

@@ -36,7 +36,7 @@ var plantedBugs = []planted{{
 	with: `SetHeartbeatHandler(handle func(raft.RPC)) {
 		t.NetworkTransport.SetHeartbeatHandler(func(rpc raft.RPC) { t.log.lease.promise(); handle(rpc) })
 	}`,
-	faults: "contest elections", sign: "has two leaders",
+	faults: "delay votes", sign: "has two leaders",
 }, {
 	name: "a write is committed before its data is synced", file: "chunkd/internal/store/writer.go",
 	old: "err := w.file.Sync()", with: "var err error; go w.file.Sync()",
@@ -59,7 +59,7 @@ var plantedBugs = []planted{{
 	sign: wrongResult,
 }, {
 	name: "a damaged replica is deleted, though it is the last", file: "chunkd/internal/store/read.go",
-	old: "r.damaged = true", with: "r.damaged = true; go s.Delete(r.handle)",
+	old: "s.Condemned.Add(1)", with: "go s.Delete(r.handle)",
 	sign: "the last copy stays|one good copy of each block is enough",
 }, {
 	name: "a reader takes a block that fails its checksum", file: "fs/wire/chunkio/readconn.go",

@@ -122,7 +122,7 @@ func simulate(t *testing.T, h *history) {
 	defer total.Unlock()
 	total.seeds++
 	total.faulty += faulty
-	total.counts["terms led"] += len(h.leaders)
+	total.counts["terms led"] += h.terms()
 	if t.Failed() {
 		total.failures++
 	}
