@@ -153,8 +153,7 @@ func Run(ctx context.Context, config Config) error {
 	if err != nil {
 		return err
 	}
-	closeLog := sync.OnceValue(m.log.Close)
-	defer closeLog() //nolint:errcheck // All that it acknowledged is on disk.
+	defer m.log.Close()
 	wire.RegisterMasterServer(port.GRPC, m)
 	port.Allow(wire.Master_Talk_FullMethodName, keys.Admin, keys.Client)
 	port.Allow(wire.Master_Heartbeat_FullMethodName, keys.Chunkserver)
@@ -166,12 +165,11 @@ func Run(ctx context.Context, config Config) error {
 
 	config.Logger.Info("master is listening", "address", config.Listen, "dir", config.Dir)
 	group, ctx := errgroup.WithContext(ctx)
-	// The port waits for its calls, and one may be waiting for the log.
-	context.AfterFunc(ctx, func() { _ = closeLog() })
 	group.Go(func() error { return port.Serve(ctx) })
 	group.Go(func() error { return m.leadWhenElected(ctx) })
 	group.Go(func() error { return m.watch(ctx) })
 	group.Go(func() error {
+		defer m.log.Close() // The port waits for its calls, and one may be waiting for the log.
 		select {
 		case err := <-m.log.Failed():
 			return err
