@@ -68,7 +68,7 @@ var plantedBugs = []planted{{
 }, {
 	name: "a client uses its cache after its lease", file: "fs/vfs/internal/session/conn.go",
 	old: "c.LeaseEnd.Left(c.config.Clock()) > 0", with: "true",
-	faults: "expires", sign: wrongResult,
+	sign: "a cache ends with its lease|" + wrongResult,
 }, {
 	name: "a command's result depends on the order of a map", file: "masterd/internal/namespace/apply.go",
 	old: "var refused []uint64", with: "var refused []uint64; for k := range map[int64]bool{0: true, 1: true} { cmd.Ops[0].Time += k; break }",

@@ -3,6 +3,7 @@ package sim
 import (
 	"bytes"
 	"cmp"
+	"context"
 	"errors"
 	"fmt"
 	"math/rand/v2"
@@ -30,6 +31,7 @@ var promises = []promise{
 	{"the last copy stays", keepsLastCopy},
 	{"full disks are an error, and pass", refusesWhenFull},
 	{"an expired client is told", tellsOfExpiry},
+	{"a cache ends with its lease", dropsCache},
 }
 
 const callTimeout = time.Minute
@@ -221,4 +223,21 @@ func tellsOfExpiry(c *cluster, kept []byte) error {
 	}
 	heal()
 	return cmp.Or(err, failsWith(f.Sync, fs.ErrExpired), c.steady.expect("kept", kept))
+}
+
+func dropsCache(c *cluster, kept []byte) error {
+	ctx, cached := c.victim.use()
+	if _, err := cached.Stat(ctx, "late"); !errors.Is(err, os.ErrNotExist) {
+		return fmt.Errorf("a file that was never made gives %w", err)
+	}
+	defer c.isolate(nil, c.victim.node)()
+	if err := c.steady.write("late", kept); err != nil {
+		return err
+	}
+	ctx, cancel := context.WithTimeout(ctx, time.Second)
+	defer cancel()
+	return failsWith(func() error {
+		_, err := cached.Stat(ctx, "late")
+		return err
+	}, context.DeadlineExceeded)
 }
