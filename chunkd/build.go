@@ -56,7 +56,11 @@ func (s *server) build(ctx context.Context, req *wire.BuildRequest) error {
 	case <-ctx.Done():
 		return ctx.Err()
 	}
-	draft, err := s.store.Draft(req.Handle)
+	begin := s.store.Draft
+	if req.Compacts {
+		begin = s.store.Rewrite
+	}
+	draft, err := begin(req.Handle)
 	if err != nil {
 		return err
 	}

@@ -108,7 +108,7 @@ func (r *reporter) beat(ctx context.Context, run uint64, page []*wire.Replica, c
 		Revoked: r.revoked, Term: r.store.Term(),
 		Cluster: r.identity.cluster(), Server: r.identity.server(),
 		Address: r.server.address, Rack: r.config.Rack, Host: r.host,
-		Capacity: usage.Capacity, Used: usage.Used, Free: usage.Free,
+		Capacity: usage.Capacity, Used: usage.Used, Free: usage.Free, Reserve: usage.Reserve,
 		Load: uint32(r.load.Load()), FailedDisks: usage.FailedDisks, Disks: r.identity.disks,
 		Run: run, Sequence: r.sequence, Complete: complete, Replicas: page,
 	}

@@ -156,7 +156,7 @@ func TestFullServerIsBlamedAndRecovers(t *testing.T) {
 		wantData(t, 1, 0, data, chain[at])
 		must(t, nodes[at].delete(1, 1))
 		nodes[at].await("all space is free", func(r *reported) bool {
-			return r.replicas[1].GetState() == wire.Replica_GONE && r.last.Used == 0 && r.last.Free == 2<<20
+			return r.replicas[1].GetState() == wire.Replica_GONE && r.last.Used == 0 && r.last.Free+r.last.Reserve == 2<<20
 		})
 		writeChunk(t, 2, data, chain...)
 	})

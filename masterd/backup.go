@@ -95,7 +95,7 @@ func (a admin) DeleteUnknown(ctx context.Context, _ *wire.AdminRequest) (*wire.A
 // endHolds lets go of each backup's chunks when their time is over.
 func (l *leader) endHolds() error {
 	for query(l.store, func(s *namespace.State) bool { return s.HoldEnded(time.Now().UnixNano()) }) {
-		l.reclaimed.Store(time.Now().UnixNano())
+		l.noteFreed(wire.ChunkSize) // Only so that writers wait for it.
 		if err := l.logBackups(&wire.Backups{}); err != nil {
 			return err
 		}

@@ -28,6 +28,9 @@ func (t *talk) command(ctx context.Context, cmd *wire.Command) (*wire.Reply, err
 			return nil, err
 		}
 	}
+	if snapshot := cmd.Ops[0].GetSnapshot(); snapshot != nil && !t.begun(cmd) && !t.lead.copyFits(snapshot.Source) {
+		return nil, namespace.ErrMemoryFull
+	}
 	var applied *namespace.Applied
 	err := t.lead.pastDelegations(ctx, func() (err error) {
 		applied, err = t.lead.propose(ctx, cmd)
@@ -46,6 +49,14 @@ func (t *talk) command(ctx context.Context, cmd *wire.Command) (*wire.Reply, err
 	return reply, nil
 }
 
+// begun reports whether a command is in the log already.
+func (t *talk) begun(cmd *wire.Command) bool {
+	return query(t.store, func(s *namespace.State) bool {
+		outcome, done := s.Outcome(t.session, cmd.Sequence)
+		return outcome != nil || !done
+	})
+}
+
 // prepare does the part of an operation that needs more than the log knows.
 func (t *talk) prepare(ctx context.Context, op *wire.Op) (err error) {
 	if t.principal.ReadOnly { // Its refusals need not be logged.
@@ -57,8 +68,10 @@ func (t *talk) prepare(ctx context.Context, op *wire.Op) (err error) {
 	case *wire.Op_Allocate:
 		op.Allocate.Chain, err = t.replicas.Place(int(op.Allocate.Copies), t.host, op.Allocate.Avoid)
 		op.Allocate.Avoid = nil
-		if errors.Is(err, wire.Kind_NO_SPACE) && t.lead.mayFreeSpace() {
-			return wire.Errorf(wire.Kind_UNAVAILABLE, "the chunkservers are full; the trash is being emptied")
+		// Fewer copies are the last resort, where room for all of them can be made.
+		cramped := err == nil && len(op.Allocate.Chain) < int(op.Allocate.Copies) && t.replicas.Cramped(int(op.Allocate.Copies))
+		if (cramped || errors.Is(err, wire.Kind_NO_SPACE)) && t.lead.mayFreeSpace() {
+			return wire.Errorf(wire.Kind_UNAVAILABLE, "the chunkservers are full; room is being made")
 		}
 	case *wire.Op_Lease:
 		if !op.Lease.Release && !op.Lease.Reserve {
@@ -68,6 +81,7 @@ func (t *talk) prepare(ctx context.Context, op *wire.Op) (err error) {
 		return wire.Errorf(wire.Kind_UNSUPPORTED, "only gfsctl upgrade finish raises the level")
 	case *wire.Op_Snapshot:
 		err = t.lead.flushClients(ctx)
+
 	case *wire.Op_SetLock:
 		err = t.awaitLock(ctx, &wire.TestLock{Ino: op.SetLock.Ino, Lock: op.SetLock.Lock})
 	}

@@ -1,97 +1,305 @@
 package masterd
 
 import (
+	"cmp"
 	"errors"
+	"maps"
 	"slices"
+	"sync"
+	"sync/atomic"
 	"time"
 
 	"github.com/gfs/gfs/fs/host"
 	"github.com/gfs/gfs/fs/wire"
 	"github.com/gfs/gfs/masterd/internal/namespace"
+	"github.com/gfs/gfs/masterd/internal/waste"
 )
 
 const (
-	compactEvery = 5 * time.Second
-	// A plan reads every extent, so the pause after it grows with its cost.
-	compactRest = 100
-	// An idle namespace is still looked at this often, for rewrites that failed.
-	compactRetry = time.Minute
+	// minGain is the least that a rewrite must free, without copies.
+	minGain = 256 << 10
+	// A round examines chunks for at most examineTime, and at most examineBatch of them.
+	examineTime  = 50 * time.Millisecond
+	examineBatch = 4096
+	// maxRewrites run at once, in a cluster with three chunkservers for each.
+	maxRewrites = 16
+	// starvedTime is for how long a writer that found no room counts as waiting.
+	starvedTime = 2 * time.Second
 )
 
-// compact rewrites wasteful chunks and fragmented files, and sets each chunk's
-// copies to what its files want.
-func (l *leader) compact() {
-	var wasteful map[uint64]uint64
-	var planned time.Time
-	var applied uint64
-	var unplanned bool // The last plan met wasteful chunks for the first time.
-	for pause := compactEvery; host.Sleep(l.ctx, pause); {
-		now := l.store.counts().Applied
-		if now == applied && !unplanned && time.Since(planned) < compactRetry {
+// compactor is the one job that rewrites data. It frees dead bytes, gathers scattered
+// files, and gives each chunk the copies that its files want.
+type compactor struct {
+	*leader
+	backlog   atomic.Uint64
+	starvedAt atomic.Int64 // When a writer last found no room, in Unix nanoseconds.
+	// exhausted is set while writers are starved and no rewrite would help them.
+	exhausted atomic.Bool
+
+	mu       sync.Mutex      // Guards the news, which commands add to.
+	news     map[uint64]bool // Chunks that changed, and whether they may have been sealed.
+	recopied map[uint64]bool // Inodes.
+
+	// Only the compactor's own goroutine uses the rest.
+	queue   *waste.Queue
+	regions waste.Regions
+	sharing namespace.Sharing
+	urgent  map[uint64]bool // Chunks that may lack copies.
+	made    map[uint64]bool // Its own new chunks, until it hears of them.
+	// A new leader knows nothing of earlier changes, so it examines each chunk below
+	// sweepEnd once. It does so again at a new level, which may allow more.
+	sweep, sweepEnd uint64
+	level           uint32
+	view            *frozen // This round's, once it has needed one.
+}
+
+func newCompactor(l *leader) *compactor {
+	return &compactor{
+		leader: l, news: map[uint64]bool{}, recopied: map[uint64]bool{},
+		queue: waste.NewQueue(), regions: waste.Regions{}, sharing: namespace.Sharing{}, urgent: map[uint64]bool{}, made: map[uint64]bool{},
+	}
+}
+
+// applied is told of each command, under the store's lock.
+func (c *compactor) applied(a *namespace.Applied) {
+	if len(a.Chunks)+len(a.Shrunk)+len(a.Recopied) == 0 {
+		return
+	}
+	c.mu.Lock()
+	defer c.mu.Unlock()
+	for _, handle := range a.Chunks {
+		c.news[handle] = true
+	}
+	for _, handle := range a.Shrunk {
+		if _, known := c.news[handle]; !known {
+			c.news[handle] = false
+		}
+		c.exhausted.Store(false)
+	}
+	for _, ino := range a.Recopied {
+		c.recopied[ino] = true
+	}
+}
+
+func (c *compactor) starve() { c.starvedAt.Store(time.Now().UnixNano()) }
+
+func (c *compactor) starved() bool { return time.Since(time.Unix(0, c.starvedAt.Load())) < starvedTime }
+
+func (c *compactor) run() {
+	for pause := upkeepTick; host.Sleep(c.ctx, pause); {
+		worked, err := c.round()
+		if c.report(err); worked && err == nil {
+			pause = 0
+		} else {
+			pause = upkeepTick
+		}
+	}
+}
+
+// frozen returns the round's view. A round with nothing to do takes none.
+func (c *compactor) frozen() *frozen {
+	if c.view == nil {
+		c.view = c.store.freeze()
+	}
+	return c.view
+}
+
+// round reports whether it rewrote anything.
+func (c *compactor) round() (worked bool, err error) {
+	defer func() { c.view = nil }()
+	// Session zero has the chunks of rewrites that a failure cut short.
+	if query(c.store, (*namespace.State).Rewriting) {
+		if err := c.endSession(0); err != nil {
+			return false, err
+		}
+	}
+	starved := c.starved()
+	c.takeNews()
+	finished, err := c.examine(starved)
+	c.backlog.Store(c.queue.Backlog())
+	// A snapshot that is being copied would be left on the old chunks.
+	if err != nil || query(c.store, (*namespace.State).Copying) {
+		return false, err
+	}
+	jobs := c.choose(starved)
+	errs := make([]error, len(jobs))
+	var rewrites sync.WaitGroup
+	for i, j := range jobs {
+		rewrites.Go(func() { errs[i] = c.carryOut(j) })
+	}
+	rewrites.Wait()
+	for i, j := range jobs {
+		worked = worked || errs[i] == nil
+		for _, handle := range j.made {
+			c.made[handle] = true
+		}
+		for _, handle := range j.victims {
+			if errs[i] == nil {
+				c.queue.Forget(handle) // If anything is left in it, that is news.
+			} else if !errors.Is(errs[i], errNoRoom) {
+				c.queue.Postpone(handle)
+			}
+		}
+		if !errors.Is(errs[i], errNoRoom) {
+			err = cmp.Or(err, errs[i])
+		}
+	}
+	c.exhausted.Store(starved && finished && !worked)
+	return worked, err
+}
+
+func (c *compactor) takeNews() {
+	c.mu.Lock()
+	news, recopied := c.news, c.recopied
+	c.news, c.recopied = map[uint64]bool{}, map[uint64]bool{}
+	c.mu.Unlock()
+	for batch := range slices.Chunk(slices.Collect(maps.Keys(news)), examineBatch) {
+		c.store.mu.RLock()
+		for _, handle := range batch {
+			if use, ok := c.store.state.Estimate(handle); ok {
+				c.queue.Changed(use, news[handle] && !c.made[handle])
+			} else {
+				c.queue.Forget(handle)
+			}
+			delete(c.made, handle)
+		}
+		c.store.mu.RUnlock()
+	}
+	for ino := range recopied {
+		for handle := range c.frozen().ChunksOf(ino) {
+			c.urgent[handle] = true
+		}
+	}
+}
+
+// examine finds out how some chunks are really used, and reports whether none is left.
+func (c *compactor) examine(starved bool) (finished bool, err error) {
+	if level := c.store.level(); level != c.level {
+		c.level, c.sweep, c.sweepEnd = level, 0, c.store.NextHandle()
+	}
+	set, began, count := &wire.SetWantedCopies{}, time.Now(), 0
+	for handle, fresh := range c.due(starved) {
+		use, used := c.frozen().Examine(handle)
+		if !used {
+			c.queue.Forget(handle)
+		} else if c.queue.Grade(use); use.Wanted > use.Copies || use.Wanted < use.Copies && use.Sealed {
+			set.Chunks = append(set.Chunks, &wire.SetWantedCopies_Chunk{Handle: handle, Copies: uint32(use.Wanted)})
+		}
+		if fresh && use.Sealed {
+			for region := range c.view.Fragments(handle) {
+				c.regions.Add(region, c.view.Generation(region.Ino))
+			}
+		}
+		if count++; count == examineBatch || time.Since(began) > examineTime {
+			return false, c.setCopies(set)
+		}
+	}
+	return true, c.setCopies(set)
+}
+
+// due yields the chunks to examine, the most urgent first, and whether each may have new fragments.
+func (c *compactor) due(starved bool) func(yield func(uint64, bool) bool) {
+	return func(yield func(uint64, bool) bool) {
+		for handle := range c.urgent {
+			if delete(c.urgent, handle); !yield(handle, false) {
+				return
+			}
+		}
+		for handle, fresh := range c.queue.Due(starved) {
+			if !yield(handle, fresh) {
+				return
+			}
+		}
+		for c.sweep < c.sweepEnd {
+			next := c.store.Chunks(c.sweep, 1)
+			if len(next) == 0 {
+				c.sweep = c.sweepEnd
+			} else if c.sweep = next[0].Handle + 1; next[0].Handle < c.sweepEnd && !yield(next[0].Handle, true) {
+				return
+			}
+		}
+	}
+}
+
+// setCopies does nothing at the first level, where commands raise all copies themselves
+// and there is no safe way to lower them.
+func (c *compactor) setCopies(set *wire.SetWantedCopies) error {
+	if len(set.Chunks) == 0 || c.level < namespace.BoundedLevel {
+		return nil
+	}
+	set.Applied = c.view.applied
+	_, err := c.own(&wire.Op{Op: &wire.Op_SetWantedCopies{SetWantedCopies: set}})
+	for _, want := range set.Chunks {
+		if chunk, ok := c.store.Chunk(want.Handle); ok && chunk.Copies != int(want.Copies) {
+			c.urgent[want.Handle] = true
+		}
+	}
+	return err
+}
+
+// choose plans the round's rewrites.
+func (c *compactor) choose(starved bool) (jobs []*rewriteJob) {
+	least, short := waste.Least(c.replicas.Space())
+	if starved {
+		least, short = 1, true
+	}
+	most := min(max(c.replicas.Live()/wire.DefaultCopies, 1), maxRewrites)
+	for _, victims := range c.victims(least, short, most) {
+		plan := c.frozen().NewPlan(nil)
+		for _, handle := range victims {
+			plan.Empty(handle)
+		}
+		jobs = append(jobs, &rewriteJob{plan: plan, victims: victims})
+	}
+	// Gathering takes room before it gives any back.
+	if least < waste.AtRest/3 || len(jobs) == most {
+		return jobs
+	}
+	var plan *namespace.Plan
+	began := time.Now()
+	for region := range c.regions.Due(func(ino uint64) uint64 { return c.frozen().Generation(ino) }) {
+		if plan == nil {
+			plan = c.frozen().NewPlan(c.sharing)
+		}
+		if plan.Gather(region); plan.Full() || plan.Bytes() == 0 && time.Since(began) > examineTime {
+			break
+		}
+	}
+	if len(c.regions) == 0 {
+		clear(c.sharing)
+	}
+	if plan != nil && plan.Bytes() > 0 {
+		jobs = append(jobs, &rewriteJob{plan: plan})
+	}
+	return jobs
+}
+
+// victims returns groups of chunks, each of which fits in one new chunk and is worth it.
+func (c *compactor) victims(least int, short bool, most int) (groups [][]uint64) {
+	heldBelow := query(c.store, func(s *namespace.State) uint64 { return s.HeldBelow(time.Now().UnixNano()) })
+	rooms := c.replicas.RewriteRooms()
+	var group []uint64
+	var live, gain uint64
+	for use := range c.queue.Worst(least, short) {
+		if len(rooms) == 0 {
+			break
+		}
+		room := rooms[min(int(use.Wanted), len(rooms))-1]
+		if uint64(use.Live) > room || short && use.Handle < heldBelow {
 			continue
 		}
-		planned = time.Now()
-		plan := l.store.freeze().Plan(wasteful)
-		pause = max(compactEvery, compactRest*time.Since(planned))
-		unplanned = now != applied && len(plan.Wasteful) > 0
-		applied, wasteful = now, plan.Wasteful
-		l.report(l.carryOut(plan))
-	}
-}
-
-func (l *leader) carryOut(plan *namespace.Plan) error {
-	for batch := range slices.Chunk(plan.Copies, wire.MaxOps) {
-		cmd := &wire.Command{}
-		for _, op := range batch {
-			cmd.Ops = append(cmd.Ops, &wire.Op{Op: &wire.Op_SetChunkCopies{SetChunkCopies: op}})
+		if live+uint64(use.Live) > room || len(group) == examineBatch {
+			if gain >= minGain {
+				groups = append(groups, group)
+			}
+			if group, live, gain = nil, 0, 0; len(groups) == most {
+				return groups
+			}
 		}
-		if _, err := l.propose(l.ctx, cmd); err != nil {
-			return err
-		}
+		group, live, gain = append(group, use.Handle), live+uint64(use.Live), gain+use.Dead()/uint64(use.Copies)
 	}
-	// Session zero has the chunks of rewrites that a failure cut short.
-	if query(l.store, (*namespace.State).Rewriting) {
-		if err := l.endSession(0); err != nil {
-			return err
-		}
+	if gain >= minGain {
+		groups = append(groups, group)
 	}
-	var failed error
-	for _, r := range plan.Rewrites {
-		if err := l.rewrite(r); err != nil {
-			failed = err
-		}
-	}
-	return failed
-}
-
-func (l *leader) rewrite(r *namespace.Rewrite) error {
-	chain, err := l.replicas.Place(int(r.Copies), "", nil)
-	if err != nil {
-		return err
-	}
-	var sources []*wire.BuildRequest_Source
-	for _, e := range r.Sources {
-		chunk, ok := l.store.Chunk(e.Handle)
-		if !ok {
-			return nil // Its files have changed; the next plan will know.
-		}
-		locations := l.replicas.Locate(chunk, "")
-		if len(chain) < min(len(locations), int(r.Copies)) {
-			return nil // Never trade data for fewer copies of it.
-		}
-		sources = append(sources, &wire.BuildRequest_Source{Handle: e.Handle, Offset: e.ChunkOffset, Length: e.Length, Replicas: locations})
-	}
-	allocated, err := l.own(&wire.Op{Op: &wire.Op_Allocate{Allocate: &wire.Allocate{Copies: r.Copies, Chain: chain}}})
-	if err != nil {
-		return err
-	}
-	handle := allocated.Value
-	err = l.replicas.Build(l.ctx, l.authority, handle, chain, sources)
-	for moves := range slices.Chunk(r.Moves, upkeepBatch) {
-		if err == nil {
-			_, err = l.own(&wire.Op{Op: &wire.Op_Relocate{Relocate: &wire.Relocate{Handle: handle, Moves: moves}}})
-		}
-	}
-	_, sealErr := l.own(&wire.Op{Op: &wire.Op_Seal{Seal: &wire.Seal{Handle: handle}}})
-	return errors.Join(err, sealErr)
+	return groups
 }

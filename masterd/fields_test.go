@@ -51,7 +51,7 @@ Op cred:owned time create link remove rename set_attr set_xattr write punch clon
 Op undelete discard end_session drain:refused set_quota:refused add_schedule:refused remove_schedule:refused
 Op start_session:refused continue_snapshot:refused backups:refused purge:refused collect:refused relocate:refused
 Op set_chunk_copies:refused audit:refused revoke:refused run_schedule:refused raise_level:refused
-Op update_roster:refused forget_chunkserver:refused
+Op update_roster:refused forget_chunkserver:refused tidy:refused set_wanted_copies:refused set_memory_full:refused
 Create parent:inode name mode umask rdev target ino:inode lease
 Link ino:inode parent:inode name
 Remove parent:inode name what

@@ -1,7 +1,9 @@
 package masterd
 
 import (
+	"math"
 	"slices"
+	"sync"
 	"time"
 
 	"github.com/gfs/gfs/fs/host"
@@ -18,24 +20,67 @@ const (
 	lowSpace = 20
 )
 
-// mayFreeSpace reports whether a writer that has found no room should wait.
-func (l *leader) mayFreeSpace() bool {
-	l.starved.Store(true)
-	return l.store.counts().Trash > 0 || l.reclaiming()
+// reclaimer knows of space that has been freed, and does not show in heartbeats yet.
+type reclaimer struct {
+	mu        sync.Mutex // Guards the fields below.
+	freed     uint64     // With copies, since a time within reclaimDelay of freedAt.
+	since     time.Time
+	freedAt   time.Time
+	emptiedAt time.Time // When the trash last gave way.
 }
 
-func (l *leader) reclaiming() bool {
-	return time.Since(time.Unix(0, l.reclaimed.Load())) < reclaimDelay
+func (r *reclaimer) noteFreed(bytes uint64) {
+	r.mu.Lock()
+	defer r.mu.Unlock()
+	if r.freedAt = time.Now(); r.freedAt.Sub(r.since) > reclaimDelay {
+		r.freed, r.since = 0, r.freedAt
+	}
+	r.freed += bytes
+}
+
+// recentlyFreed returns about what was freed within reclaimDelay.
+func (r *reclaimer) recentlyFreed() uint64 {
+	r.mu.Lock()
+	defer r.mu.Unlock()
+	if time.Since(r.freedAt) > reclaimDelay {
+		return 0
+	}
+	return r.freed
+}
+
+// mayFreeSpace reports whether a writer that has found no room should wait.
+func (l *leader) mayFreeSpace() bool {
+	l.compactor.starve()
+	l.mu.Lock()
+	emptying := time.Since(l.emptiedAt) < reclaimDelay
+	l.mu.Unlock()
+	return emptying || l.recentlyFreed() > 0 || !l.compactor.exhausted.Load() ||
+		query(l.store, func(s *namespace.State) bool { return s.Counts().Trash > 0 || s.Untidy() })
+}
+
+// shortage returns how many bytes of files the trash should give up now.
+func (l *leader) shortage() int64 {
+	l.mu.Lock()
+	emptying := time.Since(l.emptiedAt) < reclaimDelay
+	l.mu.Unlock()
+	if limit := l.config.stateLimit(); emptying {
+		return 0
+	} else if limit > 0 && l.memory() > limit/10*9 {
+		return math.MaxInt64
+	}
+	total, free := l.replicas.Space()
+	short := int64(total/lowSpace) - int64(free)
+	if l.compactor.starved() {
+		short = max(short, wire.DefaultCopies*wire.ChunkSize)
+	}
+	if !l.compactor.exhausted.Load() {
+		short -= int64(l.compactor.backlog.Load())
+	}
+	return (short - int64(l.recentlyFreed())) / wire.DefaultCopies
 }
 
 func (l *leader) emptyTrash() error {
-	var short int64
-	if !l.reclaiming() {
-		total, free := l.replicas.Space()
-		if short = (int64(total/lowSpace) - int64(free)) / wire.DefaultCopies; l.starved.Swap(false) {
-			short = max(short, wire.ChunkSize)
-		}
-	}
+	short := l.shortage()
 	for ; ; short = 0 {
 		ids := query(l.store, func(s *namespace.State) []uint64 {
 			surplus := int(s.Counts().Trash) - l.config.TrashLimit
@@ -46,7 +91,9 @@ func (l *leader) emptyTrash() error {
 		}
 		if short > 0 {
 			l.config.Logger.Info("emptying the oldest of the trash to free space", "entries", len(ids))
-			l.reclaimed.Store(time.Now().UnixNano())
+			l.mu.Lock()
+			l.emptiedAt = time.Now()
+			l.mu.Unlock()
 		}
 		if _, err := l.own(&wire.Op{Op: &wire.Op_Discard{Discard: &wire.Discard{Ids: ids}}}); err != nil {
 			return err
@@ -61,7 +108,7 @@ func (l *leader) emptyTrash() error {
 // subtree and quota it is in.
 func (l *leader) purgeOrphans() error {
 	var inUse []uint64
-	defer func() { l.inUse = inUse }()
+	defer func() { l.inUse.Store(&inUse) }()
 	for first := uint64(0); ; {
 		orphans := query(l.store, func(s *namespace.State) []uint64 { return s.Orphans(first, upkeepBatch) })
 		if len(orphans) == 0 {
@@ -75,7 +122,7 @@ func (l *leader) purgeOrphans() error {
 			return err
 		}
 		inUse = slices.Compact(slices.Sorted(slices.Values(append(inUse, answers.kept...))))
-		above := query(l.store, func(s *namespace.State) map[uint64]bool { return s.EmptyAbove(slices.Concat(inUse, l.inUse)) })
+		above := query(l.store, func(s *namespace.State) map[uint64]bool { return s.EmptyAbove(slices.Concat(inUse, *l.inUse.Load())) })
 		closed := slices.DeleteFunc(slices.Clone(orphans), func(ino uint64) bool {
 			_, open := slices.BinarySearch(inUse, ino)
 			return open || above[ino]
@@ -88,6 +135,14 @@ func (l *leader) purgeOrphans() error {
 	}
 }
 
+// tidy takes the extents that were cut out in bulk off their chunks.
+func (l *leader) tidy() (err error) {
+	for err == nil && query(l.store, (*namespace.State).Untidy) {
+		_, err = l.own(&wire.Op{Op: &wire.Op_Tidy{Tidy: &wire.Tidy{}}})
+	}
+	return err
+}
+
 func (l *leader) collectChunks() error {
 	for {
 		var bytes uint64
@@ -95,7 +150,7 @@ func (l *leader) collectChunks() error {
 			handles := s.Unreferenced(upkeepBatch)
 			for _, handle := range handles {
 				chunk, _ := s.Chunk(handle)
-				bytes += uint64(chunk.Length)
+				bytes += uint64(chunk.Length) * uint64(chunk.Copies)
 			}
 			return handles
 		})
@@ -103,7 +158,7 @@ func (l *leader) collectChunks() error {
 			return nil
 		}
 		if bytes > 0 {
-			l.reclaimed.Store(time.Now().UnixNano())
+			l.noteFreed(bytes)
 		}
 		if _, err := l.own(&wire.Op{Op: &wire.Op_Collect{Collect: &wire.Collect{Handles: handles}}}); err != nil {
 			return err

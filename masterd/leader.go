@@ -22,12 +22,13 @@ type leader struct {
 	ctx       context.Context // Ends with the term.
 	authority *wire.Authority
 	caches    *caches
+	compactor *compactor
+	censuses  censuses
+	reclaimer
 
-	copying   chan struct{} // Wakes the copier of snapshots.
-	rostering chan struct{} // Holds a token while a change to the roster is made.
-	inUse     []uint64      // The orphans that were open at the last purge. Only that uses it.
-	starved   atomic.Bool   // A writer has found no room.
-	reclaimed atomic.Int64  // When space was last freed, in Unix nanoseconds.
+	copying   chan struct{}            // Wakes the copier of snapshots.
+	rostering chan struct{}            // Holds a token while a change to the roster is made.
+	inUse     atomic.Pointer[[]uint64] // The sorted orphans that were open at the last purge.
 	diverged  atomic.Pointer[string]
 }
 
@@ -53,9 +54,11 @@ func (m *master) lead(ctx context.Context, term *raftlog.Term) {
 		master: m, term: term, ctx: ctx, copying: make(chan struct{}, 1), rostering: make(chan struct{}, 1),
 		authority: &wire.Authority{Cluster: m.dir.Cluster(), Term: term.Number},
 	}
+	l.inUse.Store(new([]uint64))
+	l.compactor = newCompactor(l)
 	m.store.mu.Lock()
 	l.caches = newCaches(m.store.state.Sessions())
-	m.store.caches = l.caches
+	m.store.caches, m.store.compactor = l.caches, l.compactor
 	m.store.mu.Unlock()
 	l.report(l.raiseNewCluster())
 	m.replicas.Review() // No chunk is placed on a server that the roster keeps out.
@@ -72,13 +75,16 @@ func (m *master) lead(ctx context.Context, term *raftlog.Term) {
 	tasks.Go(func() { l.every(upkeepTick, l.endHolds) })
 	tasks.Go(func() { l.every(upkeepTick, l.keepRoster) })
 	tasks.Go(func() { l.every(upkeepTick, l.revokeAgain) })
-	tasks.Go(l.compact)
+	tasks.Go(func() { l.every(upkeepTick, l.tidy) })
+	tasks.Go(func() { l.every(sessionTick, l.watchMemory) })
+	tasks.Go(func() { l.every(upkeepTick, l.refreshCensus) })
+	tasks.Go(l.compactor.run)
 	tasks.Go(func() { l.every(m.config.AuditEvery, l.audit) })
 	<-ctx.Done()
 	m.leader.Store(nil)
 	tasks.Wait()
 	m.store.mu.Lock()
-	m.store.caches = nil
+	m.store.caches, m.store.compactor = nil, nil
 	m.store.mu.Unlock()
 }
 

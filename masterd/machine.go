@@ -53,6 +53,7 @@ func (m *machine) Apply(encoded []byte) any {
 	}
 	if m.caches != nil && applied.Err == nil && !applied.Replayed {
 		m.caches.applied(&cmd, applied)
+		m.compactor.applied(applied)
 	}
 	if applied.Audit {
 		m.startAudit()

@@ -64,7 +64,10 @@ type Config struct {
 	ScrubEvery time.Duration
 	// AuditEvery is how often the masters compare hashes of their state.
 	AuditEvery time.Duration
-	Logger     *slog.Logger
+	// Memory is how many bytes the master may take, or zero for no limit. The leader
+	// refuses growth in time to stay within it. The caller sets Go's own limit.
+	Memory uint64
+	Logger *slog.Logger
 }
 
 // Defaults returns a Config that lacks only Dir, Listen and Peers.
@@ -85,6 +88,8 @@ func (c *Config) check() error {
 		return fmt.Errorf("the minimum of copies must be from 1 to %d", wire.MaxCopies)
 	case c.DeadAfter <= 0 || c.ScrubEvery <= 0 || c.AuditEvery <= 0:
 		return fmt.Errorf("the dead-after, scrub and audit intervals must be above zero")
+	case c.Memory != 0 && c.Memory < MinMemory:
+		return fmt.Errorf("the memory must be at least %d MiB", MinMemory>>20)
 	case c.TrashTime < 0 || c.TrashLimit < 0:
 		return fmt.Errorf("the trash's time and limit cannot be negative")
 	}

@@ -1,6 +1,7 @@
 package masterd
 
 import (
+	"cmp"
 	"context"
 	"time"
 
@@ -28,10 +29,7 @@ func (l *leader) runSchedules() error {
 		if err := l.await(l.ctx, time.Minute, func(s *namespace.State) bool { return !s.Copying() }); err != nil {
 			return err
 		}
-		err := l.pastDelegations(l.ctx, func() error {
-			_, err := l.own(&wire.Op{Op: &wire.Op_RunSchedule{RunSchedule: &wire.RunSchedule{Name: name}}})
-			return err
-		})
+		err := l.pastDelegations(l.ctx, func() error { return l.runSchedule(name) })
 		l.wakeCopier()
 		switch kind := wire.KindOf(err); kind {
 		case wire.Kind_OK, wire.Kind_UNAVAILABLE: // A client's snapshot came first; it is still due.
@@ -42,4 +40,15 @@ func (l *leader) runSchedules() error {
 		}
 	}
 	return nil
+}
+
+func (l *leader) runSchedule(name string) error {
+	run := &wire.Op{Op: &wire.Op_RunSchedule{RunSchedule: &wire.RunSchedule{Name: name}}}
+	if l.store.level() < namespace.BoundedLevel || l.copyFits(query(l.store, func(s *namespace.State) uint64 { return s.SourceOf(name) })) {
+		_, err := l.own(run)
+		return err
+	}
+	// So the schedule records why this run made no snapshot.
+	_, err := l.propose(l.ctx, &wire.Command{Ops: []*wire.Op{setMemoryFull(true), run, setMemoryFull(false)}})
+	return cmp.Or(err, namespace.ErrMemoryFull)
 }

@@ -18,6 +18,7 @@ func (m *master) Status(ctx context.Context, _ *wire.StatusRequest) (*wire.Maste
 		Applied: counts.Applied, Inodes: counts.Inodes, Trash: counts.Trash, Sessions: counts.Sessions,
 		Replicas: m.replicas.Status(), Copies: uint32(query(m.store, (*namespace.State).RootCopies)),
 		Level: m.store.level(), NewestLevel: wire.NewestLevel, Address: m.config.Listen,
+		Memory: m.memory(), MemoryLimit: m.config.stateLimit(),
 	}
 	if m.network.Keys != nil {
 		status.Serial = m.network.Keys.Principal().Serial
@@ -29,6 +30,7 @@ func (m *master) Status(ctx context.Context, _ *wire.StatusRequest) (*wire.Maste
 		status.Audited, status.Hash = a.applied, a.hash
 	}
 	if l := m.leader.Load(); l != nil {
+		status.CompactionBacklog = l.compactor.backlog.Load()
 		status.Leading = l.term.Confirm(ctx) == nil
 		status.Alarms = append(status.Alarms, m.replicas.Refusals()...)
 		if alarm := l.diverged.Load(); alarm != nil {

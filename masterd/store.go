@@ -4,6 +4,7 @@ import (
 	"io"
 	"sync"
 	"sync/atomic"
+	"time"
 
 	"github.com/gfs/gfs/fs/wire"
 	"github.com/gfs/gfs/masterd/internal/namespace"
@@ -16,11 +17,12 @@ type store struct {
 	audit atomic.Pointer[audit] // The last audit that finished here.
 	warm  atomic.Bool           // The master has applied a command since it started.
 
-	mu      sync.RWMutex // Guards the fields below, and the state itself.
-	state   *namespace.State
-	copier  copier
-	caches  *caches       // The leader's, or nil.
-	changed chan struct{} // Closed by the next command; nil if nobody waits.
+	mu        sync.RWMutex // Guards the fields below, and the state itself.
+	state     *namespace.State
+	copier    copier
+	caches    *caches       // The leader's, or nil.
+	compactor *compactor    // Likewise.
+	changed   chan struct{} // Closed by the next command; nil if nobody waits.
 }
 
 // copier copies the state. It marks the pages that it shares, so it needs the write lock.
@@ -39,10 +41,16 @@ func query[T any](s *store, read func(*namespace.State) T) T {
 func (s *store) level() uint32            { return query(s, (*namespace.State).Level) }
 func (s *store) counts() namespace.Counts { return query(s, (*namespace.State).Counts) }
 
-func (s *store) freeze() *namespace.View {
+// frozen is the tables at one instant.
+type frozen struct {
+	*namespace.View
+	applied, heldBelow uint64
+}
+
+func (s *store) freeze() *frozen {
 	s.mu.Lock()
 	defer s.mu.Unlock()
-	return s.copier.Freeze()
+	return &frozen{s.copier.Freeze(), s.state.Counts().Applied, s.state.HeldBelow(time.Now().UnixNano())}
 }
 
 // checkpoint returns the state and its counts at one instant, or false during a snapshot.

@@ -17,6 +17,13 @@ const (
 	commandCost = 128
 )
 
+// Costly may be implemented by the results of Machine.Apply. A checkpoint is due by the
+// cost of replaying the log, which is otherwise taken to be its size.
+type Costly interface {
+	// Cost returns as how many bytes of ordinary commands the command counts.
+	Cost() int
+}
+
 var errNotNow = errors.New("the state cannot be checkpointed just now")
 
 // applier is the Machine as Raft sees it.
@@ -31,6 +38,7 @@ type applier struct {
 	inFlight atomic.Pointer[batch] // What this master last proposed.
 	backlog  atomic.Int64          // The cost of what was applied since the last checkpoint.
 	declined atomic.Bool           // Whether the Machine last said "not now". Raft flattens errors.
+	advanced signal                // Raised by each entry after that.
 }
 
 func (a *applier) Apply(entry *raft.Log) any {
@@ -55,6 +63,12 @@ func (a *applier) Apply(entry *raft.Log) any {
 	results := make([]any, len(commands))
 	for i, command := range commands {
 		results[i] = a.machine.Apply(command)
+		if costly, ok := results[i].(Costly); ok {
+			a.backlog.Add(int64(max(costly.Cost()-len(command), 0)))
+		}
+	}
+	if a.declined.Load() {
+		a.advanced.raise()
 	}
 	// A term has one batch in flight at a time, so the term identifies it.
 	if b := a.inFlight.Load(); b != nil && b.term == term && a.inFlight.CompareAndSwap(b, nil) {

@@ -136,7 +136,7 @@ func (l *Log) keepCheckpoints(r *raft.Raft) {
 			continue
 		}
 		began := time.Now()
-		err := r.Snapshot().Error()
+		err := l.checkpoint(r)
 		if l.applier.declined.Load() || errors.Is(err, raft.ErrNothingNewToSnapshot) || l.ctx.Err() != nil {
 			continue
 		}
@@ -153,6 +153,24 @@ func (l *Log) keepCheckpoints(r *raft.Raft) {
 			}
 			l.alarms.set("checkpoint", fmt.Sprintf("the last checkpoint failed (%v), so the log keeps growing; check the disk of %s", err, l.config.Dir))
 			host.Sleep(l.ctx, max(failurePause, 4*time.Since(began)))
+		}
+	}
+}
+
+// checkpoint asks again after each entry for as long as the Machine declines. It may be
+// willing only for a moment, between one long job and the next.
+func (l *Log) checkpoint(r *raft.Raft) error {
+	for {
+		advanced := l.applier.advanced.next()
+		if err := r.Snapshot().Error(); !l.applier.declined.Load() {
+			return err
+		}
+		select {
+		case <-advanced:
+		case <-time.After(2 * retryPause):
+			return errNotNow
+		case <-l.ctx.Done():
+			return l.ctx.Err()
 		}
 	}
 }

@@ -24,6 +24,92 @@ const (
 	_ = protoimpl.EnforceVersion(protoimpl.MaxVersion - 20)
 )
 
+// Census counts bytes on the chunkservers that are up, with copies. Each is in the first
+// class that fits, so the classes add up to used.
+type Census struct {
+	state         protoimpl.MessageState `protogen:"open.v1"`
+	Used          uint64                 `protobuf:"varint,1,opt,name=used,proto3" json:"used,omitempty"`
+	Live          uint64                 `protobuf:"varint,2,opt,name=live,proto3" json:"live,omitempty"`
+	Snapshots     uint64                 `protobuf:"varint,3,opt,name=snapshots,proto3" json:"snapshots,omitempty"`
+	Trash         uint64                 `protobuf:"varint,4,opt,name=trash,proto3" json:"trash,omitempty"`
+	Backups       uint64                 `protobuf:"varint,5,opt,name=backups,proto3" json:"backups,omitempty"`
+	Reclaimable   uint64                 `protobuf:"varint,6,opt,name=reclaimable,proto3" json:"reclaimable,omitempty"`
+	unknownFields protoimpl.UnknownFields
+	sizeCache     protoimpl.SizeCache
+}
+
+func (x *Census) Reset() {
+	*x = Census{}
+	mi := &file_admin_proto_msgTypes[0]
+	ms := protoimpl.X.MessageStateOf(protoimpl.Pointer(x))
+	ms.StoreMessageInfo(mi)
+}
+
+func (x *Census) String() string {
+	return protoimpl.X.MessageStringOf(x)
+}
+
+func (*Census) ProtoMessage() {}
+
+func (x *Census) ProtoReflect() protoreflect.Message {
+	mi := &file_admin_proto_msgTypes[0]
+	if x != nil {
+		ms := protoimpl.X.MessageStateOf(protoimpl.Pointer(x))
+		if ms.LoadMessageInfo() == nil {
+			ms.StoreMessageInfo(mi)
+		}
+		return ms
+	}
+	return mi.MessageOf(x)
+}
+
+// Deprecated: Use Census.ProtoReflect.Descriptor instead.
+func (*Census) Descriptor() ([]byte, []int) {
+	return file_admin_proto_rawDescGZIP(), []int{0}
+}
+
+func (x *Census) GetUsed() uint64 {
+	if x != nil {
+		return x.Used
+	}
+	return 0
+}
+
+func (x *Census) GetLive() uint64 {
+	if x != nil {
+		return x.Live
+	}
+	return 0
+}
+
+func (x *Census) GetSnapshots() uint64 {
+	if x != nil {
+		return x.Snapshots
+	}
+	return 0
+}
+
+func (x *Census) GetTrash() uint64 {
+	if x != nil {
+		return x.Trash
+	}
+	return 0
+}
+
+func (x *Census) GetBackups() uint64 {
+	if x != nil {
+		return x.Backups
+	}
+	return 0
+}
+
+func (x *Census) GetReclaimable() uint64 {
+	if x != nil {
+		return x.Reclaimable
+	}
+	return 0
+}
+
 type AdminRequest struct {
 	state         protoimpl.MessageState `protogen:"open.v1"`
 	Addresses     []string               `protobuf:"bytes,1,rep,name=addresses,proto3" json:"addresses,omitempty"`
@@ -33,7 +119,7 @@ type AdminRequest struct {
 
 func (x *AdminRequest) Reset() {
 	*x = AdminRequest{}
-	mi := &file_admin_proto_msgTypes[0]
+	mi := &file_admin_proto_msgTypes[1]
 	ms := protoimpl.X.MessageStateOf(protoimpl.Pointer(x))
 	ms.StoreMessageInfo(mi)
 }
@@ -45,7 +131,7 @@ func (x *AdminRequest) String() string {
 func (*AdminRequest) ProtoMessage() {}
 
 func (x *AdminRequest) ProtoReflect() protoreflect.Message {
-	mi := &file_admin_proto_msgTypes[0]
+	mi := &file_admin_proto_msgTypes[1]
 	if x != nil {
 		ms := protoimpl.X.MessageStateOf(protoimpl.Pointer(x))
 		if ms.LoadMessageInfo() == nil {
@@ -58,7 +144,7 @@ func (x *AdminRequest) ProtoReflect() protoreflect.Message {
 
 // Deprecated: Use AdminRequest.ProtoReflect.Descriptor instead.
 func (*AdminRequest) Descriptor() ([]byte, []int) {
-	return file_admin_proto_rawDescGZIP(), []int{0}
+	return file_admin_proto_rawDescGZIP(), []int{1}
 }
 
 func (x *AdminRequest) GetAddresses() []string {
@@ -75,13 +161,14 @@ type AdminReply struct {
 	Reasons       []string               `protobuf:"bytes,3,rep,name=reasons,proto3" json:"reasons,omitempty"`     // CheckStop.
 	Addresses     []string               `protobuf:"bytes,4,rep,name=addresses,proto3" json:"addresses,omitempty"` // Heard.
 	Replicas      uint64                 `protobuf:"varint,5,opt,name=replicas,proto3" json:"replicas,omitempty"`  // DeleteUnknown.
+	Census        *Census                `protobuf:"bytes,6,opt,name=census,proto3" json:"census,omitempty"`       // Census.
 	unknownFields protoimpl.UnknownFields
 	sizeCache     protoimpl.SizeCache
 }
 
 func (x *AdminReply) Reset() {
 	*x = AdminReply{}
-	mi := &file_admin_proto_msgTypes[1]
+	mi := &file_admin_proto_msgTypes[2]
 	ms := protoimpl.X.MessageStateOf(protoimpl.Pointer(x))
 	ms.StoreMessageInfo(mi)
 }
@@ -93,7 +180,7 @@ func (x *AdminReply) String() string {
 func (*AdminReply) ProtoMessage() {}
 
 func (x *AdminReply) ProtoReflect() protoreflect.Message {
-	mi := &file_admin_proto_msgTypes[1]
+	mi := &file_admin_proto_msgTypes[2]
 	if x != nil {
 		ms := protoimpl.X.MessageStateOf(protoimpl.Pointer(x))
 		if ms.LoadMessageInfo() == nil {
@@ -106,7 +193,7 @@ func (x *AdminReply) ProtoReflect() protoreflect.Message {
 
 // Deprecated: Use AdminReply.ProtoReflect.Descriptor instead.
 func (*AdminReply) Descriptor() ([]byte, []int) {
-	return file_admin_proto_rawDescGZIP(), []int{1}
+	return file_admin_proto_rawDescGZIP(), []int{2}
 }
 
 func (x *AdminReply) GetFailure() *Failure {
@@ -144,6 +231,13 @@ func (x *AdminReply) GetReplicas() uint64 {
 	return 0
 }
 
+func (x *AdminReply) GetCensus() *Census {
+	if x != nil {
+		return x.Census
+	}
+	return nil
+}
+
 type BackupRequest struct {
 	state         protoimpl.MessageState `protogen:"open.v1"`
 	Keep          int64                  `protobuf:"varint,1,opt,name=keep,proto3" json:"keep,omitempty"` // Nanoseconds for which its chunks outlive their files.
@@ -153,7 +247,7 @@ type BackupRequest struct {
 
 func (x *BackupRequest) Reset() {
 	*x = BackupRequest{}
-	mi := &file_admin_proto_msgTypes[2]
+	mi := &file_admin_proto_msgTypes[3]
 	ms := protoimpl.X.MessageStateOf(protoimpl.Pointer(x))
 	ms.StoreMessageInfo(mi)
 }
@@ -165,7 +259,7 @@ func (x *BackupRequest) String() string {
 func (*BackupRequest) ProtoMessage() {}
 
 func (x *BackupRequest) ProtoReflect() protoreflect.Message {
-	mi := &file_admin_proto_msgTypes[2]
+	mi := &file_admin_proto_msgTypes[3]
 	if x != nil {
 		ms := protoimpl.X.MessageStateOf(protoimpl.Pointer(x))
 		if ms.LoadMessageInfo() == nil {
@@ -178,7 +272,7 @@ func (x *BackupRequest) ProtoReflect() protoreflect.Message {
 
 // Deprecated: Use BackupRequest.ProtoReflect.Descriptor instead.
 func (*BackupRequest) Descriptor() ([]byte, []int) {
-	return file_admin_proto_rawDescGZIP(), []int{2}
+	return file_admin_proto_rawDescGZIP(), []int{3}
 }
 
 func (x *BackupRequest) GetKeep() int64 {
@@ -198,7 +292,7 @@ type BackupPiece struct {
 
 func (x *BackupPiece) Reset() {
 	*x = BackupPiece{}
-	mi := &file_admin_proto_msgTypes[3]
+	mi := &file_admin_proto_msgTypes[4]
 	ms := protoimpl.X.MessageStateOf(protoimpl.Pointer(x))
 	ms.StoreMessageInfo(mi)
 }
@@ -210,7 +304,7 @@ func (x *BackupPiece) String() string {
 func (*BackupPiece) ProtoMessage() {}
 
 func (x *BackupPiece) ProtoReflect() protoreflect.Message {
-	mi := &file_admin_proto_msgTypes[3]
+	mi := &file_admin_proto_msgTypes[4]
 	if x != nil {
 		ms := protoimpl.X.MessageStateOf(protoimpl.Pointer(x))
 		if ms.LoadMessageInfo() == nil {
@@ -223,7 +317,7 @@ func (x *BackupPiece) ProtoReflect() protoreflect.Message {
 
 // Deprecated: Use BackupPiece.ProtoReflect.Descriptor instead.
 func (*BackupPiece) Descriptor() ([]byte, []int) {
-	return file_admin_proto_rawDescGZIP(), []int{3}
+	return file_admin_proto_rawDescGZIP(), []int{4}
 }
 
 func (x *BackupPiece) GetFailure() *Failure {
@@ -251,7 +345,7 @@ type AdminReply_Master struct {
 
 func (x *AdminReply_Master) Reset() {
 	*x = AdminReply_Master{}
-	mi := &file_admin_proto_msgTypes[4]
+	mi := &file_admin_proto_msgTypes[5]
 	ms := protoimpl.X.MessageStateOf(protoimpl.Pointer(x))
 	ms.StoreMessageInfo(mi)
 }
@@ -263,7 +357,7 @@ func (x *AdminReply_Master) String() string {
 func (*AdminReply_Master) ProtoMessage() {}
 
 func (x *AdminReply_Master) ProtoReflect() protoreflect.Message {
-	mi := &file_admin_proto_msgTypes[4]
+	mi := &file_admin_proto_msgTypes[5]
 	if x != nil {
 		ms := protoimpl.X.MessageStateOf(protoimpl.Pointer(x))
 		if ms.LoadMessageInfo() == nil {
@@ -276,7 +370,7 @@ func (x *AdminReply_Master) ProtoReflect() protoreflect.Message {
 
 // Deprecated: Use AdminReply_Master.ProtoReflect.Descriptor instead.
 func (*AdminReply_Master) Descriptor() ([]byte, []int) {
-	return file_admin_proto_rawDescGZIP(), []int{1, 0}
+	return file_admin_proto_rawDescGZIP(), []int{2, 0}
 }
 
 func (x *AdminReply_Master) GetAddress() string {
@@ -304,16 +398,24 @@ var File_admin_proto protoreflect.FileDescriptor
 
 const file_admin_proto_rawDesc = "" +
 	"\n" +
-	"\vadmin.proto\x12\x03gfs\x1a\x0fnamespace.proto\",\n" +
+	"\vadmin.proto\x12\x03gfs\x1a\x0fnamespace.proto\"\xa0\x01\n" +
+	"\x06Census\x12\x12\n" +
+	"\x04used\x18\x01 \x01(\x04R\x04used\x12\x12\n" +
+	"\x04live\x18\x02 \x01(\x04R\x04live\x12\x1c\n" +
+	"\tsnapshots\x18\x03 \x01(\x04R\tsnapshots\x12\x14\n" +
+	"\x05trash\x18\x04 \x01(\x04R\x05trash\x12\x18\n" +
+	"\abackups\x18\x05 \x01(\x04R\abackups\x12 \n" +
+	"\vreclaimable\x18\x06 \x01(\x04R\vreclaimable\",\n" +
 	"\fAdminRequest\x12\x1c\n" +
-	"\taddresses\x18\x01 \x03(\tR\taddresses\"\x8c\x02\n" +
+	"\taddresses\x18\x01 \x03(\tR\taddresses\"\xb1\x02\n" +
 	"\n" +
 	"AdminReply\x12&\n" +
 	"\afailure\x18\x01 \x01(\v2\f.gfs.FailureR\afailure\x120\n" +
 	"\amasters\x18\x02 \x03(\v2\x16.gfs.AdminReply.MasterR\amasters\x12\x18\n" +
 	"\areasons\x18\x03 \x03(\tR\areasons\x12\x1c\n" +
 	"\taddresses\x18\x04 \x03(\tR\taddresses\x12\x1a\n" +
-	"\breplicas\x18\x05 \x01(\x04R\breplicas\x1aP\n" +
+	"\breplicas\x18\x05 \x01(\x04R\breplicas\x12#\n" +
+	"\x06census\x18\x06 \x01(\v2\v.gfs.CensusR\x06census\x1aP\n" +
 	"\x06Master\x12\x18\n" +
 	"\aaddress\x18\x01 \x01(\tR\aaddress\x12\x12\n" +
 	"\x04role\x18\x02 \x01(\tR\x04role\x12\x18\n" +
@@ -322,7 +424,7 @@ const file_admin_proto_rawDesc = "" +
 	"\x04keep\x18\x01 \x01(\x03R\x04keep\"I\n" +
 	"\vBackupPiece\x12&\n" +
 	"\afailure\x18\x01 \x01(\v2\f.gfs.FailureR\afailure\x12\x12\n" +
-	"\x04data\x18\x02 \x01(\fR\x04data2\xb1\x04\n" +
+	"\x04data\x18\x02 \x01(\fR\x04data2\xdf\x04\n" +
 	"\x05Admin\x121\n" +
 	"\vListMasters\x12\x11.gfs.AdminRequest\x1a\x0f.gfs.AdminReply\x12/\n" +
 	"\tAddMaster\x12\x11.gfs.AdminRequest\x1a\x0f.gfs.AdminReply\x122\n" +
@@ -334,7 +436,8 @@ const file_admin_proto_rawDesc = "" +
 	"\x0eReleaseBackups\x12\x11.gfs.AdminRequest\x1a\x0f.gfs.AdminReply\x123\n" +
 	"\rDeleteUnknown\x12\x11.gfs.AdminRequest\x1a\x0f.gfs.AdminReply\x123\n" +
 	"\rFinishUpgrade\x12\x11.gfs.AdminRequest\x1a\x0f.gfs.AdminReply\x12,\n" +
-	"\x06Forget\x12\x11.gfs.AdminRequest\x1a\x0f.gfs.AdminReplyB&Z$github.com/gfs/gfs/fs/wireb\x06proto3"
+	"\x06Forget\x12\x11.gfs.AdminRequest\x1a\x0f.gfs.AdminReply\x12,\n" +
+	"\x06Census\x12\x11.gfs.AdminRequest\x1a\x0f.gfs.AdminReplyB&Z$github.com/gfs/gfs/fs/wireb\x06proto3"
 
 var (
 	file_admin_proto_rawDescOnce sync.Once
@@ -348,46 +451,50 @@ func file_admin_proto_rawDescGZIP() []byte {
 	return file_admin_proto_rawDescData
 }
 
-var file_admin_proto_msgTypes = make([]protoimpl.MessageInfo, 5)
+var file_admin_proto_msgTypes = make([]protoimpl.MessageInfo, 6)
 var file_admin_proto_goTypes = []any{
-	(*AdminRequest)(nil),      // 0: gfs.AdminRequest
-	(*AdminReply)(nil),        // 1: gfs.AdminReply
-	(*BackupRequest)(nil),     // 2: gfs.BackupRequest
-	(*BackupPiece)(nil),       // 3: gfs.BackupPiece
-	(*AdminReply_Master)(nil), // 4: gfs.AdminReply.Master
-	(*Failure)(nil),           // 5: gfs.Failure
+	(*Census)(nil),            // 0: gfs.Census
+	(*AdminRequest)(nil),      // 1: gfs.AdminRequest
+	(*AdminReply)(nil),        // 2: gfs.AdminReply
+	(*BackupRequest)(nil),     // 3: gfs.BackupRequest
+	(*BackupPiece)(nil),       // 4: gfs.BackupPiece
+	(*AdminReply_Master)(nil), // 5: gfs.AdminReply.Master
+	(*Failure)(nil),           // 6: gfs.Failure
 }
 var file_admin_proto_depIdxs = []int32{
-	5,  // 0: gfs.AdminReply.failure:type_name -> gfs.Failure
-	4,  // 1: gfs.AdminReply.masters:type_name -> gfs.AdminReply.Master
-	5,  // 2: gfs.BackupPiece.failure:type_name -> gfs.Failure
-	0,  // 3: gfs.Admin.ListMasters:input_type -> gfs.AdminRequest
-	0,  // 4: gfs.Admin.AddMaster:input_type -> gfs.AdminRequest
-	0,  // 5: gfs.Admin.RemoveMaster:input_type -> gfs.AdminRequest
-	0,  // 6: gfs.Admin.TransferLead:input_type -> gfs.AdminRequest
-	0,  // 7: gfs.Admin.CheckStop:input_type -> gfs.AdminRequest
-	0,  // 8: gfs.Admin.Heard:input_type -> gfs.AdminRequest
-	2,  // 9: gfs.Admin.Backup:input_type -> gfs.BackupRequest
-	0,  // 10: gfs.Admin.ReleaseBackups:input_type -> gfs.AdminRequest
-	0,  // 11: gfs.Admin.DeleteUnknown:input_type -> gfs.AdminRequest
-	0,  // 12: gfs.Admin.FinishUpgrade:input_type -> gfs.AdminRequest
-	0,  // 13: gfs.Admin.Forget:input_type -> gfs.AdminRequest
-	1,  // 14: gfs.Admin.ListMasters:output_type -> gfs.AdminReply
-	1,  // 15: gfs.Admin.AddMaster:output_type -> gfs.AdminReply
-	1,  // 16: gfs.Admin.RemoveMaster:output_type -> gfs.AdminReply
-	1,  // 17: gfs.Admin.TransferLead:output_type -> gfs.AdminReply
-	1,  // 18: gfs.Admin.CheckStop:output_type -> gfs.AdminReply
-	1,  // 19: gfs.Admin.Heard:output_type -> gfs.AdminReply
-	3,  // 20: gfs.Admin.Backup:output_type -> gfs.BackupPiece
-	1,  // 21: gfs.Admin.ReleaseBackups:output_type -> gfs.AdminReply
-	1,  // 22: gfs.Admin.DeleteUnknown:output_type -> gfs.AdminReply
-	1,  // 23: gfs.Admin.FinishUpgrade:output_type -> gfs.AdminReply
-	1,  // 24: gfs.Admin.Forget:output_type -> gfs.AdminReply
-	14, // [14:25] is the sub-list for method output_type
-	3,  // [3:14] is the sub-list for method input_type
-	3,  // [3:3] is the sub-list for extension type_name
-	3,  // [3:3] is the sub-list for extension extendee
-	0,  // [0:3] is the sub-list for field type_name
+	6,  // 0: gfs.AdminReply.failure:type_name -> gfs.Failure
+	5,  // 1: gfs.AdminReply.masters:type_name -> gfs.AdminReply.Master
+	0,  // 2: gfs.AdminReply.census:type_name -> gfs.Census
+	6,  // 3: gfs.BackupPiece.failure:type_name -> gfs.Failure
+	1,  // 4: gfs.Admin.ListMasters:input_type -> gfs.AdminRequest
+	1,  // 5: gfs.Admin.AddMaster:input_type -> gfs.AdminRequest
+	1,  // 6: gfs.Admin.RemoveMaster:input_type -> gfs.AdminRequest
+	1,  // 7: gfs.Admin.TransferLead:input_type -> gfs.AdminRequest
+	1,  // 8: gfs.Admin.CheckStop:input_type -> gfs.AdminRequest
+	1,  // 9: gfs.Admin.Heard:input_type -> gfs.AdminRequest
+	3,  // 10: gfs.Admin.Backup:input_type -> gfs.BackupRequest
+	1,  // 11: gfs.Admin.ReleaseBackups:input_type -> gfs.AdminRequest
+	1,  // 12: gfs.Admin.DeleteUnknown:input_type -> gfs.AdminRequest
+	1,  // 13: gfs.Admin.FinishUpgrade:input_type -> gfs.AdminRequest
+	1,  // 14: gfs.Admin.Forget:input_type -> gfs.AdminRequest
+	1,  // 15: gfs.Admin.Census:input_type -> gfs.AdminRequest
+	2,  // 16: gfs.Admin.ListMasters:output_type -> gfs.AdminReply
+	2,  // 17: gfs.Admin.AddMaster:output_type -> gfs.AdminReply
+	2,  // 18: gfs.Admin.RemoveMaster:output_type -> gfs.AdminReply
+	2,  // 19: gfs.Admin.TransferLead:output_type -> gfs.AdminReply
+	2,  // 20: gfs.Admin.CheckStop:output_type -> gfs.AdminReply
+	2,  // 21: gfs.Admin.Heard:output_type -> gfs.AdminReply
+	4,  // 22: gfs.Admin.Backup:output_type -> gfs.BackupPiece
+	2,  // 23: gfs.Admin.ReleaseBackups:output_type -> gfs.AdminReply
+	2,  // 24: gfs.Admin.DeleteUnknown:output_type -> gfs.AdminReply
+	2,  // 25: gfs.Admin.FinishUpgrade:output_type -> gfs.AdminReply
+	2,  // 26: gfs.Admin.Forget:output_type -> gfs.AdminReply
+	2,  // 27: gfs.Admin.Census:output_type -> gfs.AdminReply
+	16, // [16:28] is the sub-list for method output_type
+	4,  // [4:16] is the sub-list for method input_type
+	4,  // [4:4] is the sub-list for extension type_name
+	4,  // [4:4] is the sub-list for extension extendee
+	0,  // [0:4] is the sub-list for field type_name
 }
 
 func init() { file_admin_proto_init() }
@@ -402,7 +509,7 @@ func file_admin_proto_init() {
 			GoPackagePath: reflect.TypeOf(x{}).PkgPath(),
 			RawDescriptor: unsafe.Slice(unsafe.StringData(file_admin_proto_rawDesc), len(file_admin_proto_rawDesc)),
 			NumEnums:      0,
-			NumMessages:   5,
+			NumMessages:   6,
 			NumExtensions: 0,
 			NumServices:   1,
 		},

@@ -33,6 +33,7 @@ const (
 	Admin_DeleteUnknown_FullMethodName  = "/gfs.Admin/DeleteUnknown"
 	Admin_FinishUpgrade_FullMethodName  = "/gfs.Admin/FinishUpgrade"
 	Admin_Forget_FullMethodName         = "/gfs.Admin/Forget"
+	Admin_Census_FullMethodName         = "/gfs.Admin/Census"
 )
 
 // AdminClient is the client API for Admin service.
@@ -60,6 +61,8 @@ type AdminClient interface {
 	FinishUpgrade(ctx context.Context, in *AdminRequest, opts ...grpc.CallOption) (*AdminReply, error)
 	// Forget takes a chunkserver that has stopped out of the roster, if it is there.
 	Forget(ctx context.Context, in *AdminRequest, opts ...grpc.CallOption) (*AdminReply, error)
+	// Census says what holds the stored bytes. It reads every extent, unless nothing has changed.
+	Census(ctx context.Context, in *AdminRequest, opts ...grpc.CallOption) (*AdminReply, error)
 }
 
 type adminClient struct {
@@ -189,6 +192,16 @@ func (c *adminClient) Forget(ctx context.Context, in *AdminRequest, opts ...grpc
 	return out, nil
 }
 
+func (c *adminClient) Census(ctx context.Context, in *AdminRequest, opts ...grpc.CallOption) (*AdminReply, error) {
+	cOpts := append([]grpc.CallOption{grpc.StaticMethod()}, opts...)
+	out := new(AdminReply)
+	err := c.cc.Invoke(ctx, Admin_Census_FullMethodName, in, out, cOpts...)
+	if err != nil {
+		return nil, err
+	}
+	return out, nil
+}
+
 // AdminServer is the server API for Admin service.
 // All implementations must embed UnimplementedAdminServer
 // for forward compatibility.
@@ -214,6 +227,8 @@ type AdminServer interface {
 	FinishUpgrade(context.Context, *AdminRequest) (*AdminReply, error)
 	// Forget takes a chunkserver that has stopped out of the roster, if it is there.
 	Forget(context.Context, *AdminRequest) (*AdminReply, error)
+	// Census says what holds the stored bytes. It reads every extent, unless nothing has changed.
+	Census(context.Context, *AdminRequest) (*AdminReply, error)
 	mustEmbedUnimplementedAdminServer()
 }
 
@@ -256,6 +271,9 @@ func (UnimplementedAdminServer) FinishUpgrade(context.Context, *AdminRequest) (*
 }
 func (UnimplementedAdminServer) Forget(context.Context, *AdminRequest) (*AdminReply, error) {
 	return nil, status.Error(codes.Unimplemented, "method Forget not implemented")
+}
+func (UnimplementedAdminServer) Census(context.Context, *AdminRequest) (*AdminReply, error) {
+	return nil, status.Error(codes.Unimplemented, "method Census not implemented")
 }
 func (UnimplementedAdminServer) mustEmbedUnimplementedAdminServer() {}
 func (UnimplementedAdminServer) testEmbeddedByValue()               {}
@@ -469,6 +487,24 @@ func _Admin_Forget_Handler(srv interface{}, ctx context.Context, dec func(interf
 	return interceptor(ctx, in, info, handler)
 }
 
+func _Admin_Census_Handler(srv interface{}, ctx context.Context, dec func(interface{}) error, interceptor grpc.UnaryServerInterceptor) (interface{}, error) {
+	in := new(AdminRequest)
+	if err := dec(in); err != nil {
+		return nil, err
+	}
+	if interceptor == nil {
+		return srv.(AdminServer).Census(ctx, in)
+	}
+	info := &grpc.UnaryServerInfo{
+		Server:     srv,
+		FullMethod: Admin_Census_FullMethodName,
+	}
+	handler := func(ctx context.Context, req interface{}) (interface{}, error) {
+		return srv.(AdminServer).Census(ctx, req.(*AdminRequest))
+	}
+	return interceptor(ctx, in, info, handler)
+}
+
 // Admin_ServiceDesc is the grpc.ServiceDesc for Admin service.
 // It's only intended for direct use with grpc.RegisterService,
 // and not to be introspected or modified (even as a copy)
@@ -515,6 +551,10 @@ var Admin_ServiceDesc = grpc.ServiceDesc{
 		{
 			MethodName: "Forget",
 			Handler:    _Admin_Forget_Handler,
+		},
+		{
+			MethodName: "Census",
+			Handler:    _Admin_Census_Handler,
 		},
 	},
 	Streams: []grpc.StreamDesc{

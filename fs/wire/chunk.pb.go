@@ -138,6 +138,7 @@ type BuildRequest struct {
 	Handle         uint64                 `protobuf:"varint,2,opt,name=handle,proto3" json:"handle,omitempty"`
 	Sources        []*BuildRequest_Source `protobuf:"bytes,3,rep,name=sources,proto3" json:"sources,omitempty"`
 	BytesPerSecond uint64                 `protobuf:"varint,4,opt,name=bytes_per_second,json=bytesPerSecond,proto3" json:"bytes_per_second,omitempty"` // Zero for no limit.
+	Compacts       bool                   `protobuf:"varint,5,opt,name=compacts,proto3" json:"compacts,omitempty"`                                     // It may use the reserve.
 	unknownFields  protoimpl.UnknownFields
 	sizeCache      protoimpl.SizeCache
 }
@@ -198,6 +199,13 @@ func (x *BuildRequest) GetBytesPerSecond() uint64 {
 		return x.BytesPerSecond
 	}
 	return 0
+}
+
+func (x *BuildRequest) GetCompacts() bool {
+	if x != nil {
+		return x.Compacts
+	}
+	return false
 }
 
 // VerifyRequest checks the first length bytes of a replica against their
@@ -392,6 +400,7 @@ type HeartbeatRequest struct {
 	BytesWritten   uint64         `protobuf:"varint,20,opt,name=bytes_written,json=bytesWritten,proto3" json:"bytes_written,omitempty"`
 	NewestLevel    uint32         `protobuf:"varint,21,opt,name=newest_level,json=newestLevel,proto3" json:"newest_level,omitempty"` // That its program knows; zero stands for 1.
 	Disks          []*Disk        `protobuf:"bytes,22,rep,name=disks,proto3" json:"disks,omitempty"`                                 // A program of the first release sends none.
+	Reserve        uint64         `protobuf:"varint,23,opt,name=reserve,proto3" json:"reserve,omitempty"`                            // Room besides free that only the compactor may use.
 	Term           uint64         `protobuf:"varint,30,opt,name=term,proto3" json:"term,omitempty"`                                  // The highest that it has obeyed.
 	Attestations   []*Attestation `protobuf:"bytes,40,rep,name=attestations,proto3" json:"attestations,omitempty"`                   // All that it keeps, in the first of a run.
 	unknownFields  protoimpl.UnknownFields
@@ -580,6 +589,13 @@ func (x *HeartbeatRequest) GetDisks() []*Disk {
 		return x.Disks
 	}
 	return nil
+}
+
+func (x *HeartbeatRequest) GetReserve() uint64 {
+	if x != nil {
+		return x.Reserve
+	}
+	return 0
 }
 
 func (x *HeartbeatRequest) GetTerm() uint64 {
@@ -969,12 +985,13 @@ const file_chunk_proto_rawDesc = "" +
 	"\vchunk.proto\x12\x03gfs\x1a\x0fnamespace.proto\"9\n" +
 	"\tAuthority\x12\x18\n" +
 	"\acluster\x18\x01 \x01(\tR\acluster\x12\x12\n" +
-	"\x04term\x18\x02 \x01(\x04R\x04term\"\xa0\x02\n" +
+	"\x04term\x18\x02 \x01(\x04R\x04term\"\xbc\x02\n" +
 	"\fBuildRequest\x12,\n" +
 	"\tauthority\x18\x01 \x01(\v2\x0e.gfs.AuthorityR\tauthority\x12\x16\n" +
 	"\x06handle\x18\x02 \x01(\x04R\x06handle\x122\n" +
 	"\asources\x18\x03 \x03(\v2\x18.gfs.BuildRequest.SourceR\asources\x12(\n" +
-	"\x10bytes_per_second\x18\x04 \x01(\x04R\x0ebytesPerSecond\x1al\n" +
+	"\x10bytes_per_second\x18\x04 \x01(\x04R\x0ebytesPerSecond\x12\x1a\n" +
+	"\bcompacts\x18\x05 \x01(\bR\bcompacts\x1al\n" +
 	"\x06Source\x12\x16\n" +
 	"\x06handle\x18\x01 \x01(\x04R\x06handle\x12\x16\n" +
 	"\x06offset\x18\x02 \x01(\rR\x06offset\x12\x16\n" +
@@ -990,7 +1007,7 @@ const file_chunk_proto_rawDesc = "" +
 	"\n" +
 	"OrderReply\x12&\n" +
 	"\afailure\x18\x01 \x01(\v2\f.gfs.FailureR\afailure\x12\x16\n" +
-	"\x06digest\x18\x02 \x01(\x04R\x06digest\"\xc0\x05\n" +
+	"\x06digest\x18\x02 \x01(\x04R\x06digest\"\xda\x05\n" +
 	"\x10HeartbeatRequest\x12\x1a\n" +
 	"\bprotocol\x18\x01 \x01(\rR\bprotocol\x12\x18\n" +
 	"\acluster\x18\x02 \x01(\tR\acluster\x12\x16\n" +
@@ -1015,7 +1032,8 @@ const file_chunk_proto_rawDesc = "" +
 	"bytes_read\x18\x13 \x01(\x04R\tbytesRead\x12#\n" +
 	"\rbytes_written\x18\x14 \x01(\x04R\fbytesWritten\x12!\n" +
 	"\fnewest_level\x18\x15 \x01(\rR\vnewestLevel\x12\x1f\n" +
-	"\x05disks\x18\x16 \x03(\v2\t.gfs.DiskR\x05disks\x12\x12\n" +
+	"\x05disks\x18\x16 \x03(\v2\t.gfs.DiskR\x05disks\x12\x18\n" +
+	"\areserve\x18\x17 \x01(\x04R\areserve\x12\x12\n" +
 	"\x04term\x18\x1e \x01(\x04R\x04term\x124\n" +
 	"\fattestations\x18( \x03(\v2\x10.gfs.AttestationR\fattestations\"\xc1\x01\n" +
 	"\vAttestation\x12\x14\n" +

@@ -2259,27 +2259,30 @@ func (*StatusRequest) Descriptor() ([]byte, []int) {
 }
 
 type MasterStatus struct {
-	state         protoimpl.MessageState `protogen:"open.v1"`
-	Cluster       string                 `protobuf:"bytes,1,opt,name=cluster,proto3" json:"cluster,omitempty"`
-	Leader        string                 `protobuf:"bytes,2,opt,name=leader,proto3" json:"leader,omitempty"`
-	Leading       bool                   `protobuf:"varint,3,opt,name=leading,proto3" json:"leading,omitempty"`
-	Peers         []string               `protobuf:"bytes,4,rep,name=peers,proto3" json:"peers,omitempty"`
-	Applied       uint64                 `protobuf:"varint,5,opt,name=applied,proto3" json:"applied,omitempty"` // Commands applied.
-	Audited       uint64                 `protobuf:"varint,6,opt,name=audited,proto3" json:"audited,omitempty"` // The value of applied at the last audit.
-	Hash          uint64                 `protobuf:"varint,7,opt,name=hash,proto3" json:"hash,omitempty"`       // Of the state then.
-	Alarms        []string               `protobuf:"bytes,8,rep,name=alarms,proto3" json:"alarms,omitempty"`
-	Inodes        uint64                 `protobuf:"varint,9,opt,name=inodes,proto3" json:"inodes,omitempty"`
-	Trash         uint64                 `protobuf:"varint,10,opt,name=trash,proto3" json:"trash,omitempty"`
-	Sessions      uint64                 `protobuf:"varint,11,opt,name=sessions,proto3" json:"sessions,omitempty"`
-	Replicas      *ReplicaStatus         `protobuf:"bytes,12,opt,name=replicas,proto3" json:"replicas,omitempty"`
-	Copies        uint32                 `protobuf:"varint,13,opt,name=copies,proto3" json:"copies,omitempty"` // Of the root directory.
-	Release       string                 `protobuf:"bytes,14,opt,name=release,proto3" json:"release,omitempty"`
-	Serial        uint64                 `protobuf:"varint,15,opt,name=serial,proto3" json:"serial,omitempty"`                              // Of its certificate.
-	Level         uint32                 `protobuf:"varint,16,opt,name=level,proto3" json:"level,omitempty"`                                // Of its state. A master of the first release sends zero here,
-	NewestLevel   uint32                 `protobuf:"varint,17,opt,name=newest_level,json=newestLevel,proto3" json:"newest_level,omitempty"` // and for the newest level that its program knows.
-	Address       string                 `protobuf:"bytes,25,opt,name=address,proto3" json:"address,omitempty"`                             // As its --listen spells it. A master of the first release sends none.
-	unknownFields protoimpl.UnknownFields
-	sizeCache     protoimpl.SizeCache
+	state             protoimpl.MessageState `protogen:"open.v1"`
+	Cluster           string                 `protobuf:"bytes,1,opt,name=cluster,proto3" json:"cluster,omitempty"`
+	Leader            string                 `protobuf:"bytes,2,opt,name=leader,proto3" json:"leader,omitempty"`
+	Leading           bool                   `protobuf:"varint,3,opt,name=leading,proto3" json:"leading,omitempty"`
+	Peers             []string               `protobuf:"bytes,4,rep,name=peers,proto3" json:"peers,omitempty"`
+	Applied           uint64                 `protobuf:"varint,5,opt,name=applied,proto3" json:"applied,omitempty"` // Commands applied.
+	Audited           uint64                 `protobuf:"varint,6,opt,name=audited,proto3" json:"audited,omitempty"` // The value of applied at the last audit.
+	Hash              uint64                 `protobuf:"varint,7,opt,name=hash,proto3" json:"hash,omitempty"`       // Of the state then.
+	Alarms            []string               `protobuf:"bytes,8,rep,name=alarms,proto3" json:"alarms,omitempty"`
+	Inodes            uint64                 `protobuf:"varint,9,opt,name=inodes,proto3" json:"inodes,omitempty"`
+	Trash             uint64                 `protobuf:"varint,10,opt,name=trash,proto3" json:"trash,omitempty"`
+	Sessions          uint64                 `protobuf:"varint,11,opt,name=sessions,proto3" json:"sessions,omitempty"`
+	Replicas          *ReplicaStatus         `protobuf:"bytes,12,opt,name=replicas,proto3" json:"replicas,omitempty"`
+	Copies            uint32                 `protobuf:"varint,13,opt,name=copies,proto3" json:"copies,omitempty"` // Of the root directory.
+	Release           string                 `protobuf:"bytes,14,opt,name=release,proto3" json:"release,omitempty"`
+	Serial            uint64                 `protobuf:"varint,15,opt,name=serial,proto3" json:"serial,omitempty"`                                                // Of its certificate.
+	Level             uint32                 `protobuf:"varint,16,opt,name=level,proto3" json:"level,omitempty"`                                                  // Of its state. A master of the first release sends zero here,
+	NewestLevel       uint32                 `protobuf:"varint,17,opt,name=newest_level,json=newestLevel,proto3" json:"newest_level,omitempty"`                   // and for the newest level that its program knows.
+	Memory            uint64                 `protobuf:"varint,18,opt,name=memory,proto3" json:"memory,omitempty"`                                                // What its state is reckoned to take, in bytes.
+	MemoryLimit       uint64                 `protobuf:"varint,19,opt,name=memory_limit,json=memoryLimit,proto3" json:"memory_limit,omitempty"`                   // At this the leader refuses growth. Zero if there is none.
+	CompactionBacklog uint64                 `protobuf:"varint,20,opt,name=compaction_backlog,json=compactionBacklog,proto3" json:"compaction_backlog,omitempty"` // The dead bytes, with copies, that the leader means to free.
+	Address           string                 `protobuf:"bytes,25,opt,name=address,proto3" json:"address,omitempty"`                                               // As its --listen spells it. A master of the first release sends none.
+	unknownFields     protoimpl.UnknownFields
+	sizeCache         protoimpl.SizeCache
 }
 
 func (x *MasterStatus) Reset() {
@@ -2427,6 +2430,27 @@ func (x *MasterStatus) GetLevel() uint32 {
 func (x *MasterStatus) GetNewestLevel() uint32 {
 	if x != nil {
 		return x.NewestLevel
+	}
+	return 0
+}
+
+func (x *MasterStatus) GetMemory() uint64 {
+	if x != nil {
+		return x.Memory
+	}
+	return 0
+}
+
+func (x *MasterStatus) GetMemoryLimit() uint64 {
+	if x != nil {
+		return x.MemoryLimit
+	}
+	return 0
+}
+
+func (x *MasterStatus) GetCompactionBacklog() uint64 {
+	if x != nil {
+		return x.CompactionBacklog
 	}
 	return 0
 }
@@ -2852,7 +2876,7 @@ const file_master_proto_rawDesc = "" +
 	"\vRevokeReply\x12&\n" +
 	"\afailure\x18\x01 \x01(\v2\f.gfs.FailureR\afailure\x12\x18\n" +
 	"\aserials\x18\x02 \x03(\x04R\aserials\"\x0f\n" +
-	"\rStatusRequest\"\xe7\x03\n" +
+	"\rStatusRequest\"\xd1\x04\n" +
 	"\fMasterStatus\x12\x18\n" +
 	"\acluster\x18\x01 \x01(\tR\acluster\x12\x16\n" +
 	"\x06leader\x18\x02 \x01(\tR\x06leader\x12\x18\n" +
@@ -2871,7 +2895,10 @@ const file_master_proto_rawDesc = "" +
 	"\arelease\x18\x0e \x01(\tR\arelease\x12\x16\n" +
 	"\x06serial\x18\x0f \x01(\x04R\x06serial\x12\x14\n" +
 	"\x05level\x18\x10 \x01(\rR\x05level\x12!\n" +
-	"\fnewest_level\x18\x11 \x01(\rR\vnewestLevel\x12\x18\n" +
+	"\fnewest_level\x18\x11 \x01(\rR\vnewestLevel\x12\x16\n" +
+	"\x06memory\x18\x12 \x01(\x04R\x06memory\x12!\n" +
+	"\fmemory_limit\x18\x13 \x01(\x04R\vmemoryLimit\x12-\n" +
+	"\x12compaction_backlog\x18\x14 \x01(\x04R\x11compactionBacklog\x12\x18\n" +
 	"\aaddress\x18\x19 \x01(\tR\aaddress\"\xe3\x04\n" +
 	"\rReplicaStatus\x123\n" +
 	"\aservers\x18\x01 \x03(\v2\x19.gfs.ReplicaStatus.ServerR\aservers\x12\x14\n" +

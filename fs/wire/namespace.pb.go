@@ -932,6 +932,9 @@ type Op struct {
 	//	*Op_RaiseLevel
 	//	*Op_UpdateRoster
 	//	*Op_ForgetChunkserver
+	//	*Op_Tidy
+	//	*Op_SetWantedCopies
+	//	*Op_SetMemoryFull
 	Op            isOp_Op `protobuf_oneof:"op"`
 	unknownFields protoimpl.UnknownFields
 	sizeCache     protoimpl.SizeCache
@@ -1294,6 +1297,33 @@ func (x *Op) GetForgetChunkserver() *ForgetChunkserver {
 	return nil
 }
 
+func (x *Op) GetTidy() *Tidy {
+	if x != nil {
+		if x, ok := x.Op.(*Op_Tidy); ok {
+			return x.Tidy
+		}
+	}
+	return nil
+}
+
+func (x *Op) GetSetWantedCopies() *SetWantedCopies {
+	if x != nil {
+		if x, ok := x.Op.(*Op_SetWantedCopies); ok {
+			return x.SetWantedCopies
+		}
+	}
+	return nil
+}
+
+func (x *Op) GetSetMemoryFull() *SetMemoryFull {
+	if x != nil {
+		if x, ok := x.Op.(*Op_SetMemoryFull); ok {
+			return x.SetMemoryFull
+		}
+	}
+	return nil
+}
+
 type isOp_Op interface {
 	isOp_Op()
 }
@@ -1435,6 +1465,18 @@ type Op_ForgetChunkserver struct {
 	ForgetChunkserver *ForgetChunkserver `protobuf:"bytes,102,opt,name=forget_chunkserver,json=forgetChunkserver,proto3,oneof"`
 }
 
+type Op_Tidy struct {
+	Tidy *Tidy `protobuf:"bytes,103,opt,name=tidy,proto3,oneof"`
+}
+
+type Op_SetWantedCopies struct {
+	SetWantedCopies *SetWantedCopies `protobuf:"bytes,104,opt,name=set_wanted_copies,json=setWantedCopies,proto3,oneof"`
+}
+
+type Op_SetMemoryFull struct {
+	SetMemoryFull *SetMemoryFull `protobuf:"bytes,105,opt,name=set_memory_full,json=setMemoryFull,proto3,oneof"`
+}
+
 func (*Op_Create) isOp_Op() {}
 
 func (*Op_Link) isOp_Op() {}
@@ -1502,6 +1544,12 @@ func (*Op_RaiseLevel) isOp_Op() {}
 func (*Op_UpdateRoster) isOp_Op() {}
 
 func (*Op_ForgetChunkserver) isOp_Op() {}
+
+func (*Op_Tidy) isOp_Op() {}
+
+func (*Op_SetWantedCopies) isOp_Op() {}
+
+func (*Op_SetMemoryFull) isOp_Op() {}
 
 type Create struct {
 	state         protoimpl.MessageState `protogen:"open.v1"`
@@ -3650,6 +3698,141 @@ func (x *SetChunkCopies) GetRefs() uint64 {
 	return 0
 }
 
+// SetWantedCopies gives chunks the copies that their files wanted at some point of the log.
+type SetWantedCopies struct {
+	state         protoimpl.MessageState   `protogen:"open.v1"`
+	Applied       uint64                   `protobuf:"varint,1,opt,name=applied,proto3" json:"applied,omitempty"` // That point. No chunk loses a copy if a file may have come to want more since.
+	Chunks        []*SetWantedCopies_Chunk `protobuf:"bytes,2,rep,name=chunks,proto3" json:"chunks,omitempty"`
+	unknownFields protoimpl.UnknownFields
+	sizeCache     protoimpl.SizeCache
+}
+
+func (x *SetWantedCopies) Reset() {
+	*x = SetWantedCopies{}
+	mi := &file_namespace_proto_msgTypes[42]
+	ms := protoimpl.X.MessageStateOf(protoimpl.Pointer(x))
+	ms.StoreMessageInfo(mi)
+}
+
+func (x *SetWantedCopies) String() string {
+	return protoimpl.X.MessageStringOf(x)
+}
+
+func (*SetWantedCopies) ProtoMessage() {}
+
+func (x *SetWantedCopies) ProtoReflect() protoreflect.Message {
+	mi := &file_namespace_proto_msgTypes[42]
+	if x != nil {
+		ms := protoimpl.X.MessageStateOf(protoimpl.Pointer(x))
+		if ms.LoadMessageInfo() == nil {
+			ms.StoreMessageInfo(mi)
+		}
+		return ms
+	}
+	return mi.MessageOf(x)
+}
+
+// Deprecated: Use SetWantedCopies.ProtoReflect.Descriptor instead.
+func (*SetWantedCopies) Descriptor() ([]byte, []int) {
+	return file_namespace_proto_rawDescGZIP(), []int{42}
+}
+
+func (x *SetWantedCopies) GetApplied() uint64 {
+	if x != nil {
+		return x.Applied
+	}
+	return 0
+}
+
+func (x *SetWantedCopies) GetChunks() []*SetWantedCopies_Chunk {
+	if x != nil {
+		return x.Chunks
+	}
+	return nil
+}
+
+// Tidy takes the references of some loose extents off their chunks.
+type Tidy struct {
+	state         protoimpl.MessageState `protogen:"open.v1"`
+	unknownFields protoimpl.UnknownFields
+	sizeCache     protoimpl.SizeCache
+}
+
+func (x *Tidy) Reset() {
+	*x = Tidy{}
+	mi := &file_namespace_proto_msgTypes[43]
+	ms := protoimpl.X.MessageStateOf(protoimpl.Pointer(x))
+	ms.StoreMessageInfo(mi)
+}
+
+func (x *Tidy) String() string {
+	return protoimpl.X.MessageStringOf(x)
+}
+
+func (*Tidy) ProtoMessage() {}
+
+func (x *Tidy) ProtoReflect() protoreflect.Message {
+	mi := &file_namespace_proto_msgTypes[43]
+	if x != nil {
+		ms := protoimpl.X.MessageStateOf(protoimpl.Pointer(x))
+		if ms.LoadMessageInfo() == nil {
+			ms.StoreMessageInfo(mi)
+		}
+		return ms
+	}
+	return mi.MessageOf(x)
+}
+
+// Deprecated: Use Tidy.ProtoReflect.Descriptor instead.
+func (*Tidy) Descriptor() ([]byte, []int) {
+	return file_namespace_proto_rawDescGZIP(), []int{43}
+}
+
+// SetMemoryFull says whether operations that make the state larger are refused.
+type SetMemoryFull struct {
+	state         protoimpl.MessageState `protogen:"open.v1"`
+	Full          bool                   `protobuf:"varint,1,opt,name=full,proto3" json:"full,omitempty"`
+	unknownFields protoimpl.UnknownFields
+	sizeCache     protoimpl.SizeCache
+}
+
+func (x *SetMemoryFull) Reset() {
+	*x = SetMemoryFull{}
+	mi := &file_namespace_proto_msgTypes[44]
+	ms := protoimpl.X.MessageStateOf(protoimpl.Pointer(x))
+	ms.StoreMessageInfo(mi)
+}
+
+func (x *SetMemoryFull) String() string {
+	return protoimpl.X.MessageStringOf(x)
+}
+
+func (*SetMemoryFull) ProtoMessage() {}
+
+func (x *SetMemoryFull) ProtoReflect() protoreflect.Message {
+	mi := &file_namespace_proto_msgTypes[44]
+	if x != nil {
+		ms := protoimpl.X.MessageStateOf(protoimpl.Pointer(x))
+		if ms.LoadMessageInfo() == nil {
+			ms.StoreMessageInfo(mi)
+		}
+		return ms
+	}
+	return mi.MessageOf(x)
+}
+
+// Deprecated: Use SetMemoryFull.ProtoReflect.Descriptor instead.
+func (*SetMemoryFull) Descriptor() ([]byte, []int) {
+	return file_namespace_proto_rawDescGZIP(), []int{44}
+}
+
+func (x *SetMemoryFull) GetFull() bool {
+	if x != nil {
+		return x.Full
+	}
+	return false
+}
+
 // Audit makes every master hash its state at the same point of the log.
 type Audit struct {
 	state         protoimpl.MessageState `protogen:"open.v1"`
@@ -3659,7 +3842,7 @@ type Audit struct {
 
 func (x *Audit) Reset() {
 	*x = Audit{}
-	mi := &file_namespace_proto_msgTypes[42]
+	mi := &file_namespace_proto_msgTypes[45]
 	ms := protoimpl.X.MessageStateOf(protoimpl.Pointer(x))
 	ms.StoreMessageInfo(mi)
 }
@@ -3671,7 +3854,7 @@ func (x *Audit) String() string {
 func (*Audit) ProtoMessage() {}
 
 func (x *Audit) ProtoReflect() protoreflect.Message {
-	mi := &file_namespace_proto_msgTypes[42]
+	mi := &file_namespace_proto_msgTypes[45]
 	if x != nil {
 		ms := protoimpl.X.MessageStateOf(protoimpl.Pointer(x))
 		if ms.LoadMessageInfo() == nil {
@@ -3684,7 +3867,7 @@ func (x *Audit) ProtoReflect() protoreflect.Message {
 
 // Deprecated: Use Audit.ProtoReflect.Descriptor instead.
 func (*Audit) Descriptor() ([]byte, []int) {
-	return file_namespace_proto_rawDescGZIP(), []int{42}
+	return file_namespace_proto_rawDescGZIP(), []int{45}
 }
 
 // RaiseLevel finishes an upgrade. It is the one operation that runs below its level.
@@ -3697,7 +3880,7 @@ type RaiseLevel struct {
 
 func (x *RaiseLevel) Reset() {
 	*x = RaiseLevel{}
-	mi := &file_namespace_proto_msgTypes[43]
+	mi := &file_namespace_proto_msgTypes[46]
 	ms := protoimpl.X.MessageStateOf(protoimpl.Pointer(x))
 	ms.StoreMessageInfo(mi)
 }
@@ -3709,7 +3892,7 @@ func (x *RaiseLevel) String() string {
 func (*RaiseLevel) ProtoMessage() {}
 
 func (x *RaiseLevel) ProtoReflect() protoreflect.Message {
-	mi := &file_namespace_proto_msgTypes[43]
+	mi := &file_namespace_proto_msgTypes[46]
 	if x != nil {
 		ms := protoimpl.X.MessageStateOf(protoimpl.Pointer(x))
 		if ms.LoadMessageInfo() == nil {
@@ -3722,7 +3905,7 @@ func (x *RaiseLevel) ProtoReflect() protoreflect.Message {
 
 // Deprecated: Use RaiseLevel.ProtoReflect.Descriptor instead.
 func (*RaiseLevel) Descriptor() ([]byte, []int) {
-	return file_namespace_proto_rawDescGZIP(), []int{43}
+	return file_namespace_proto_rawDescGZIP(), []int{46}
 }
 
 func (x *RaiseLevel) GetLevel() uint32 {
@@ -3742,7 +3925,7 @@ type Revocation struct {
 
 func (x *Revocation) Reset() {
 	*x = Revocation{}
-	mi := &file_namespace_proto_msgTypes[44]
+	mi := &file_namespace_proto_msgTypes[47]
 	ms := protoimpl.X.MessageStateOf(protoimpl.Pointer(x))
 	ms.StoreMessageInfo(mi)
 }
@@ -3754,7 +3937,7 @@ func (x *Revocation) String() string {
 func (*Revocation) ProtoMessage() {}
 
 func (x *Revocation) ProtoReflect() protoreflect.Message {
-	mi := &file_namespace_proto_msgTypes[44]
+	mi := &file_namespace_proto_msgTypes[47]
 	if x != nil {
 		ms := protoimpl.X.MessageStateOf(protoimpl.Pointer(x))
 		if ms.LoadMessageInfo() == nil {
@@ -3767,7 +3950,7 @@ func (x *Revocation) ProtoReflect() protoreflect.Message {
 
 // Deprecated: Use Revocation.ProtoReflect.Descriptor instead.
 func (*Revocation) Descriptor() ([]byte, []int) {
-	return file_namespace_proto_rawDescGZIP(), []int{44}
+	return file_namespace_proto_rawDescGZIP(), []int{47}
 }
 
 func (x *Revocation) GetSerials() []uint64 {
@@ -3791,7 +3974,7 @@ type Result struct {
 
 func (x *Result) Reset() {
 	*x = Result{}
-	mi := &file_namespace_proto_msgTypes[45]
+	mi := &file_namespace_proto_msgTypes[48]
 	ms := protoimpl.X.MessageStateOf(protoimpl.Pointer(x))
 	ms.StoreMessageInfo(mi)
 }
@@ -3803,7 +3986,7 @@ func (x *Result) String() string {
 func (*Result) ProtoMessage() {}
 
 func (x *Result) ProtoReflect() protoreflect.Message {
-	mi := &file_namespace_proto_msgTypes[45]
+	mi := &file_namespace_proto_msgTypes[48]
 	if x != nil {
 		ms := protoimpl.X.MessageStateOf(protoimpl.Pointer(x))
 		if ms.LoadMessageInfo() == nil {
@@ -3816,7 +3999,7 @@ func (x *Result) ProtoReflect() protoreflect.Message {
 
 // Deprecated: Use Result.ProtoReflect.Descriptor instead.
 func (*Result) Descriptor() ([]byte, []int) {
-	return file_namespace_proto_rawDescGZIP(), []int{45}
+	return file_namespace_proto_rawDescGZIP(), []int{48}
 }
 
 func (x *Result) GetFailure() *Failure {
@@ -3874,7 +4057,7 @@ type Change struct {
 
 func (x *Change) Reset() {
 	*x = Change{}
-	mi := &file_namespace_proto_msgTypes[46]
+	mi := &file_namespace_proto_msgTypes[49]
 	ms := protoimpl.X.MessageStateOf(protoimpl.Pointer(x))
 	ms.StoreMessageInfo(mi)
 }
@@ -3886,7 +4069,7 @@ func (x *Change) String() string {
 func (*Change) ProtoMessage() {}
 
 func (x *Change) ProtoReflect() protoreflect.Message {
-	mi := &file_namespace_proto_msgTypes[46]
+	mi := &file_namespace_proto_msgTypes[49]
 	if x != nil {
 		ms := protoimpl.X.MessageStateOf(protoimpl.Pointer(x))
 		if ms.LoadMessageInfo() == nil {
@@ -3899,7 +4082,7 @@ func (x *Change) ProtoReflect() protoreflect.Message {
 
 // Deprecated: Use Change.ProtoReflect.Descriptor instead.
 func (*Change) Descriptor() ([]byte, []int) {
-	return file_namespace_proto_rawDescGZIP(), []int{46}
+	return file_namespace_proto_rawDescGZIP(), []int{49}
 }
 
 func (x *Change) GetIno() uint64 {
@@ -3939,7 +4122,7 @@ type Outcome struct {
 
 func (x *Outcome) Reset() {
 	*x = Outcome{}
-	mi := &file_namespace_proto_msgTypes[47]
+	mi := &file_namespace_proto_msgTypes[50]
 	ms := protoimpl.X.MessageStateOf(protoimpl.Pointer(x))
 	ms.StoreMessageInfo(mi)
 }
@@ -3951,7 +4134,7 @@ func (x *Outcome) String() string {
 func (*Outcome) ProtoMessage() {}
 
 func (x *Outcome) ProtoReflect() protoreflect.Message {
-	mi := &file_namespace_proto_msgTypes[47]
+	mi := &file_namespace_proto_msgTypes[50]
 	if x != nil {
 		ms := protoimpl.X.MessageStateOf(protoimpl.Pointer(x))
 		if ms.LoadMessageInfo() == nil {
@@ -3964,7 +4147,7 @@ func (x *Outcome) ProtoReflect() protoreflect.Message {
 
 // Deprecated: Use Outcome.ProtoReflect.Descriptor instead.
 func (*Outcome) Descriptor() ([]byte, []int) {
-	return file_namespace_proto_rawDescGZIP(), []int{47}
+	return file_namespace_proto_rawDescGZIP(), []int{50}
 }
 
 func (x *Outcome) GetResults() []*Result {
@@ -3985,7 +4168,7 @@ type Relocate_Move struct {
 
 func (x *Relocate_Move) Reset() {
 	*x = Relocate_Move{}
-	mi := &file_namespace_proto_msgTypes[48]
+	mi := &file_namespace_proto_msgTypes[51]
 	ms := protoimpl.X.MessageStateOf(protoimpl.Pointer(x))
 	ms.StoreMessageInfo(mi)
 }
@@ -3997,7 +4180,7 @@ func (x *Relocate_Move) String() string {
 func (*Relocate_Move) ProtoMessage() {}
 
 func (x *Relocate_Move) ProtoReflect() protoreflect.Message {
-	mi := &file_namespace_proto_msgTypes[48]
+	mi := &file_namespace_proto_msgTypes[51]
 	if x != nil {
 		ms := protoimpl.X.MessageStateOf(protoimpl.Pointer(x))
 		if ms.LoadMessageInfo() == nil {
@@ -4034,6 +4217,58 @@ func (x *Relocate_Move) GetTo() uint32 {
 	return 0
 }
 
+type SetWantedCopies_Chunk struct {
+	state         protoimpl.MessageState `protogen:"open.v1"`
+	Handle        uint64                 `protobuf:"varint,1,opt,name=handle,proto3" json:"handle,omitempty"`
+	Copies        uint32                 `protobuf:"varint,2,opt,name=copies,proto3" json:"copies,omitempty"`
+	unknownFields protoimpl.UnknownFields
+	sizeCache     protoimpl.SizeCache
+}
+
+func (x *SetWantedCopies_Chunk) Reset() {
+	*x = SetWantedCopies_Chunk{}
+	mi := &file_namespace_proto_msgTypes[52]
+	ms := protoimpl.X.MessageStateOf(protoimpl.Pointer(x))
+	ms.StoreMessageInfo(mi)
+}
+
+func (x *SetWantedCopies_Chunk) String() string {
+	return protoimpl.X.MessageStringOf(x)
+}
+
+func (*SetWantedCopies_Chunk) ProtoMessage() {}
+
+func (x *SetWantedCopies_Chunk) ProtoReflect() protoreflect.Message {
+	mi := &file_namespace_proto_msgTypes[52]
+	if x != nil {
+		ms := protoimpl.X.MessageStateOf(protoimpl.Pointer(x))
+		if ms.LoadMessageInfo() == nil {
+			ms.StoreMessageInfo(mi)
+		}
+		return ms
+	}
+	return mi.MessageOf(x)
+}
+
+// Deprecated: Use SetWantedCopies_Chunk.ProtoReflect.Descriptor instead.
+func (*SetWantedCopies_Chunk) Descriptor() ([]byte, []int) {
+	return file_namespace_proto_rawDescGZIP(), []int{42, 0}
+}
+
+func (x *SetWantedCopies_Chunk) GetHandle() uint64 {
+	if x != nil {
+		return x.Handle
+	}
+	return 0
+}
+
+func (x *SetWantedCopies_Chunk) GetCopies() uint32 {
+	if x != nil {
+		return x.Copies
+	}
+	return 0
+}
+
 type Change_Name struct {
 	state         protoimpl.MessageState `protogen:"open.v1"`
 	Name          []byte                 `protobuf:"bytes,1,opt,name=name,proto3" json:"name,omitempty"`
@@ -4044,7 +4279,7 @@ type Change_Name struct {
 
 func (x *Change_Name) Reset() {
 	*x = Change_Name{}
-	mi := &file_namespace_proto_msgTypes[49]
+	mi := &file_namespace_proto_msgTypes[53]
 	ms := protoimpl.X.MessageStateOf(protoimpl.Pointer(x))
 	ms.StoreMessageInfo(mi)
 }
@@ -4056,7 +4291,7 @@ func (x *Change_Name) String() string {
 func (*Change_Name) ProtoMessage() {}
 
 func (x *Change_Name) ProtoReflect() protoreflect.Message {
-	mi := &file_namespace_proto_msgTypes[49]
+	mi := &file_namespace_proto_msgTypes[53]
 	if x != nil {
 		ms := protoimpl.X.MessageStateOf(protoimpl.Pointer(x))
 		if ms.LoadMessageInfo() == nil {
@@ -4069,7 +4304,7 @@ func (x *Change_Name) ProtoReflect() protoreflect.Message {
 
 // Deprecated: Use Change_Name.ProtoReflect.Descriptor instead.
 func (*Change_Name) Descriptor() ([]byte, []int) {
-	return file_namespace_proto_rawDescGZIP(), []int{46, 0}
+	return file_namespace_proto_rawDescGZIP(), []int{49, 0}
 }
 
 func (x *Change_Name) GetName() []byte {
@@ -4153,7 +4388,7 @@ const file_namespace_proto_rawDesc = "" +
 	"\bsequence\x18\x02 \x01(\x04R\bsequence\x12\"\n" +
 	"\facknowledged\x18\x03 \x01(\x04R\facknowledged\x12\x12\n" +
 	"\x04time\x18\x04 \x01(\x03R\x04time\x12\x19\n" +
-	"\x03ops\x18\x05 \x03(\v2\a.gfs.OpR\x03ops\"\xd6\f\n" +
+	"\x03ops\x18\x05 \x03(\v2\a.gfs.OpR\x03ops\"\xf9\r\n" +
 	"\x02Op\x12\x1d\n" +
 	"\x04cred\x18\x01 \x01(\v2\t.gfs.CredR\x04cred\x12\x12\n" +
 	"\x04time\x18\x02 \x01(\x03R\x04time\x12%\n" +
@@ -4201,7 +4436,10 @@ const file_namespace_proto_rawDesc = "" +
 	"\vraise_level\x18d \x01(\v2\x0f.gfs.RaiseLevelH\x00R\n" +
 	"raiseLevel\x128\n" +
 	"\rupdate_roster\x18e \x01(\v2\x11.gfs.UpdateRosterH\x00R\fupdateRoster\x12G\n" +
-	"\x12forget_chunkserver\x18f \x01(\v2\x16.gfs.ForgetChunkserverH\x00R\x11forgetChunkserverB\x04\n" +
+	"\x12forget_chunkserver\x18f \x01(\v2\x16.gfs.ForgetChunkserverH\x00R\x11forgetChunkserver\x12\x1f\n" +
+	"\x04tidy\x18g \x01(\v2\t.gfs.TidyH\x00R\x04tidy\x12B\n" +
+	"\x11set_wanted_copies\x18h \x01(\v2\x14.gfs.SetWantedCopiesH\x00R\x0fsetWantedCopies\x12<\n" +
+	"\x0fset_memory_full\x18i \x01(\v2\x12.gfs.SetMemoryFullH\x00R\rsetMemoryFullB\x04\n" +
 	"\x02op\"\xb2\x01\n" +
 	"\x06Create\x12\x16\n" +
 	"\x06parent\x18\x01 \x01(\x04R\x06parent\x12\x12\n" +
@@ -4376,7 +4614,16 @@ const file_namespace_proto_rawDesc = "" +
 	"\x0eSetChunkCopies\x12\x16\n" +
 	"\x06handle\x18\x01 \x01(\x04R\x06handle\x12\x16\n" +
 	"\x06copies\x18\x02 \x01(\rR\x06copies\x12\x12\n" +
-	"\x04refs\x18\x03 \x01(\x04R\x04refs\"\a\n" +
+	"\x04refs\x18\x03 \x01(\x04R\x04refs\"\x98\x01\n" +
+	"\x0fSetWantedCopies\x12\x18\n" +
+	"\aapplied\x18\x01 \x01(\x04R\aapplied\x122\n" +
+	"\x06chunks\x18\x02 \x03(\v2\x1a.gfs.SetWantedCopies.ChunkR\x06chunks\x1a7\n" +
+	"\x05Chunk\x12\x16\n" +
+	"\x06handle\x18\x01 \x01(\x04R\x06handle\x12\x16\n" +
+	"\x06copies\x18\x02 \x01(\rR\x06copies\"\x06\n" +
+	"\x04Tidy\"#\n" +
+	"\rSetMemoryFull\x12\x12\n" +
+	"\x04full\x18\x01 \x01(\bR\x04full\"\a\n" +
 	"\x05Audit\"\"\n" +
 	"\n" +
 	"RaiseLevel\x12\x14\n" +
@@ -4458,61 +4705,65 @@ func file_namespace_proto_rawDescGZIP() []byte {
 }
 
 var file_namespace_proto_enumTypes = make([]protoimpl.EnumInfo, 3)
-var file_namespace_proto_msgTypes = make([]protoimpl.MessageInfo, 50)
+var file_namespace_proto_msgTypes = make([]protoimpl.MessageInfo, 54)
 var file_namespace_proto_goTypes = []any{
-	(Kind)(0),                 // 0: gfs.Kind
-	(Lock_Type)(0),            // 1: gfs.Lock.Type
-	(Remove_What)(0),          // 2: gfs.Remove.What
-	(*Failure)(nil),           // 3: gfs.Failure
-	(*Cred)(nil),              // 4: gfs.Cred
-	(*Holder)(nil),            // 5: gfs.Holder
-	(*Attr)(nil),              // 6: gfs.Attr
-	(*Extent)(nil),            // 7: gfs.Extent
-	(*Lock)(nil),              // 8: gfs.Lock
-	(*Command)(nil),           // 9: gfs.Command
-	(*Op)(nil),                // 10: gfs.Op
-	(*Create)(nil),            // 11: gfs.Create
-	(*Link)(nil),              // 12: gfs.Link
-	(*Remove)(nil),            // 13: gfs.Remove
-	(*Rename)(nil),            // 14: gfs.Rename
-	(*SetAttr)(nil),           // 15: gfs.SetAttr
-	(*SetXattr)(nil),          // 16: gfs.SetXattr
-	(*Write)(nil),             // 17: gfs.Write
-	(*Punch)(nil),             // 18: gfs.Punch
-	(*Clone)(nil),             // 19: gfs.Clone
-	(*Allocate)(nil),          // 20: gfs.Allocate
-	(*Seal)(nil),              // 21: gfs.Seal
-	(*Lease)(nil),             // 22: gfs.Lease
-	(*SetLock)(nil),           // 23: gfs.SetLock
-	(*Snapshot)(nil),          // 24: gfs.Snapshot
-	(*Quota)(nil),             // 25: gfs.Quota
-	(*Schedule)(nil),          // 26: gfs.Schedule
-	(*AddSchedule)(nil),       // 27: gfs.AddSchedule
-	(*RemoveSchedule)(nil),    // 28: gfs.RemoveSchedule
-	(*RunSchedule)(nil),       // 29: gfs.RunSchedule
-	(*Undelete)(nil),          // 30: gfs.Undelete
-	(*Discard)(nil),           // 31: gfs.Discard
-	(*RosterEntry)(nil),       // 32: gfs.RosterEntry
-	(*Disk)(nil),              // 33: gfs.Disk
-	(*UpdateRoster)(nil),      // 34: gfs.UpdateRoster
-	(*ForgetChunkserver)(nil), // 35: gfs.ForgetChunkserver
-	(*Drain)(nil),             // 36: gfs.Drain
-	(*StartSession)(nil),      // 37: gfs.StartSession
-	(*EndSession)(nil),        // 38: gfs.EndSession
-	(*ContinueSnapshot)(nil),  // 39: gfs.ContinueSnapshot
-	(*Backups)(nil),           // 40: gfs.Backups
-	(*Purge)(nil),             // 41: gfs.Purge
-	(*Collect)(nil),           // 42: gfs.Collect
-	(*Relocate)(nil),          // 43: gfs.Relocate
-	(*SetChunkCopies)(nil),    // 44: gfs.SetChunkCopies
-	(*Audit)(nil),             // 45: gfs.Audit
-	(*RaiseLevel)(nil),        // 46: gfs.RaiseLevel
-	(*Revocation)(nil),        // 47: gfs.Revocation
-	(*Result)(nil),            // 48: gfs.Result
-	(*Change)(nil),            // 49: gfs.Change
-	(*Outcome)(nil),           // 50: gfs.Outcome
-	(*Relocate_Move)(nil),     // 51: gfs.Relocate.Move
-	(*Change_Name)(nil),       // 52: gfs.Change.Name
+	(Kind)(0),                     // 0: gfs.Kind
+	(Lock_Type)(0),                // 1: gfs.Lock.Type
+	(Remove_What)(0),              // 2: gfs.Remove.What
+	(*Failure)(nil),               // 3: gfs.Failure
+	(*Cred)(nil),                  // 4: gfs.Cred
+	(*Holder)(nil),                // 5: gfs.Holder
+	(*Attr)(nil),                  // 6: gfs.Attr
+	(*Extent)(nil),                // 7: gfs.Extent
+	(*Lock)(nil),                  // 8: gfs.Lock
+	(*Command)(nil),               // 9: gfs.Command
+	(*Op)(nil),                    // 10: gfs.Op
+	(*Create)(nil),                // 11: gfs.Create
+	(*Link)(nil),                  // 12: gfs.Link
+	(*Remove)(nil),                // 13: gfs.Remove
+	(*Rename)(nil),                // 14: gfs.Rename
+	(*SetAttr)(nil),               // 15: gfs.SetAttr
+	(*SetXattr)(nil),              // 16: gfs.SetXattr
+	(*Write)(nil),                 // 17: gfs.Write
+	(*Punch)(nil),                 // 18: gfs.Punch
+	(*Clone)(nil),                 // 19: gfs.Clone
+	(*Allocate)(nil),              // 20: gfs.Allocate
+	(*Seal)(nil),                  // 21: gfs.Seal
+	(*Lease)(nil),                 // 22: gfs.Lease
+	(*SetLock)(nil),               // 23: gfs.SetLock
+	(*Snapshot)(nil),              // 24: gfs.Snapshot
+	(*Quota)(nil),                 // 25: gfs.Quota
+	(*Schedule)(nil),              // 26: gfs.Schedule
+	(*AddSchedule)(nil),           // 27: gfs.AddSchedule
+	(*RemoveSchedule)(nil),        // 28: gfs.RemoveSchedule
+	(*RunSchedule)(nil),           // 29: gfs.RunSchedule
+	(*Undelete)(nil),              // 30: gfs.Undelete
+	(*Discard)(nil),               // 31: gfs.Discard
+	(*RosterEntry)(nil),           // 32: gfs.RosterEntry
+	(*Disk)(nil),                  // 33: gfs.Disk
+	(*UpdateRoster)(nil),          // 34: gfs.UpdateRoster
+	(*ForgetChunkserver)(nil),     // 35: gfs.ForgetChunkserver
+	(*Drain)(nil),                 // 36: gfs.Drain
+	(*StartSession)(nil),          // 37: gfs.StartSession
+	(*EndSession)(nil),            // 38: gfs.EndSession
+	(*ContinueSnapshot)(nil),      // 39: gfs.ContinueSnapshot
+	(*Backups)(nil),               // 40: gfs.Backups
+	(*Purge)(nil),                 // 41: gfs.Purge
+	(*Collect)(nil),               // 42: gfs.Collect
+	(*Relocate)(nil),              // 43: gfs.Relocate
+	(*SetChunkCopies)(nil),        // 44: gfs.SetChunkCopies
+	(*SetWantedCopies)(nil),       // 45: gfs.SetWantedCopies
+	(*Tidy)(nil),                  // 46: gfs.Tidy
+	(*SetMemoryFull)(nil),         // 47: gfs.SetMemoryFull
+	(*Audit)(nil),                 // 48: gfs.Audit
+	(*RaiseLevel)(nil),            // 49: gfs.RaiseLevel
+	(*Revocation)(nil),            // 50: gfs.Revocation
+	(*Result)(nil),                // 51: gfs.Result
+	(*Change)(nil),                // 52: gfs.Change
+	(*Outcome)(nil),               // 53: gfs.Outcome
+	(*Relocate_Move)(nil),         // 54: gfs.Relocate.Move
+	(*SetWantedCopies_Chunk)(nil), // 55: gfs.SetWantedCopies.Chunk
+	(*Change_Name)(nil),           // 56: gfs.Change.Name
 }
 var file_namespace_proto_depIdxs = []int32{
 	0,  // 0: gfs.Failure.kind:type_name -> gfs.Kind
@@ -4548,32 +4799,36 @@ var file_namespace_proto_depIdxs = []int32{
 	42, // 30: gfs.Op.collect:type_name -> gfs.Collect
 	43, // 31: gfs.Op.relocate:type_name -> gfs.Relocate
 	44, // 32: gfs.Op.set_chunk_copies:type_name -> gfs.SetChunkCopies
-	45, // 33: gfs.Op.audit:type_name -> gfs.Audit
-	47, // 34: gfs.Op.revoke:type_name -> gfs.Revocation
+	48, // 33: gfs.Op.audit:type_name -> gfs.Audit
+	50, // 34: gfs.Op.revoke:type_name -> gfs.Revocation
 	29, // 35: gfs.Op.run_schedule:type_name -> gfs.RunSchedule
-	46, // 36: gfs.Op.raise_level:type_name -> gfs.RaiseLevel
+	49, // 36: gfs.Op.raise_level:type_name -> gfs.RaiseLevel
 	34, // 37: gfs.Op.update_roster:type_name -> gfs.UpdateRoster
 	35, // 38: gfs.Op.forget_chunkserver:type_name -> gfs.ForgetChunkserver
-	2,  // 39: gfs.Remove.what:type_name -> gfs.Remove.What
-	7,  // 40: gfs.Write.extents:type_name -> gfs.Extent
-	8,  // 41: gfs.SetLock.lock:type_name -> gfs.Lock
-	4,  // 42: gfs.Schedule.cred:type_name -> gfs.Cred
-	33, // 43: gfs.RosterEntry.disks:type_name -> gfs.Disk
-	32, // 44: gfs.UpdateRoster.entries:type_name -> gfs.RosterEntry
-	5,  // 45: gfs.StartSession.holder:type_name -> gfs.Holder
-	51, // 46: gfs.Relocate.moves:type_name -> gfs.Relocate.Move
-	3,  // 47: gfs.Result.failure:type_name -> gfs.Failure
-	6,  // 48: gfs.Result.attr:type_name -> gfs.Attr
-	49, // 49: gfs.Result.changes:type_name -> gfs.Change
-	52, // 50: gfs.Change.names:type_name -> gfs.Change.Name
-	6,  // 51: gfs.Change.attr:type_name -> gfs.Attr
-	48, // 52: gfs.Outcome.results:type_name -> gfs.Result
-	7,  // 53: gfs.Relocate.Move.from:type_name -> gfs.Extent
-	54, // [54:54] is the sub-list for method output_type
-	54, // [54:54] is the sub-list for method input_type
-	54, // [54:54] is the sub-list for extension type_name
-	54, // [54:54] is the sub-list for extension extendee
-	0,  // [0:54] is the sub-list for field type_name
+	46, // 39: gfs.Op.tidy:type_name -> gfs.Tidy
+	45, // 40: gfs.Op.set_wanted_copies:type_name -> gfs.SetWantedCopies
+	47, // 41: gfs.Op.set_memory_full:type_name -> gfs.SetMemoryFull
+	2,  // 42: gfs.Remove.what:type_name -> gfs.Remove.What
+	7,  // 43: gfs.Write.extents:type_name -> gfs.Extent
+	8,  // 44: gfs.SetLock.lock:type_name -> gfs.Lock
+	4,  // 45: gfs.Schedule.cred:type_name -> gfs.Cred
+	33, // 46: gfs.RosterEntry.disks:type_name -> gfs.Disk
+	32, // 47: gfs.UpdateRoster.entries:type_name -> gfs.RosterEntry
+	5,  // 48: gfs.StartSession.holder:type_name -> gfs.Holder
+	54, // 49: gfs.Relocate.moves:type_name -> gfs.Relocate.Move
+	55, // 50: gfs.SetWantedCopies.chunks:type_name -> gfs.SetWantedCopies.Chunk
+	3,  // 51: gfs.Result.failure:type_name -> gfs.Failure
+	6,  // 52: gfs.Result.attr:type_name -> gfs.Attr
+	52, // 53: gfs.Result.changes:type_name -> gfs.Change
+	56, // 54: gfs.Change.names:type_name -> gfs.Change.Name
+	6,  // 55: gfs.Change.attr:type_name -> gfs.Attr
+	51, // 56: gfs.Outcome.results:type_name -> gfs.Result
+	7,  // 57: gfs.Relocate.Move.from:type_name -> gfs.Extent
+	58, // [58:58] is the sub-list for method output_type
+	58, // [58:58] is the sub-list for method input_type
+	58, // [58:58] is the sub-list for extension type_name
+	58, // [58:58] is the sub-list for extension extendee
+	0,  // [0:58] is the sub-list for field type_name
 }
 
 func init() { file_namespace_proto_init() }
@@ -4617,6 +4872,9 @@ func file_namespace_proto_init() {
 		(*Op_RaiseLevel)(nil),
 		(*Op_UpdateRoster)(nil),
 		(*Op_ForgetChunkserver)(nil),
+		(*Op_Tidy)(nil),
+		(*Op_SetWantedCopies)(nil),
+		(*Op_SetMemoryFull)(nil),
 	}
 	file_namespace_proto_msgTypes[12].OneofWrappers = []any{}
 	type x struct{}
@@ -4625,7 +4883,7 @@ func file_namespace_proto_init() {
 			GoPackagePath: reflect.TypeOf(x{}).PkgPath(),
 			RawDescriptor: unsafe.Slice(unsafe.StringData(file_namespace_proto_rawDesc), len(file_namespace_proto_rawDesc)),
 			NumEnums:      3,
-			NumMessages:   50,
+			NumMessages:   54,
 			NumExtensions: 0,
 			NumServices:   0,
 		},

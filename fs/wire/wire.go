@@ -30,6 +30,7 @@ const (
 	MaxRevoked    = 1 << 16  // Certificates and tokens.
 	MaxOps        = 1024     // In one command.
 	MaxExtents    = 16384    // In one operation.
+	MaxReadGap    = 64 << 10 // Ranges of a chunk that are no further apart are read in one request.
 	MaxMessage    = 16 << 20 // Of control traffic.
 )
 

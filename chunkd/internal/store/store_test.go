@@ -126,7 +126,7 @@ func TestFailedSyncStaysFailed(t *testing.T) {
 
 func TestFullDiskLosesNothingAndRecovers(t *testing.T) {
 	for name, fill := range map[string]func(*testDisk){
-		"down to the reserve": func(d *testDisk) { d.SetSpace(host.Filesystem{Size: 1 << 40, Free: maxReserve}) },
+		"down to the reserve": func(d *testDisk) { d.SetSpace(host.Filesystem{Size: 1 << 40, Free: maxLeftFree + reserveOf(1<<40)}) },
 		"without warning":     func(d *testDisk) { d.fault = failing(syscall.ENOSPC, "write") },
 	} {
 		t.Run(name, func(t *testing.T) {
@@ -151,12 +151,27 @@ func TestFullDiskLosesNothingAndRecovers(t *testing.T) {
 	}
 }
 
+func TestOnlyARewriteMayUseTheReserve(t *testing.T) {
+	s := open(t, 120*block, newDisk())
+	if u := s.Usage(); u.Free != 100*block || u.Reserve != 20*block {
+		t.Fatalf("usage: %+v", u)
+	}
+	write(t, s, 1, 98).Close()
+	_, err := s.Draft(2)
+	wantKind(t, err, wire.Kind_NO_SPACE)
+	w, err := s.Rewrite(2)
+	must(t, err)
+	defer w.Close()
+	must(t, grow(w, 18))
+	wantKind(t, grow(w, 1), wire.Kind_NO_SPACE)
+}
+
 func TestDisksOnOneFilesystemCountOnce(t *testing.T) {
 	a, b, c := newDisk(), newDisk(), newDisk()
 	space := a.Space()
 	space.ID = 1
 	c.SetSpace(space)
-	if u := open(t, 0, a, b, c).Usage(); u.Capacity != 2*space.Size || u.Free != 2*(space.Free-maxReserve) {
+	if u := open(t, 0, a, b, c).Usage(); u.Capacity != 2*space.Size || u.Free != 2*(space.Free-maxLeftFree-reserveOf(space.Size)) {
 		t.Fatalf("usage: %+v", u)
 	}
 }

@@ -28,6 +28,7 @@ type Writer struct {
 	file    host.File
 	draft   string // The file's name until Commit, if Draft made it.
 	dropped chan struct{}
+	rewrite bool // It may use the reserve.
 
 	written atomic.Uint32
 	filled  uint32 // How far the file holds data or zeros. Append's own.
@@ -43,7 +44,7 @@ func (s *Store) Create(handle uint64) (*Writer, error) {
 	if s.lookup(handle) != nil {
 		return nil, wire.Errorf(wire.Kind_EXIST, "chunk %016x exists already", handle)
 	}
-	w, err := s.newWriter(handle, nameOf(handle))
+	w, err := s.newWriter(handle, nameOf(handle), false)
 	if err != nil {
 		return nil, err
 	}
@@ -56,9 +57,14 @@ func (s *Store) Create(handle uint64) (*Writer, error) {
 }
 
 // Draft starts a replica that nobody sees until Commit.
-func (s *Store) Draft(handle uint64) (*Writer, error) {
+func (s *Store) Draft(handle uint64) (*Writer, error) { return s.newDraft(handle, false) }
+
+// Rewrite is Draft for the compactor, which may use the reserve.
+func (s *Store) Rewrite(handle uint64) (*Writer, error) { return s.newDraft(handle, true) }
+
+func (s *Store) newDraft(handle uint64, rewrite bool) (*Writer, error) {
 	name := s.scratchName()
-	w, err := s.newWriter(handle, name)
+	w, err := s.newWriter(handle, name, rewrite)
 	if err != nil {
 		return nil, err
 	}
@@ -66,12 +72,12 @@ func (s *Store) Draft(handle uint64) (*Writer, error) {
 	return w, nil
 }
 
-func (s *Store) newWriter(handle uint64, name string) (*Writer, error) {
+func (s *Store) newWriter(handle uint64, name string, rewrite bool) (*Writer, error) {
 	v, err := s.place()
 	if err != nil {
 		return nil, err
 	}
-	w := &Writer{store: s, replica: &replica{handle: handle, volume: v}, dropped: make(chan struct{})}
+	w := &Writer{store: s, replica: &replica{handle: handle, volume: v}, dropped: make(chan struct{}), rewrite: rewrite}
 	if err := w.claim(footprint(0)); err != nil {
 		return nil, err
 	}
@@ -89,7 +95,7 @@ func (s *Store) newWriter(handle uint64, name string) (*Writer, error) {
 }
 
 func (w *Writer) claim(n uint64) error {
-	if err := w.store.claim(w.replica.volume, n); err != nil {
+	if err := w.store.claim(w.replica.volume, n, w.rewrite); err != nil {
 		return err
 	}
 	w.store.mu.Lock()

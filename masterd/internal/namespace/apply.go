@@ -21,8 +21,16 @@ type Applied struct {
 	Unfinished bool
 	// Chunks were sealed or forgotten, or want another number of copies.
 	Chunks []uint64
-	Audit  bool
+	// Shrunk has the chunks that lost references, and Recopied the files that want
+	// another number of copies. Either may repeat.
+	Shrunk, Recopied []uint64
+	// Work counts steps of about a microsecond: rows of the tables that were changed.
+	Work  int
+	Audit bool
 }
+
+// Cost implements raftlog.Costly. A step takes as long as about so many bytes of small commands.
+func (a *Applied) Cost() int { return 96 * a.Work }
 
 // Delegated refuses a call that needs a directory which is delegated to another session.
 type Delegated struct{ Ino, Session uint64 }
@@ -81,6 +89,8 @@ type tx struct {
 	logged  int64 // The leader's clock.
 	// refused has the files for which a quota has turned away a write of this command.
 	refused *[]uint64
+	// budget is how many more extents this command may deal with one by one.
+	budget *int
 }
 
 var errReadOnly = wire.Errorf(wire.Kind_READ_ONLY, "part of a read-only snapshot")
@@ -139,8 +149,10 @@ func (m *Machine) Apply(cmd *wire.Command) *Applied {
 	}
 	a.Outcome = &wire.Outcome{}
 	var refused []uint64
+	budget := extentBudget
+	m.work = 0
 	for _, op := range cmd.Ops {
-		t := &tx{Machine: m, actor: actor{m.CallerOf(cmd.Session, op.Cred), op.Time}, applied: a, result: &wire.Result{}, logged: cmd.Time, refused: &refused}
+		t := &tx{Machine: m, actor: actor{m.CallerOf(cmd.Session, op.Cred), op.Time}, applied: a, result: &wire.Result{}, logged: cmd.Time, refused: &refused, budget: &budget}
 		err := t.run(m.atLevel(op), len(cmd.Ops) == 1)
 		if kind := wire.KindOf(err); len(cmd.Ops) == 1 && (kind == wire.Kind_LEASED || kind == wire.Kind_UNAVAILABLE) {
 			return &Applied{Err: err} // Not remembered: it will be tried again.
@@ -151,6 +163,7 @@ func (m *Machine) Apply(cmd *wire.Command) *Applied {
 		}
 		a.Outcome.Results = append(a.Outcome.Results, t.result)
 	}
+	a.Work = m.work
 	if client := m.sessions[a.Session]; client != nil && !a.Unfinished && a.Sequence >= client.acknowledged {
 		client.remember(a.Sequence, a.Outcome)
 	}
@@ -166,6 +179,9 @@ func (t *tx) run(op *wire.Op, alone bool) error {
 	}
 	if err := t.Admit(op); err != nil {
 		return err
+	}
+	if t.memoryFull && t.Session != 0 && grows(op) {
+		return ErrMemoryFull
 	}
 	switch op := op.Op.(type) {
 	case *wire.Op_Create:
@@ -240,6 +256,12 @@ func (t *tx) runOwn(op *wire.Op) error {
 		return t.relocate(op.Relocate)
 	case *wire.Op_SetChunkCopies:
 		t.setChunkCopies(op.SetChunkCopies)
+	case *wire.Op_SetWantedCopies:
+		t.setWantedCopies(op.SetWantedCopies)
+	case *wire.Op_Tidy:
+		t.tidy()
+	case *wire.Op_SetMemoryFull:
+		t.memoryFull = op.SetMemoryFull.Full
 	case *wire.Op_Audit:
 		t.applied.Audit = true
 	case *wire.Op_Revoke:

@@ -56,9 +56,7 @@ func (t *tx) setAttr(op *wire.SetAttr) error {
 	}
 	if op.Copies != nil {
 		n.Copies = *op.Copies
-		for e := range t.extentsIn(n.Ino, 0, n.Size) {
-			t.refer(e.handle, 0, n.Copies)
-		}
+		t.recopy(n)
 	}
 	if (op.Uid != nil || op.Gid != nil) && !posix.IsDir(n.Attr) {
 		posix.DropSetID(n.Attr)

@@ -134,6 +134,17 @@ func (t *tx) upkeepBackups(op *wire.Backups) {
 	}
 }
 
+// HeldBelow returns the first handle that no backup may need. A rewrite of a chunk below it frees nothing.
+func (s *State) HeldBelow(now int64) uint64 {
+	below := s.backups.newest
+	for _, h := range s.backups.holds {
+		if now < h.until {
+			below = max(below, h.below)
+		}
+	}
+	return below
+}
+
 // HoldEnded reports whether a Backups operation would let chunks go.
 func (s *State) HoldEnded(now int64) bool {
 	return len(s.backups.holds) > 0 && s.backups.holds[0].until <= now

@@ -72,7 +72,10 @@ func TestWhatCompactionMovesIsKeptUntilTheNextBackup(t *testing.T) {
 		wasteful("/old")
 		f.own(&wire.Backups{KeepBelow: f.nextHandle}) // It has no hold.
 		wasteful("/new")
-		f.compactFully()
+		plan := f.Freeze().NewPlan(nil)
+		plan.Empty(1)
+		plan.Empty(2)
+		f.carryOut(plan)
 		f.Machine = f.reloaded()
 		f.own(&wire.Collect{Handles: []uint64{1}})
 		if got := f.Chunks(0, 10); len(got) != 2 || got[0].Handle != 1 || len(f.Unreferenced(10)) > 0 {

@@ -90,19 +90,12 @@ func (m *Machine) code(c *codec) {
 		numbers(c, &e.parent, &e.ino)
 		text(c, &e.name)
 	})
-	sequence(c, m.extents.count, m.extents.all(), m.extents.set, func(c *codec, e *extent) {
-		numbers(c, &e.ino, &e.offset, &e.handle)
-		numbers(c, &e.chunkOffset, &e.length)
-	})
+	sequence(c, m.extents.count, m.extents.all(), m.addExtent, codeExtent)
 	codeTable(c, m.chunks, func(c *codec, k *chunk) {
-		var sealed uint8
-		if k.sealed {
-			sealed = 1
-		}
 		numbers(c, &k.refs)
 		numbers(c, &k.length)
-		numbers(c, &k.copies, &sealed)
-		k.sealed = sealed == 1
+		numbers(c, &k.copies)
+		codeBool(c, &k.sealed)
 	})
 	codeTable(c, m.trash, func(c *codec, e *trashed) {
 		numbers(c, &e.parent, &e.ino)
@@ -133,6 +126,25 @@ func (m *Machine) code(c *codec) {
 	if m.level >= wire.RosterLevel {
 		codeSlice(c, &m.roster, message[wire.RosterEntry])
 	}
+	if m.level >= BoundedLevel {
+		sequence(c, m.loose.count, m.loose.all(), m.loose.restore, codeExtent)
+		numbers(c, &m.wantedAt)
+		codeBool(c, &m.memoryFull)
+	}
+}
+
+func codeExtent(c *codec, e *extent) {
+	numbers(c, &e.ino, &e.offset, &e.handle)
+	numbers(c, &e.chunkOffset, &e.length)
+}
+
+func codeBool(c *codec, field *bool) {
+	var bit uint8
+	if *field {
+		bit = 1
+	}
+	numbers(c, &bit)
+	*field = bit == 1
 }
 
 func codeSession(c *codec, field **session) {

@@ -57,6 +57,7 @@ func (s *State) Unreferenced(limit int) []uint64 {
 }
 
 func (m *Machine) storeChunk(handle uint64, c chunk) {
+	m.work++
 	m.chunks.set(handle, c)
 	m.unreferenced.setIf(c.sealed && c.refs == 0, handle, struct{}{})
 }
@@ -65,6 +66,12 @@ func (m *Machine) storeChunk(handle uint64, c chunk) {
 func (t *tx) refer(handle uint64, bytes int64, copies uint32) {
 	c, _ := t.chunks.get(handle)
 	c.refs += uint64(bytes)
+	if shrunk := t.applied.Shrunk; bytes < 0 && (len(shrunk) == 0 || shrunk[len(shrunk)-1] != handle) {
+		t.applied.Shrunk = append(shrunk, handle)
+	}
+	if copies > 0 && c.sealed && t.level >= BoundedLevel {
+		t.wantedAt = t.State.applied
+	}
 	if uint8(copies) > c.copies {
 		c.copies = uint8(copies)
 		t.applied.Chunks = append(t.applied.Chunks, handle)
@@ -143,6 +150,36 @@ func (t *tx) collect(handles []uint64) {
 	}
 }
 
+// recopy raises the copies of a file's chunks, as far as the command's budget goes. The
+// compactor sees to the rest, and to chunks that have more than they need.
+func (t *tx) recopy(n *node) {
+	if n.Stored == 0 {
+		return
+	}
+	t.applied.Recopied = append(t.applied.Recopied, n.Ino)
+	if t.level >= BoundedLevel {
+		t.wantedAt = t.State.applied
+	}
+	for e := range t.extentsIn(n.Ino, 0, n.Size) {
+		if !t.spend() {
+			return
+		}
+		t.refer(e.handle, 0, n.Copies)
+	}
+}
+
+func (t *tx) setWantedCopies(op *wire.SetWantedCopies) {
+	for _, want := range op.Chunks {
+		c, ok := t.chunks.get(want.Handle)
+		if ok && (uint8(want.Copies) > c.copies || c.sealed && t.wantedAt <= op.Applied) {
+			c.copies = uint8(want.Copies)
+			t.chunks.set(want.Handle, c)
+			t.applied.Chunks = append(t.applied.Chunks, want.Handle)
+		}
+	}
+}
+
+// setChunkCopies is only in logs of the first release.
 func (t *tx) setChunkCopies(op *wire.SetChunkCopies) {
 	if c, ok := t.chunks.get(op.Handle); ok && c.refs == op.Refs {
 		c.copies = uint8(op.Copies)

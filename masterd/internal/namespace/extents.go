@@ -2,7 +2,6 @@ package namespace
 
 import (
 	"iter"
-	"slices"
 
 	"github.com/gfs/gfs/fs/posix"
 	"github.com/gfs/gfs/fs/wire"
@@ -49,15 +48,30 @@ func (v *View) extentsIn(ino, start, end uint64) iter.Seq[extent] {
 	}
 }
 
-// unmap makes [start, end) a hole, and returns how many bytes it held.
+// unmap makes [start, end) a hole, and returns how many bytes it held. What the
+// command's budget does not cover becomes loose.
 func (t *tx) unmap(ino, start, end uint64) (freed uint64) {
-	for _, e := range slices.Collect(t.extentsIn(ino, start, end)) {
-		t.extents.delete(e)
+	var found []extent
+	var rest *extent
+	for e := range t.extentsIn(ino, start, end) {
+		if len(found) > 0 && !t.spend() {
+			rest = new(e)
+			break
+		}
+		found = append(found, e)
+	}
+	if rest != nil {
+		last := t.extents.floor(extent{ino: ino, offset: end - 1}) // It may go on past the end.
+		found, freed = append(found, last), t.loosen(*rest, last)
+	}
+	for _, e := range found {
 		if e.offset < start {
 			t.extents.set(e.clip(0, start))
+		} else {
+			t.deleteExtent(e)
 		}
 		if e.end() > end {
-			t.extents.set(e.clip(end, e.end()))
+			t.addExtent(e.clip(end, e.end()))
 		}
 		gone := e.clip(start, end).length
 		t.refer(e.handle, -int64(gone), 0)
@@ -70,14 +84,15 @@ func (t *tx) unmap(ino, start, end uint64) (freed uint64) {
 func (t *tx) fill(e extent, copies uint32) {
 	t.refer(e.handle, int64(e.length), copies)
 	if next, ok := t.extents.get(extent{ino: e.ino, offset: e.end()}); ok && e.precedes(next) {
-		t.extents.delete(next)
+		t.deleteExtent(next)
 		e.length += next.length
 	}
 	if last := t.extents.floor(e); last.precedes(e) {
 		last.length += e.length
-		e = last
+		t.extents.set(last)
+	} else {
+		t.addExtent(e)
 	}
-	t.extents.set(e)
 }
 
 // cut makes a range of a file a hole, for new contents or for good.

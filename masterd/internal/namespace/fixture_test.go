@@ -53,6 +53,12 @@ func setBudgets(t testing.TB, copying, purging int) {
 	copyBudget, purgeBudget = copying, purging
 }
 
+func setExtentBudget(t testing.TB, budget int) {
+	old := extentBudget
+	t.Cleanup(func() { extentBudget = old })
+	extentBudget = budget
+}
+
 func written(t testing.TB, w io.WriterTo) []byte {
 	t.Helper()
 	var b bytes.Buffer

@@ -69,6 +69,7 @@ func (v *View) node(ino uint64) (*node, error) {
 
 // store packs n away.
 func (m *Machine) store(n *node) {
+	m.work++
 	n.HasXattrs = len(n.xattrs) > 0
 	in := inode{
 		parent: n.Parent, size: n.Size, stored: n.Stored, atime: n.Atime, mtime: n.Mtime, ctime: n.Ctime,

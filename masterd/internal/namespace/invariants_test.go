@@ -92,8 +92,25 @@ func (s *Machine) checkExtents(v *violations) {
 		v.require(e.chunkOffset+e.length <= c.length, "3: an extent past its chunk's length", e.ino)
 		stored[e.ino] += uint64(e.length)
 		refs[e.handle] += uint64(e.length)
+		_, indexed := s.users.get(e.user())
+		v.require(indexed, "an extent is not among its chunk's users", e.ino)
 		last = e
 	}
+	for e := range s.loose.all() {
+		refs[e.handle] += uint64(e.length)
+	}
+	v.require(s.users.count <= s.extents.count+s.loose.count, "users outlive their extents", 0)
+	text := s.entries.bytes + s.extras.bytes + s.trash.bytes
+	for e := range s.entries.all() {
+		text -= e.text()
+	}
+	for _, x := range s.extras.from(0) {
+		text -= x.text()
+	}
+	for _, e := range s.trash.from(0) {
+		text -= e.text()
+	}
+	v.require(text == 0, "the bytes of names and attributes are miscounted", 0)
 	for ino, in := range s.inodes.from(0) {
 		v.require(in.stored == stored[ino] || s.halfCopied(ino), "3: stored bytes", ino)
 	}

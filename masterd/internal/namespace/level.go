@@ -28,3 +28,7 @@ func (t *tx) raiseLevel(level uint32) error {
 	t.level = max(t.level, level)
 	return nil
 }
+
+// BoundedLevel is the first at which no command does unbounded work, and at which
+// growth can be refused for want of memory.
+const BoundedLevel = 2

@@ -12,8 +12,8 @@ func sameOwner(a, b *wire.Lock) bool {
 	return a.Session == b.Session && a.Owner == b.Owner && a.Flock == b.Flock
 }
 
-// span returns a copy of l over another range.
-func span(l *wire.Lock, start, last uint64) *wire.Lock {
+// lockOver returns a copy of l over another range.
+func lockOver(l *wire.Lock, start, last uint64) *wire.Lock {
 	return &wire.Lock{Session: l.Session, Owner: l.Owner, Flock: l.Flock, Type: l.Type, Start: start, Last: last, Pid: l.Pid}
 }
 
@@ -63,7 +63,7 @@ func (t *tx) setLock(op *wire.SetLock) error {
 	if t.Conflict(op.Ino, op.Lock) != nil {
 		return wire.Kind_LOCKED
 	}
-	want := span(op.Lock, op.Lock.Start, op.Lock.Last)
+	want := lockOver(op.Lock, op.Lock.Start, op.Lock.Last)
 	want.Session = t.Session
 	old := t.locks[op.Ino]
 	locks := make([]*wire.Lock, 0, len(old)+2)
@@ -75,10 +75,10 @@ func (t *tx) setLock(op *wire.SetLock) error {
 			want.Start, want.Last = min(want.Start, held.Start), max(want.Last, held.Last)
 		default:
 			if held.Start < op.Lock.Start {
-				locks = append(locks, span(held, held.Start, min(held.Last, op.Lock.Start-1)))
+				locks = append(locks, lockOver(held, held.Start, min(held.Last, op.Lock.Start-1)))
 			}
 			if held.Last > op.Lock.Last {
-				locks = append(locks, span(held, max(held.Start, op.Lock.Last+1), held.Last))
+				locks = append(locks, lockOver(held, max(held.Start, op.Lock.Last+1), held.Last))
 			}
 		}
 	}

@@ -19,6 +19,7 @@ type Machine struct {
 	orphans, unreferenced table[struct{}]
 	trashByDir            *sorted[[2]uint64]
 	job                   *snapshotJob
+	work                  int // Steps of the command that is being applied. See Applied.Work.
 }
 
 // tables is the writable form of a View.
@@ -33,19 +34,20 @@ type tables struct {
 	links     *sorted[link]
 	totals    *table[totals]
 	quotas    *table[quota]
+	users     *sorted[user]
 }
 
 func (t tables) view() *View {
 	return &View{
 		&t.inodes.tableView, &t.extras.tableView, &t.entries.sortedView, &t.extents.sortedView, &t.chunks.tableView,
-		&t.trash.tableView, &t.snapshots.tableView, &t.links.sortedView, &t.totals.tableView, &t.quotas.tableView,
+		&t.trash.tableView, &t.snapshots.tableView, &t.links.sortedView, &t.totals.tableView, &t.quotas.tableView, &t.users.sortedView,
 	}
 }
 
 func (t tables) copy() tables {
 	return tables{
 		t.inodes.copy(), t.extras.copy(), t.entries.copy(), t.extents.copy(), t.chunks.copy(),
-		t.trash.copy(), t.snapshots.copy(), t.links.copy(), t.totals.copy(), t.quotas.copy(),
+		t.trash.copy(), t.snapshots.copy(), t.links.copy(), t.totals.copy(), t.quotas.copy(), t.users.copy(),
 	}
 }
 
@@ -56,11 +58,12 @@ func empty() *Machine {
 	m := &Machine{
 		tables: tables{
 			new(table[inode]), new(table[extra]), newSorted(compareEntries), newSorted(compareExtents), new(table[chunk]),
-			new(table[trashed]), new(table[snapshot]), newSorted(compareLinks), new(table[totals]), new(table[quota]),
+			new(table[trashed]), new(table[snapshot]), newSorted(compareLinks), new(table[totals]), new(table[quota]), newSorted(compareUsers),
 		},
 		sessions: map[uint64]*session{}, open: map[uint64]openChunk{}, delegations: map[uint64]uint64{}, locks: map[uint64][]*wire.Lock{},
 		trashByDir: newSorted(func(a, b [2]uint64) int { return slices.Compare(a[:], b[:]) }),
 	}
+	m.entries.text, m.extras.text, m.trash.text = entry.text, extra.text, trashed.text
 	m.State = &State{View: *m.view(), orphans: &m.orphans.tableView, unreferenced: &m.unreferenced.tableView, trashByDir: &m.trashByDir.sortedView}
 	m.State.sessions.items, m.State.open.items, m.State.delegations.items, m.State.locks.items = m.sessions, m.open, m.delegations, m.locks
 	return m

@@ -137,6 +137,14 @@ func (s *State) Due(now int64) (names []string) {
 	return names
 }
 
+// SourceOf returns the inode that a schedule would copy now, or zero.
+func (s *State) SourceOf(name string) uint64 {
+	if i, ok := s.findSchedule(name); ok {
+		return s.Find(string(s.schedules[i].Source))
+	}
+	return 0
+}
+
 // runSchedule starts a snapshot and uses up the interval in one step, so that no
 // retry and no other leader runs it again.
 func (t *tx) runSchedule(name string) error {

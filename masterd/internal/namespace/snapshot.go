@@ -99,6 +99,9 @@ func (t *tx) affordCopy(s *slot, weight totals) error {
 }
 
 func (t *tx) snapshot(op *wire.Snapshot, schedule string) error {
+	if t.memoryFull {
+		return ErrMemoryFull
+	}
 	if err := t.Reach(op.Source); err != nil { // Past any delegation: every client has flushed.
 		return err
 	}
@@ -201,6 +204,7 @@ func (t *tx) continueSnapshot() error {
 func (t *tx) copyInode(from, parent, replaces uint64, budget *int) uint64 {
 	job := t.job
 	*budget--
+	t.work++
 	if to, ok := job.links[from]; ok {
 		in, _ := t.inodes.get(to)
 		in.nlink++
@@ -259,7 +263,7 @@ func (t *tx) copyExtents(task copyTask, budget *int) {
 			return
 		}
 		first, e.ino = false, task.to
-		t.extents.set(e)
+		t.addExtent(e)
 		t.refer(e.handle, int64(e.length), uint32(task.copies))
 	}
 }

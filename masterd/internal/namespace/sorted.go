@@ -14,7 +14,8 @@ const leafSlots = 64
 // twice the memory when they come in order, as most do here.
 type sorted[T any] struct {
 	sortedView[T]
-	mark *byte // The leaves with this mark are shared with no copy.
+	mark *byte       // The leaves with this mark are shared with no copy.
+	text func(T) int // The bytes that an item points to. It may be nil.
 }
 
 // sortedView is the part of a sorted set that readers get.
@@ -22,6 +23,7 @@ type sortedView[T any] struct {
 	compare func(a, b T) int
 	leaves  *btree.BTreeG[bounded[T]]
 	count   int
+	bytes   int // The sum of text.
 }
 
 // bounded is the leaf for all items from low up to the next leaf's low.
@@ -93,7 +95,8 @@ func (s *sorted[T]) set(item T) {
 		b.leaf = s.addLeaf(b.low, nil) // No item is below the zero value.
 	}
 	l := s.writable(b)
-	if found {
+	if s.weigh(item, +1); found {
+		s.weigh(l.items[i], -1)
 		l.items[i] = item
 		return
 	}
@@ -114,6 +117,7 @@ func (s *sorted[T]) delete(key T) {
 	if !found {
 		return
 	}
+	s.weigh(b.items[i], -1)
 	if s.count--; len(b.items) == 1 {
 		s.leaves.Delete(b)
 		return
@@ -122,6 +126,40 @@ func (s *sorted[T]) delete(key T) {
 	if l.items = slices.Delete(l.items, i, i+1); len(l.items) < cap(l.items)/4 {
 		l.items = slices.Clone(l.items)
 	}
+}
+
+func (s *sorted[T]) weigh(item T, sign int) {
+	if s.text != nil {
+		s.bytes += sign * s.text(item)
+	}
+}
+
+// detach removes the items from first up to end, which must point to nothing, and
+// returns them in runs that never change. It costs by leaves, not by items.
+func (s *sorted[T]) detach(first, end T) (runs [][]T) {
+	var touched []bounded[T]
+	start, _, _ := s.find(first)
+	s.leaves.Ascend(start, func(b bounded[T]) bool {
+		touched = append(touched, b)
+		return s.compare(b.items[len(b.items)-1], end) < 0
+	})
+	for n, b := range touched {
+		i, j := 0, len(b.items)
+		if n == 0 || n == len(touched)-1 {
+			i, _ = slices.BinarySearchFunc(b.items, first, s.compare)
+			j, _ = slices.BinarySearchFunc(b.items, end, s.compare)
+		}
+		if i >= j {
+			continue
+		}
+		runs, s.count = append(runs, b.items[i:j]), s.count-(j-i)
+		if j-i == len(b.items) {
+			s.leaves.Delete(b)
+		} else {
+			s.addLeaf(b.low, slices.Concat(b.items[:i], b.items[j:]))
+		}
+	}
+	return runs
 }
 
 // from yields the items that are at least first, in order.
@@ -147,7 +185,7 @@ func (s *sortedView[T]) all() iter.Seq[T] { return s.from(*new(T)) }
 // copy returns a set that later changes do not reach. It writes to s.
 func (s *sorted[T]) copy() *sorted[T] {
 	s.mark = new(byte)
-	return &sorted[T]{sortedView[T]{s.compare, s.leaves.Copy(), s.count}, new(byte)}
+	return &sorted[T]{sortedView[T]{s.compare, s.leaves.Copy(), s.count, s.bytes}, new(byte), s.text}
 }
 
 // before yields the items that are less than key, the greatest first.

@@ -9,7 +9,7 @@
 //  2. An inode is an orphan exactly if neither an entry nor the trash names it.
 //  3. A file's extents do not overlap, end within its size and add up to its
 //     stored bytes. Each lies within its chunk's committed length.
-//  4. A chunk's refs is the sum of the lengths of the extents in it.
+//  4. A chunk's refs is the sum of the lengths of the extents in it, loose ones too.
 //  5. Open chunks, delegations and locks belong to sessions that exist.
 //  6. No directory is its own ancestor, even by way of the trash.
 //  7. A file's parent and its links are the directories of its names.
@@ -44,6 +44,7 @@ type View struct {
 	links     *sortedView[link]
 	totals    *tableView[totals] // By directory. One that never had an entry may be absent.
 	quotas    *tableView[quota]
+	users     *sortedView[user] // It follows from extents, and is not in checkpoints.
 }
 
 // State is the whole namespace, as readers see it. The messages and slices that its
@@ -64,6 +65,9 @@ type State struct {
 	revoked     []uint64            // Sorted, and never changed in place.
 	schedules   []*wire.Schedule    // By name. Neither it nor they are changed in place.
 	backups     backups
+	loose       looseExtents
+	wantedAt    uint64 // The last command after which a sealed chunk may be wanted in more copies.
+	memoryFull  bool
 	job         *jobView // At most one snapshot is being copied.
 
 	// These follow from the rest, and are not in checkpoints.

@@ -16,13 +16,15 @@ const pageSlots = 64
 // themselves, and copies in O(1). The zero value is empty.
 type table[T any] struct {
 	tableView[T]
-	mark *byte // The pages with this mark are shared with no copy.
+	mark *byte       // The pages with this mark are shared with no copy.
+	text func(T) int // The bytes that a value points to. It may be nil.
 }
 
 // tableView is the part of a table that readers get.
 type tableView[T any] struct {
 	pages btree.Map[uint64, *page[T]]
 	count int
+	bytes int // The sum of text.
 }
 
 type page[T any] struct {
@@ -61,7 +63,8 @@ func (t *table[T]) writable(key uint64) *page[T] {
 func (t *table[T]) set(key uint64, value T) {
 	p := t.writable(key)
 	i, found := p.find(key)
-	if found {
+	if t.weigh(value, +1); found {
+		t.weigh(p.values[i], -1)
 		p.values[i] = value
 		return
 	}
@@ -79,6 +82,7 @@ func (t *table[T]) delete(key uint64) {
 	}
 	p := t.writable(key)
 	i, _ := p.find(key)
+	t.weigh(p.values[i], -1)
 	p.values = slices.Delete(p.values, i, i+1)
 	p.present &^= 1 << (key % pageSlots)
 	t.count--
@@ -86,6 +90,12 @@ func (t *table[T]) delete(key uint64) {
 		t.pages.Delete(key / pageSlots)
 	} else if n < cap(p.values)/4 {
 		p.values = slices.Clone(p.values)
+	}
+}
+
+func (t *table[T]) weigh(value T, sign int) {
+	if t.text != nil {
+		t.bytes += sign * t.text(value)
 	}
 }
 
@@ -118,7 +128,7 @@ func (t *tableView[T]) from(first uint64) iter.Seq2[uint64, T] {
 // copy returns a table that later changes do not reach. It writes to t.
 func (t *table[T]) copy() *table[T] {
 	t.mark = new(byte)
-	return &table[T]{tableView[T]{*t.pages.Copy(), t.count}, new(byte)}
+	return &table[T]{tableView[T]{*t.pages.Copy(), t.count, t.bytes}, new(byte), t.text}
 }
 
 // keys returns up to limit keys, from first on.

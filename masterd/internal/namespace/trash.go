@@ -225,6 +225,7 @@ func (t *tx) purgeExtents(n *node, budget *int) {
 }
 
 func (t *tx) free(ino uint64) {
+	t.work++
 	t.inodes.delete(ino)
 	t.extras.delete(ino)
 	t.snapshots.delete(ino)

@@ -200,11 +200,11 @@ func (r *trial) anyWrite(c *client) *wire.Write {
 	data := r.disk[c.chunk]
 	_, exists := r.disk[c.chunk]
 	if r.chance(25) {
-		data = append(data, make([]byte, minWaste)...) // Sent, and never committed.
+		data = append(data, make([]byte, 256<<10)...) // Sent, and never committed.
 	}
 	count, longest, offset := 1+r.upTo(2), 20, r.upTo(50)
 	if r.chance(25) {
-		count, longest = minFragments+10, 0
+		count, longest = minSplinters+10, 0
 	}
 	for range count {
 		e := &wire.Extent{Offset: offset, Handle: c.chunk, ChunkOffset: uint32(len(data)), Length: 1 + uint32(r.upTo(longest))}
@@ -249,16 +249,32 @@ func (r *trial) compact() {
 		r.planned = nil
 		return
 	}
-	plan := r.state.Freeze().Plan(r.wasteful)
-	r.wasteful = plan.Wasteful
-	for _, copies := range plan.Copies {
-		r.planned = append(r.planned, op(copies))
+	view, copies := r.state.Freeze(), &wire.SetWantedCopies{Applied: r.state.applied}
+	plan, gathering := view.NewPlan(Sharing{}), r.random.IntN(2) == 0
+	for handle, c := range view.chunks.from(0) {
+		use, used := view.Examine(handle)
+		if !used || !c.sealed {
+			continue
+		}
+		copies.Chunks = append(copies.Chunks, &wire.SetWantedCopies_Chunk{Handle: handle, Copies: uint32(use.Wanted)})
+		if gathering { // As if each file were scattered.
+			for e, file := range view.extentsOf(handle) {
+				if r.random.IntN(2) == 0 {
+					plan.add(plan.spanOf(e, file.copies))
+				}
+			}
+		} else if r.random.IntN(2) == 0 {
+			plan.Empty(handle)
+		}
 	}
-	for _, rewrite := range plan.Rewrites {
+	if r.state.level >= BoundedLevel {
+		r.planned = append(r.planned, op(copies), op(&wire.Tidy{}))
+	}
+	for _, rewrite := range plan.Rewrites() {
 		handle := r.send(nil, op(allocation)).Outcome.Results[0].Value
 		for _, e := range rewrite.Sources {
 			r.disk[handle] = append(r.disk[handle], r.disk[e.Handle][e.ChunkOffset:][:e.Length]...)
 		}
-		r.planned = append(r.planned, op(&wire.Relocate{Handle: handle, Moves: rewrite.Moves}), op(&wire.Seal{Handle: handle}))
+		r.planned = append(r.planned, op(&wire.Relocate{Handle: handle, Moves: slices.Collect(rewrite.Moves(view))}), op(&wire.Seal{Handle: handle}))
 	}
 }

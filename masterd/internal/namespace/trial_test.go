@@ -37,7 +37,6 @@ type trial struct {
 	history  []*wire.Command
 	purging  bool // The model frees at once what takes the state many commands.
 	topIno   uint64
-	wasteful map[uint64]uint64
 	planned  []*wire.Op // Upkeep that is carried out later, when it may be out of date.
 	tally    map[string]int
 }
@@ -59,6 +58,7 @@ func newTrial(t testing.TB, seed uint64, tally map[string]int) *trial {
 		kids: map[string]*file{}, xattrs: map[string]string{},
 	}}
 	setBudgets(t, 1+r.random.IntN(8), 1+r.random.IntN(8))
+	setExtentBudget(t, 1+r.random.IntN(3))
 	for range 3 {
 		r.clients = append(r.clients, r.connect())
 	}
@@ -88,10 +88,10 @@ func tryLevel(t *testing.T, level uint32) {
 		return
 	}
 	events := `Create Link Remove Rename SetAttr SetXattr Write Punch Clone Lease SetLock Snapshot SetQuota
-		Undelete Discard Purge Collect Relocate SetChunkCopies EndSession replayed published-later abandoned purged-in-parts
+		Undelete Discard Purge Collect Relocate EndSession replayed published-later abandoned purged-in-parts
 		over-quota within-quota out-of-scope in-scope`
 	if level > wire.FirstLevel {
-		events += " raised-while-copying quota-kept quota-brought-back"
+		events += " Tidy SetWantedCopies raised-while-copying quota-kept quota-brought-back"
 	}
 	for _, event := range strings.Fields(events) {
 		if tally[event] == 0 {
@@ -308,6 +308,9 @@ func (r *trial) deleteEverything() {
 	setBudgets(r.t, 64, 64)
 	for len(r.orphans()) > 0 {
 		r.purge(r.orphans())
+	}
+	for r.state.Untidy() {
+		r.send(nil, op(&wire.Tidy{}))
 	}
 	r.send(nil, op(&wire.Collect{Handles: r.state.Unreferenced(1 << 20)}))
 	left := r.state.Counts()

@@ -54,50 +54,6 @@ func TestOldTrashGoesByAgeCountAndBytes(t *testing.T) {
 	}
 }
 
-// compactFully carries out plans until they call for nothing.
-func (f *fixture) compactFully() {
-	for range 3 {
-		plan := f.Freeze().Plan(f.Freeze().Plan(nil).Wasteful)
-		if len(plan.Rewrites) == 0 {
-			return
-		}
-		for _, r := range plan.Rewrites {
-			handle := f.own(allocation).Outcome.Results[0].Value
-			f.own(&wire.Relocate{Handle: handle, Moves: r.Moves})
-			f.own(&wire.Seal{Handle: handle})
-		}
-		f.own(&wire.Collect{Handles: f.Unreferenced(100)})
-	}
-	f.t.Fatal("compaction does not come to an end")
-}
-
-func TestCompactionJoinsARepeatedFragment(t *testing.T) {
-	f := newFixture(t)
-	ino := f.make("/f", regular, 0, 0)
-	f.fill(ino, 0, 10)
-	for i := range uint64(minFragments) {
-		f.must(root, &wire.Clone{Source: ino, Ino: ino, Offset: 10 + 10*i, Length: 10})
-	}
-	if f.compactFully(); f.extents.count != 1 {
-		t.Errorf("%d extents are left", f.extents.count)
-	}
-}
-
-func TestCompactionFreesDeadBytesAndKeepsSharing(t *testing.T) {
-	f := newFixture(t)
-	ino := f.make("/f", regular, 0, 0)
-	f.fill(ino, 0, 8<<20)
-	f.must(root, &wire.SetAttr{Ino: ino, Size: new(uint64(1 << 20))})
-	f.must(root, f.snapshotOf("/f", "/copy"))
-	if len(f.Freeze().Plan(nil).Rewrites) > 0 {
-		t.Error("a chunk that may still be emptying is rewritten")
-	}
-	f.compactFully()
-	if left := f.Chunks(0, 10); len(left) != 1 || left[0].Length != 1<<20 {
-		t.Errorf("the chunks are %v", left)
-	}
-}
-
 func TestLongAnswersComeInPages(t *testing.T) {
 	const count = layoutExtents + 5
 	f := newFixture(t)

@@ -100,7 +100,7 @@ func (t *Table) describe(s *server, beat *wire.HeartbeatRequest) {
 	t.byHost[beat.Host] = s
 	s.release, s.newestLevel = beat.Release, beat.NewestLevel
 	s.rack, s.host, s.load, s.failedDisks = beat.Rack, beat.Host, beat.Load, beat.FailedDisks
-	s.capacity, s.used, s.free = beat.Capacity, beat.Used, beat.Free
+	s.capacity, s.used, s.free, s.reserve = beat.Capacity, beat.Used, beat.Free, beat.Reserve
 	if !slices.EqualFunc(s.disks, beat.Disks, sameDisk) {
 		s.disks = nil
 		for _, d := range beat.Disks { // Without any field of a later release, as they get logged.

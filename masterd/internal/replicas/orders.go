@@ -129,7 +129,7 @@ func (t *Table) Build(ctx context.Context, a *wire.Authority, handle uint64, cha
 		servers[i] = t.byAddress[address]
 	}
 	t.mu.RUnlock()
-	req := &wire.BuildRequest{Authority: a, Handle: handle, Sources: sources, BytesPerSecond: t.cfg.RepairRate}
+	req := &wire.BuildRequest{Authority: a, Handle: handle, Sources: sources, BytesPerSecond: t.cfg.RepairRate, Compacts: true}
 	return errors.Join(onEach(servers, func(i int, s *server) error {
 		if s == nil {
 			return wire.Errorf(wire.Kind_UNAVAILABLE, "chunkserver %s has not reported to this master", chain[i])

@@ -102,3 +102,19 @@ func draw(servers []*server) *server {
 	}
 	return nil
 }
+
+// Cramped reports whether a chain would be longer if no server were full.
+func (t *Table) Cramped(copies int) bool {
+	t.mu.RLock()
+	defer t.mu.RUnlock()
+	var live, taking int
+	for _, s := range t.servers {
+		if s.takes(0) {
+			taking++
+		}
+		if s.state == up && !s.draining {
+			live++
+		}
+	}
+	return taking < min(live, copies)
+}

@@ -32,6 +32,7 @@ type server struct {
 	release                 string
 	newestLevel             uint32 // It must get no kind of work that a later level brought.
 	capacity, used, free    uint64
+	reserve                 uint64 // Room besides free that only the compactor may use.
 	load                    uint32
 	disks                   []*wire.Disk
 	failedDisks             []string

@@ -20,6 +20,30 @@ func (t *Table) Space() (total, free uint64) {
 	return total, free
 }
 
+// Used returns the bytes on the servers that are up.
+func (t *Table) Used() (used uint64) {
+	t.mu.RLock()
+	defer t.mu.RUnlock()
+	for _, s := range t.servers {
+		if s.state == up {
+			used += s.used
+		}
+	}
+	return used
+}
+
+// Stored returns how many replicas of a chunk the servers that are up have reported.
+func (t *Table) Stored(handle uint64) (n int) {
+	t.mu.RLock()
+	defer t.mu.RUnlock()
+	for _, r := range t.index.records(handle) {
+		if s := t.index.server(r); s != nil && s.state == up {
+			n++
+		}
+	}
+	return n
+}
+
 // Live returns how many servers are up, draining or not.
 func (t *Table) Live() (n int) {
 	t.mu.RLock()

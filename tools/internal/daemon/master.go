@@ -3,8 +3,11 @@
 package daemon
 
 import (
+	"fmt"
+	"math"
 	"runtime/debug"
 
+	"github.com/KimMachineGun/automemlimit/memlimit"
 	"github.com/spf13/cobra"
 	"github.com/spf13/pflag"
 
@@ -26,7 +29,17 @@ The same command line restarts it. A new cluster forms once all its masters are 
 		RunE: func(cmd *cobra.Command, _ []string) error {
 			// The heap is mostly the namespace, which lives on: leave little slack above it.
 			debug.SetGCPercent(25)
-			Ballast(256 << 20)
+			if c.Memory == 0 {
+				available, err := memlimit.ApplyFallback(memlimit.FromCgroup, memlimit.FromSystem)()
+				if err != nil {
+					return fmt.Errorf("cannot tell how much memory there is (%w); give --memory", err)
+				}
+				c.Memory = available / 5 * 4
+			}
+			const ballast = 256 << 20
+			Ballast(ballast)
+			// Go does not count the program itself, nor the log's file, which is mapped.
+			debug.SetMemoryLimit(int64(min(c.Memory, math.MaxInt64)/8*7) + ballast)
 			return masterd.Run(cmd.Context(), c)
 		},
 	}
@@ -42,6 +55,7 @@ The same command line restarts it. A new cluster forms once all its masters are 
 	f.IntVar(&c.TrashLimit, "trash-limit", c.TrashLimit, "how many deleted files are kept")
 	f.DurationVar(&c.SessionTimeout, "session-timeout", c.SessionTimeout, "how long a silent client keeps its unsent writes")
 	f.DurationVar(&c.TokenLifetime, "token-lifetime", c.TokenLifetime, "how long a chunk token lasts at most")
+	f.Var((*cli.Size)(&c.Memory), "memory", "the most memory to take; near it, files cannot be made or written (default: 80% of the machine's or the cgroup's)")
 	f.IntVar(&c.MinCopies, "min-copies", c.MinCopies, "the fewest chunkservers that new data may be written to")
 	f.Var((*cli.Size)(&c.RepairRate), "repair-rate", "the most that each chunkserver copies in a second (default: no limit)")
 	f.DurationVar(&c.ScrubEvery, "scrub-every", c.ScrubEvery, "how often each replica is checked against its checksums")

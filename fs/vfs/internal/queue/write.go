@@ -257,8 +257,8 @@ func (q *Queue) reportLoss(ch *Change) {
 		q.unreported = cmp.Or(q.unreported, ch.err)
 	}
 	q.mon.Log.Error("a change was lost", "inode", n.Ino, "error", ch.err)
-	// The master refuses the rest of the batch itself.
-	if i := slices.IndexFunc(n.Local.writes, func(w *Change) bool { return overQuota && !slices.Contains(q.flying, w) }); i >= 0 {
+	// A later write would leave a gap. The master refuses the rest of the batch itself.
+	if i := slices.IndexFunc(n.Local.writes, func(w *Change) bool { return !slices.Contains(q.flying, w) }); i >= 0 {
 		n.Local.writes[i].Lose(ch.err)
 	}
 }

@@ -132,7 +132,7 @@ func (u *Uploader) store(s *stream, f *frame) (*chunk, uint32, error) {
 		u.mon.Lock()
 		broken, retry := errors.AsType[*chunkio.ChainError](err)
 		if retry {
-			if (!monitor.RefusesToken(broken) || pause >= tokenGrace) && time.Since(u.avoid[broken.Server]) > time.Second {
+			if (!passes(broken) || pause >= tokenGrace) && time.Since(u.avoid[broken.Server]) > time.Second {
 				u.mon.Log.Warn("a write goes on in a new chunk", "error", broken)
 				u.avoid[broken.Server] = time.Now()
 			}
@@ -209,10 +209,16 @@ func (u *Uploader) place(ctx context.Context, s *stream, data []byte, records bo
 	return k, offset, nil
 }
 
+// passes reports whether the master is about to deal with what broke a chain: a token that a
+// server cannot check yet, or a full disk. To avoid the server meanwhile could cost a copy.
+func passes(broken error) bool {
+	return monitor.RefusesToken(broken) || errors.Is(broken, wire.Kind_NO_SPACE)
+}
+
 // enter makes the caller a user of the stream's chunk, or of a new one if that cannot take size bytes.
 func (u *Uploader) enter(ctx context.Context, s *stream, size int) (_ *chunk, err error) {
 	if k := s.chunk; k != nil && (k.writer.Err() != nil || k.writer.Room() < size || time.Now().After(k.expires)) {
-		if broken, ok := errors.AsType[*chunkio.ChainError](k.writer.Err()); ok && !monitor.RefusesToken(broken) {
+		if broken, ok := errors.AsType[*chunkio.ChainError](k.writer.Err()); ok && !passes(broken) {
 			u.avoid[broken.Server] = time.Now()
 		}
 		u.leave(k)

@@ -30,7 +30,8 @@ type fixture struct {
 
 	allocations []*wire.Allocate // The chunk with handle n is from the nth of these.
 	refusal     error            // Allocations fail with it.
-	full        map[uint64]bool  // The chunkserver fails the writes to these chunks.
+	failure     wire.Kind
+	failing     map[uint64]bool // These chunks' writes end in failure.
 	chunks      map[uint64][]byte
 	frames      int
 	sealed      []uint64
@@ -74,8 +75,8 @@ func (f *fixture) serve(conn net.Conn) {
 		time.Sleep(time.Millisecond)
 		reply := chunkio.Header{Type: chunkio.Ack, Offset: h.Offset + h.Length, Length: h.Offset + h.Length}.Append(nil)
 		f.mon.Lock()
-		if f.frames++; f.full[h.Handle] {
-			reply = chunkio.EncodeFail(0, wire.Kind_NO_SPACE)
+		if f.frames++; f.failing[h.Handle] {
+			reply = chunkio.EncodeFail(0, f.failure)
 		} else {
 			f.chunks[h.Handle] = append(f.chunks[h.Handle], body[sums:]...)
 		}
@@ -135,13 +136,15 @@ func TestSmallFilesShareAFrameAndALargeOneHasItsOwnChunk(t *testing.T) {
 }
 
 func TestABrokenChainIsLeftForANewChunk(t *testing.T) {
-	run(t, func(t *testing.T, f *fixture) {
-		f.full = map[uint64]bool{1: true}
-		f.expect(t, f.start([]byte("data")), 2, []byte("data"))
-		if !slices.Equal(f.allocations[1].Avoid, []string{f.address}) || !slices.Equal(f.sealed, []uint64{1}) {
-			t.Errorf("it avoids %v, and sealed %v", f.allocations[1].Avoid, f.sealed)
-		}
-	})
+	for failure, avoided := range map[wire.Kind]int{wire.Kind_IO: 1, wire.Kind_NO_SPACE: 0} {
+		run(t, func(t *testing.T, f *fixture) {
+			f.failing, f.failure = map[uint64]bool{1: true}, failure
+			f.expect(t, f.start([]byte("data")), 2, []byte("data"))
+			if !slices.Equal(f.allocations[1].Avoid, []string{f.address}[:avoided]) || !slices.Equal(f.sealed, []uint64{1}) {
+				t.Errorf("it avoids %v, and sealed %v", f.allocations[1].Avoid, f.sealed)
+			}
+		})
+	}
 }
 
 func TestAChunkIsSealedOnlyAfterItsWritesAndInItsSession(t *testing.T) {

@@ -1,0 +1,89 @@
+package waste
+
+import (
+	"maps"
+	"slices"
+	"testing"
+	"testing/synctest"
+	"time"
+
+	"github.com/gfs/gfs/masterd/internal/namespace"
+)
+
+// dead returns a chunk of which so many hundredths are dead.
+func dead(handle, percent uint64) namespace.Use {
+	return namespace.Use{Handle: handle, Stored: 100, Needed: 100 - percent, Sealed: true}
+}
+
+func want(t *testing.T, q *Queue, least int, short bool, handles ...uint64) {
+	t.Helper()
+	var got []uint64
+	for u := range q.Worst(least, short) {
+		got = append(got, u.Handle)
+	}
+	if !slices.Equal(got, handles) {
+		t.Errorf("the worst are %v, want %v", got, handles)
+	}
+}
+
+func TestTheEmptiestComeFirst(t *testing.T) {
+	q := NewQueue()
+	for handle, percent := range []uint64{0, 10, 90, 34} {
+		q.Grade(dead(uint64(handle), percent))
+	}
+	want(t, q, AtRest, false, 2, 3)
+	want(t, q, 1, true, 2, 3, 1)
+	if q.Forget(2); q.Backlog() != 34 {
+		t.Errorf("the backlog is %d", q.Backlog())
+	}
+}
+
+func TestAChunkThatIsEmptyingIsLeftToDoSo(t *testing.T) {
+	synctest.Test(t, func(t *testing.T) {
+		q, examined := NewQueue(), 0
+		for range longestWait/time.Second + 2 {
+			q.Changed(dead(1, 50), false)
+			q.Changed(dead(2, 80), false)
+			examined += len(maps.Collect(q.Due(false)))
+			time.Sleep(time.Second)
+		}
+		if time.Sleep(Quiet - 2*time.Second); examined != 2 {
+			t.Errorf("there were %d examinations, want one for each", examined)
+		}
+		want(t, q, AtRest, false, 2)
+		want(t, q, AtRest, true, 2, 1)
+		if time.Sleep(Quiet); len(maps.Collect(q.Due(false))) != 2 || len(maps.Collect(q.Due(true))) > 0 {
+			t.Error("chunks at rest are not examined just once")
+		}
+		want(t, q, AtRest, false, 2, 1)
+	})
+}
+
+func TestAChunkWhoseRewriteFailedRestsEvenWhenSpaceIsShort(t *testing.T) {
+	synctest.Test(t, func(t *testing.T) {
+		q := NewQueue()
+		q.Postpone(1)
+		q.Changed(dead(1, 90), false)
+		if want(t, q, 1, true); len(maps.Collect(q.Due(true))) > 0 {
+			t.Error("it is examined at once")
+		}
+		if time.Sleep(longestWait); len(maps.Collect(q.Due(false))) != 1 {
+			t.Error("it is never examined again")
+		}
+	})
+}
+
+func TestAFileIsGatheredOnceItsOverwritesStop(t *testing.T) {
+	synctest.Test(t, func(t *testing.T) {
+		regions, generation := Regions{}, uint64(1)
+		regions.Add(namespace.Region{Ino: 7}, generation)
+		for _, due := range []int{0, 0, 1, 0} {
+			if time.Sleep(Quiet); generation < 3 {
+				generation++
+			}
+			if got := slices.Collect(regions.Due(func(uint64) uint64 { return generation })); len(got) != due {
+				t.Errorf("%v are due, want %d", got, due)
+			}
+		}
+	})
+}
