@@ -35,6 +35,8 @@ type settings struct {
 	syncTime  time.Duration
 	deadAfter time.Duration
 	pace      time.Duration
+	// fills has small chunkservers filled and freed, in place of the workloads.
+	fills bool
 	// growsLog has the masters write and send checkpoints, which takes megabytes of log.
 	growsLog bool
 	// losesDisks has chunkservers lose all that they have, and none lose a part. With
@@ -85,6 +87,7 @@ func newCluster(t *testing.T, h *history) *cluster {
 		losesDisks: random.IntN(3) == 0,
 		pace:       workload.Pick(random, 200*time.Millisecond, 500*time.Millisecond, time.Second),
 		deadAfter:  workload.Pick(random, 3*time.Second, patient),
+		fills:      h.seed%6 == 0,
 		growsLog:   random.IntN(3) == 0,
 	}}
 	h.add(fmt.Sprintf("seed %d: %+v", h.seed, c.settings))
@@ -129,7 +132,7 @@ func (c *cluster) boot() (err error) {
 		return err
 	}
 	c.Load, err = workload.New(workload.Config{
-		Seed: c.history.seed, Pace: c.pace, UsualSize: 4 << 10, MaxSize: 200 << 10,
+		Seed: c.history.seed, NoWorkloads: c.fills, Pace: c.pace, UsualSize: 4 << 10, MaxSize: 200 << 10,
 		Library: c.library.load, Steady: c.steady.load, Victim: c.victim.load, Writeback: c.writeback.load,
 		Admin: c.operator.current.Load().Client, Log: c.history.add, Fail: func() {}, Unblock: c.killAll,
 	})
@@ -173,8 +176,13 @@ func (c *cluster) newMaster() *node {
 func (c *cluster) newChunkserver() *node {
 	n := c.newDaemon("chunkserver")
 	n.program = func(ctx context.Context) error {
+		var capacity uint64
+		if c.fills {
+			capacity = smallCapacity
+		}
 		return chunkd.Run(ctx, chunkd.Config{
-			Dirs: []string{n.dir}, Listen: n.address, Masters: addresses(c.list(&c.masters)),
+			Capacity: capacity,
+			Dirs:     []string{n.dir}, Listen: n.address, Masters: addresses(c.list(&c.masters)),
 			Keys: c.keys, Insecure: !c.withKeys, Logger: n.logger(ctx),
 		})
 	}

@@ -81,6 +81,9 @@ func (c *cluster) lanes() []workload.Lane {
 		costly = []workload.Fault{on("wipe a chunkserver", chunkserver, c.wipeChunkserver)}
 	}
 	costly = append(costly, on("replace a chunkserver", chunkserver, c.replaceChunkserver))
+	if c.fills {
+		costly = nil // A full cluster has no room to make up for a copy.
+	}
 	lanes := []workload.Lane{
 		{Rest: 2 * time.Second, Faults: masters},
 		{Rest: 2 * time.Second, Faults: anyDaemon("a chunkserver", chunkserver)},

@@ -90,17 +90,22 @@ type adminMethod func(wire.AdminClient, context.Context, *wire.AdminRequest, ...
 
 // administer makes one call about a daemon to the leader.
 func (c *cluster) administer(method adminMethod, about *node) error {
+	_, err := c.call(method, about.address)
+	return err
+}
+
+func (c *cluster) call(method adminMethod, addresses ...string) (*wire.AdminReply, error) {
 	leader, err := c.findLeader()
 	if err != nil {
-		return err
+		return nil, err
 	}
 	conn, err := c.operatorNetwork.DialGRPC(leader.address, keys.Master)
 	if err != nil {
-		return err
+		return nil, err
 	}
 	defer conn.Close()
 	ctx, cancel := context.WithTimeout(context.Background(), healTime)
 	defer cancel()
-	reply, err := method(wire.NewAdminClient(conn), ctx, &wire.AdminRequest{Addresses: []string{about.address}})
-	return cmp.Or(err, reply.GetFailure().Err())
+	reply, err := method(wire.NewAdminClient(conn), ctx, &wire.AdminRequest{Addresses: addresses})
+	return reply, cmp.Or(err, reply.GetFailure().Err())
 }

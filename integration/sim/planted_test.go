@@ -81,6 +81,10 @@ var plantedBugs = []planted{{
 	name: "a chunk that has lost one copy is not repaired", file: "masterd/internal/replicas/locations.go",
 	old: "len(h.good)+len(h.waiting) < c.Copies:", with: "len(h.good)+len(h.waiting) < c.Copies-1:",
 	sign: "to heal|to be drained",
+}, {
+	name: "the compactor never hears of deletions", file: "masterd/compact.go",
+	old: "range a.Shrunk {", with: "range a.Shrunk[:0] {",
+	faults: "chunkserver", sign: "room after a deletion|the compactor",
 }}
 
 // TestPlanted checks that each edit still fits its file and, with -sim.plant, that the

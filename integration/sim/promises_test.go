@@ -40,6 +40,9 @@ const callTimeout = time.Minute
 func (c *cluster) checkPromises() error {
 	p, kept := promises[c.Seed%uint64(len(promises))], make([]byte, 16*wire.BlockSize)
 	_, _ = rand.NewChaCha8([32]byte{}).Read(kept)
+	if c.fills {
+		return nil
+	}
 	c.Logf("check that %s", p.name)
 	c.Count("promises: "+p.name, 1)
 	err := c.operator.write("kept", kept)

@@ -104,7 +104,13 @@ func simulate(t *testing.T, h *history) {
 	err := c.boot()
 	if err == nil {
 		began := time.Now()
-		c.Run(c.lanes(), c.resetConnections, c.growLog, func(*rand.Rand) { c.Sleep(faultyTime) })
+		c.Run(c.lanes(), c.resetConnections, c.growLog, func(random *rand.Rand) {
+			if c.fills {
+				c.must(c.fillAndFree(random))
+			} else {
+				c.Sleep(faultyTime)
+			}
+		})
 		faulty = time.Since(began)
 		err = c.checkEnd()
 	}

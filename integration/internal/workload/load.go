@@ -39,6 +39,9 @@ type Config struct {
 	// Most writes are of up to UsualSize bytes, and no file or record is larger than MaxSize.
 	UsualSize, MaxSize int
 
+	// NoWorkloads leaves the cluster to the tasks that Run is given.
+	NoWorkloads bool
+
 	// Library and Steady are never killed, and Library is made by the function of that
 	// name. Writeback has the option of that name.
 	Library, Steady, Victim, Writeback *Client
@@ -89,6 +92,9 @@ func New(config Config) (*Load, error) {
 		}
 	}
 	l.ctx, l.Stop = context.WithCancel(background)
+	if l.NoWorkloads {
+		return l, nil
+	}
 	l.addNameWorkers()
 	l.addRecordWorkers()
 	l.addFileWorkers()
