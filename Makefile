@@ -4,6 +4,7 @@
 # make sim             simulates SEEDS clusters under faults, from SEED (0 picks one)
 # make sim-planted     checks that the simulator finds each of some planted bugs
 # make chaos           injects faults for DURATION, from SEED (0 picks one)
+# make soak            works for SOAK at 80% full; space, memory and latency must stay flat
 # make test-upgrade    mixes these programs with those of commit RELEASED; needs root
 # make test-spark      tests with Spark and Hadoop, which it installs into .cache/
 # make test-workloads  runs real programs on a mount
@@ -13,6 +14,7 @@
 
 ARCHES ?= amd64 arm64
 DURATION ?= 30m
+SOAK ?= 20m
 SEED ?= 0
 SEEDS ?= 220
 RELEASED ?= b3c6732
@@ -27,7 +29,7 @@ export GOLANGCI_LINT_CACHE := $(CURDIR)/.cache/lint
 # Python files, and scripts that start with a line that names it.
 PYTHON_FILES = $(sort $(shell git ls-files '*.py'; git grep -n '^.!.*python' | sed -n 's/:1:.*//p'))
 
-.PHONY: all up down test lint test-unit test-sim test-integration sim sim-planted chaos test-upgrade test-spark test-workloads fuzz dist test-deploy clean
+.PHONY: all up down test lint test-unit test-sim test-integration sim sim-planted chaos soak test-upgrade test-spark test-workloads fuzz dist test-deploy clean
 .NOTPARALLEL:
 
 all:
@@ -47,8 +49,8 @@ lacks = { echo "$(1): install the package $(2)" >&2; test -z "$$CI"; }
 lint: $(GOLANGCI_LINT)
 	@files=$$("$$(go env GOROOT)/bin/gofmt" -l $$(go list -f '{{.Dir}}' ./...) | sort -u); \
 		test -z "$$files" || { echo "run gofmt -w on:" $$files >&2; exit 1; }
-	go vet -tags spark,workloads,deploy,upgrade ./... ./integration/upgrade/testdata/load
-	$(GOLANGCI_LINT) run --build-tags spark,workloads,deploy,upgrade ./... ./integration/upgrade/testdata/load
+	go vet -tags spark,workloads,deploy,upgrade,soak ./... ./integration/upgrade/testdata/load
+	$(GOLANGCI_LINT) run --build-tags spark,workloads,deploy,upgrade,soak ./... ./integration/upgrade/testdata/load
 	@if command -v mypy >/dev/null; then \
 		for file in $(PYTHON_FILES); do \
 			echo mypy $$file; \
@@ -82,6 +84,9 @@ sim-planted:
 
 chaos:
 	go test ./integration -run '^TestChaos$$' -timeout 0 -v -args -chaos.for=$(DURATION) -chaos.seed=$(SEED)
+
+soak:
+	go test -tags soak ./integration/soak -run '^TestSoak$$' -count 1 -timeout 0 -v -args -soak.for=$(SOAK)
 
 test-upgrade: all
 	rm -rf .cache/upgrade

@@ -31,6 +31,7 @@ func (m *master) serveMetrics(port *transport.Port, disk host.Disk) {
 		"verdict", []string{health.HealthOK, health.HealthDegraded, health.HealthDown}, func(v string) uint64 { return measure.Bit(m.metrics.verdicts.latest().Health == v) })
 	m.measureLog(set, disk)
 	m.measureChunks(set)
+	m.measureSpace(set)
 	measure.Route(port.HTTP, set, nil)
 }
 
@@ -69,4 +70,24 @@ func (m *master) measureChunks(set measure.Set) {
 			}
 			return n
 		})
+}
+
+func (m *master) measureSpace(set measure.Set) {
+	set.Gauge("gfs_master_state_bytes", "The memory that this master's state is reckoned to take.", m.memory)
+	set.Gauge("gfs_master_state_limit_bytes", "The size of the state above which this master, as leader, refuses growth, or 0.", m.config.stateLimit)
+	set.Gauge("gfs_master_compaction_backlog_bytes", "Dead bytes, with copies, that this master means to free as leader.", func() uint64 {
+		if l := m.leader.Load(); l != nil {
+			return l.compactor.backlog.Load()
+		}
+		return 0
+	})
+	set.KnownGauges("gfs_master_stored_bytes", "What holds the bytes on the chunkservers, as the leader last counted.", "class", func() map[string]uint64 {
+		sizes := map[string]uint64{}
+		if census := m.recentCensus(); census != nil {
+			for _, class := range health.Classes(census) {
+				sizes[class.Name] = class.Bytes
+			}
+		}
+		return sizes
+	})
 }

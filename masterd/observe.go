@@ -43,7 +43,7 @@ func (m *master) serveOperators(port *transport.Port) *dashboard.Dashboard {
 	port.Allow(wire.Observe_Evict_FullMethodName, keys.Admin)
 	pages := &dashboard.Dashboard{
 		Address: m.config.Listen, Keys: m.network.Keys, Status: m.judge, Activity: o.leadersActivity,
-		Masters: m.knownMasters, OwnState: m.ownState, Catalog: m.store, Replicas: m.replicas,
+		Masters: m.knownMasters, OwnState: m.ownState, Catalog: m.store, Replicas: m.replicas, Census: m.recentCensus,
 		Freeze: func() *namespace.View { return m.store.freeze().View },
 	}
 	pages.Register(port.HTTP)

@@ -1,6 +1,6 @@
 // Package health asks the masters how a cluster is, and gives the verdict that
 // gfsctl status and the dashboard show. Package fs offers its types to users, so
-// their fields stay as they are.
+// none of their fields may change or go.
 package health
 
 import (
@@ -34,6 +34,8 @@ type ClusterStatus struct {
 	Clients      uint64              `json:"clients"`
 	Level        uint32              `json:"level"` // Zero, like Upgrade, while there is no leader.
 	Upgrade      Upgrade             `json:"upgrade"`
+	// CompactionBacklog is the dead bytes, with copies, that the leader means to free.
+	CompactionBacklog uint64 `json:"compaction_backlog"`
 }
 
 // MasterStatus describes a master.
@@ -42,6 +44,10 @@ type MasterStatus struct {
 	State   string `json:"state"`   // leader, follower or down.
 	Applied uint64 `json:"applied"` // Commands of the log.
 	Release string `json:"release"`
+	// Memory is the bytes that its state is reckoned to take. Above MemoryLimit a leader
+	// refuses growth. Each is zero if it is not known, and the limit also if there is none.
+	Memory      uint64 `json:"memory"`
+	MemoryLimit uint64 `json:"memory_limit"`
 }
 
 // ChunkserverStatus describes a chunkserver. Its sizes are in bytes.
@@ -84,7 +90,7 @@ func Judge(views map[string]*wire.MasterStatus) ClusterStatus {
 		case s.Leader == "" && view.Applied >= best.GetApplied():
 			best = view
 		}
-		s.Masters = append(s.Masters, MasterStatus{address, state, view.GetApplied(), view.GetRelease()})
+		s.Masters = append(s.Masters, MasterStatus{address, state, view.GetApplied(), view.GetRelease(), view.GetMemory(), view.GetMemoryLimit()})
 	}
 	if best == nil {
 		s.blame(HealthDown, "no master answers at %s; check the addresses, and start the masters", strings.Join(addresses, ","))
@@ -114,6 +120,9 @@ func Judge(views map[string]*wire.MasterStatus) ClusterStatus {
 			s.blame(HealthDegraded, "master %s: %s", address, alarm)
 		}
 	}
+	for _, w := range MemoryWarnings(s.Masters) {
+		s.blame(HealthDegraded, "%s; %s", w.Detail, w.Remedy)
+	}
 	s.judgeChunkservers(best.Replicas.GetServers())
 	s.Health = cmp.Or(s.Health, HealthOK)
 	return s
@@ -128,6 +137,7 @@ func (s *ClusterStatus) blame(health, format string, args ...any) {
 
 func (s *ClusterStatus) fill(view *wire.MasterStatus) {
 	s.Cluster, s.Inodes, s.Trash, s.Clients = view.Cluster, view.Inodes, view.Trash, view.Sessions
+	s.CompactionBacklog = view.CompactionBacklog
 	r := view.Replicas
 	s.Chunks = ChunkCounts{r.GetTotal(), r.GetUnderReplicated(), r.GetMissing(), r.GetUnknown(), r.GetCopying(), r.GetCopiedBytes(), r.GetCollecting()}
 	for _, c := range r.GetServers() {
@@ -174,7 +184,7 @@ func (s *ClusterStatus) judgeChunkservers(servers []*wire.ReplicaStatus_Server) 
 		case len(c.FailedDisks) > 0:
 			s.blame(HealthDegraded, "chunkserver %s has failed disks: %s", c.Address, strings.Join(c.FailedDisks, ", "))
 		case c.State == "up" && c.Free < c.Capacity/20:
-			s.blame(HealthDegraded, "chunkserver %s is nearly full, with under 5%% free; add space, or run gfsctl trash empty", c.Address)
+			s.blame(HealthDegraded, "chunkserver %s is nearly full, with under 5%% free; add space, or run gfsctl trash empty; gfsctl df says what holds the bytes", c.Address)
 		}
 	}
 }

@@ -32,6 +32,7 @@ var Latencies = prometheus.ExponentialBuckets(0.0001, 2, 19)
 type Set struct {
 	promauto.Factory
 	http.Handler
+	registry *prometheus.Registry
 }
 
 // New returns a set that has the runtime's metrics, the release and, if there are
@@ -39,7 +40,7 @@ type Set struct {
 func New(k *keys.Keys) Set {
 	registry := prometheus.NewRegistry()
 	registry.MustRegister(collectors.NewGoCollector(), collectors.NewProcessCollector(collectors.ProcessCollectorOpts{}))
-	s := Set{promauto.With(registry), promhttp.HandlerFor(registry, promhttp.HandlerOpts{MaxRequestsInFlight: maxScrapes})}
+	s := Set{promauto.With(registry), promhttp.HandlerFor(registry, promhttp.HandlerOpts{MaxRequestsInFlight: maxScrapes}), registry}
 	s.NewGauge(prometheus.GaugeOpts{Name: BuildInfo, Help: "Always 1.", ConstLabels: prometheus.Labels{"release": wire.Release()}}).Set(1)
 	if k != nil {
 		s.Gauge(CertificateExpiry, "When this process's certificate expires.", func() uint64 { return uint64(k.Principal().Expires.Unix()) })
@@ -71,6 +72,25 @@ func (s Set) Gauge(name, help string, value func() uint64) {
 func (s Set) Gauges(name, help, label string, values []string, value func(string) uint64) {
 	for _, v := range values {
 		s.NewGaugeFunc(prometheus.GaugeOpts{Name: name, Help: help, ConstLabels: prometheus.Labels{label: v}}, func() float64 { return float64(value(v)) })
+	}
+}
+
+// KnownGauges is Gauges for values that are read together, and are absent while unknown.
+func (s Set) KnownGauges(name, help, label string, values func() map[string]uint64) {
+	desc := prometheus.NewDesc(name, help, []string{label}, nil)
+	s.registry.MustRegister(knownGauges{desc, values})
+}
+
+type knownGauges struct {
+	desc   *prometheus.Desc
+	values func() map[string]uint64
+}
+
+func (g knownGauges) Describe(out chan<- *prometheus.Desc) { out <- g.desc }
+
+func (g knownGauges) Collect(out chan<- prometheus.Metric) {
+	for label, value := range g.values() {
+		out <- prometheus.MustNewConstMetric(g.desc, prometheus.GaugeValue, float64(value), label)
 	}
 }
 

@@ -35,6 +35,7 @@ func TestMetrics(t *testing.T) {
 		t.Error("the create, the connection or the sync was not counted")
 	}
 
+	awaitCensus(t, master)
 	offered := metricsIn(gatewayMetrics(t, c, host+":9870"))
 	for _, p := range c.Chunkservers { // Only the one that was read from counts a peer.
 		_, text := get(t, "http://"+p.Address+"/metrics")

@@ -43,7 +43,7 @@ Exit status: 0 done, 1 failed or found damage, 2 wrong usage.`,
 	root.AddCommand(lsCommand(), infoCommand(), duCommand(), cpCommand(), rmCommand(), appendCommand())
 	root.AddCommand(snapshotCommand(), trashCommand(), quotaCommand(), replicationCommand())
 	// These show how the cluster is.
-	root.AddCommand(statusCommand(), topCommand(), clientsCommand(), doctorCommand(), fsckCommand(), okToStopCommand())
+	root.AddCommand(statusCommand(), dfCommand(), topCommand(), clientsCommand(), doctorCommand(), fsckCommand(), okToStopCommand())
 	// These change the cluster.
 	root.AddCommand(masterCommand(), drainCommand(), forgetCommand(), keysCommand(), upgradeCommand())
 	root.AddCommand(backupCommand(), restoreCommand(), deleteUnknownCommand())

@@ -8,6 +8,7 @@ import (
 	"github.com/spf13/cobra"
 
 	"github.com/gfs/gfs/fs"
+	"github.com/gfs/gfs/fs/health"
 	"github.com/gfs/gfs/tools/internal/cli"
 )
 
@@ -34,10 +35,17 @@ It needs no leader. The exit status is 1 if the cluster is down.`,
 	})
 }
 
-func printHealth(w io.Writer, health string, reasons []string) {
-	fmt.Fprintln(w, "health:", health)
+func printHealth(w io.Writer, verdict string, reasons []string) {
+	fmt.Fprintln(w, "health:", verdict)
 	for _, reason := range reasons {
 		fmt.Fprintln(w, "  -", cli.Name(reason))
+	}
+}
+
+func printMasters(w io.Writer, masters []fs.MasterStatus) {
+	fmt.Fprintln(w, "\nMASTER\tSTATE\tMEMORY")
+	for _, m := range masters {
+		fmt.Fprintf(w, "%s\t%s\t%s\n", cli.Name(m.Address), m.State, cmp.Or(health.MemoryText(m), "-"))
 	}
 }
 
@@ -50,10 +58,7 @@ func printStatus(w io.Writer, s fs.ClusterStatus) {
 	if s.Upgrade.Unfinished() {
 		printUpgrade(w, s.Upgrade)
 	}
-	fmt.Fprintln(w, "\nMASTER\tSTATE")
-	for _, m := range s.Masters {
-		fmt.Fprintf(w, "%s\t%s\n", cli.Name(m.Address), m.State)
-	}
+	printMasters(w, s.Masters)
 	if len(s.Chunkservers) == 0 {
 		return
 	}

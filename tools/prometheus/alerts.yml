@@ -71,7 +71,27 @@ groups:
         for: 15m
         labels: {severity: warning}
         annotations:
-          summary: "Chunkserver {{ $labels.instance }} has under 10% free. Add space, or run gfsctl trash empty."
+          summary: "Chunkserver {{ $labels.instance }} has under 10% free. Add space, or run gfsctl trash empty; gfsctl df says what holds the bytes."
+
+      - alert: GfsMasterMemoryLow
+        expr: gfs_master_state_bytes / (gfs_master_state_limit_bytes > 0) >= 0.8
+        for: 5m
+        labels: {severity: warning}
+        annotations:
+          summary: "The state of master {{ $labels.instance }} takes {{ $value | humanizePercentage }} of its limit. Delete files or snapshots, or raise --memory."
+
+      - alert: GfsMasterMemoryFull
+        expr: gfs_master_state_bytes / (gfs_master_state_limit_bytes > 0) > 1 and gfs_master_term > 0
+        for: 1m
+        labels: {severity: critical}
+        annotations:
+          summary: The leader's memory is full, so files cannot be made or written. Delete files or snapshots, or raise --memory.
+
+      - alert: GfsCompactionBehind
+        expr: sum(min_over_time(gfs_master_compaction_backlog_bytes[1h])) > sum(gfs_chunkserver_capacity_bytes) / 4
+        labels: {severity: warning}
+        annotations:
+          summary: For an hour, dead bytes that await compaction have taken a quarter of the space. See the leader's log, and gfsctl top for who overwrites.
 
       - alert: GfsDiskFailed
         expr: gfs_chunkserver_failed_disks > 0

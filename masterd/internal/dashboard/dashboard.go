@@ -43,6 +43,8 @@ type Dashboard struct {
 	Freeze   func() *namespace.View
 	Catalog  replicas.Catalog
 	Replicas *replicas.Table
+	// Census returns nil unless this master leads and has taken one.
+	Census func() *wire.Census
 
 	search search
 }

@@ -33,13 +33,26 @@ type overview struct {
 	Shortfalls []shortfall
 	Sampled    bool // Shortfalls does not count them all.
 	Charts     []chart
+	Space      space
 	Busiest    clients
 }
 
 type master struct {
 	link
-	State string
-	Lag   uint64 // Commands behind the newest.
+	State  string
+	Lag    uint64 // Commands behind the newest.
+	Memory string
+}
+
+// space is what holds the stored bytes, which only the leader counts.
+type space struct {
+	Classes []share
+	Leader  link // Set if another master leads.
+}
+
+type share struct {
+	health.Class
+	Used, Room uint64 // For its bar: its own bytes, and those of all classes.
 }
 
 type rack struct {
@@ -75,6 +88,13 @@ func (d *Dashboard) overview(r *http.Request, f *frame) page {
 	}
 	o.Charts, o.Busiest = charts(activity.Samples), listClients(activity, busiest)
 	o.listMasters(func(address string) link { return d.linkTo(r, address) })
+	if census := d.Census(); census != nil {
+		for _, class := range health.Classes(census) {
+			o.Space.Classes = append(o.Space.Classes, share{class, class.Bytes, census.Used})
+		}
+	} else if o.Leader != "" && o.Leader != d.Address {
+		o.Space.Leader = d.linkTo(r, o.Leader)
+	}
 	o.listRacks(activity.Servers)
 	o.countCopies(d.Replicas.Shortfalls(surveyed))
 	return page{http.StatusOK, "overview", o}
@@ -86,7 +106,7 @@ func (o *overview) listMasters(linkTo func(address string) link) {
 		newest = max(newest, m.Applied)
 	}
 	for _, m := range o.ClusterStatus.Masters {
-		o.Masters = append(o.Masters, master{linkTo(m.Address), m.State, newest - m.Applied})
+		o.Masters = append(o.Masters, master{linkTo(m.Address), m.State, newest - m.Applied, health.MemoryText(m)})
 	}
 }
 

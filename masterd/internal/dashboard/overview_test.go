@@ -36,7 +36,13 @@ func renderOverview(t *testing.T, status health.ClusterStatus) string {
 		Address: self, Freeze: namespace.New().Freeze, Replicas: table,
 		Status:   func(context.Context) health.ClusterStatus { return status },
 		Activity: func(context.Context, *wire.ActivityRequest) *wire.ActivityReply { return &wire.ActivityReply{} },
-		Masters:  func() []string { return []string{self, peer} },
+		Census: func() *wire.Census {
+			if status.Leader != self {
+				return nil
+			}
+			return &wire.Census{Used: 4 << 20, Live: 3 << 20, Trash: 1 << 20}
+		},
+		Masters: func() []string { return []string{self, peer} },
 		OwnState: func(context.Context) OwnState {
 			return OwnState{Loaded: status.Leader != "", HasLeader: status.Leader != ""}
 		},
@@ -56,6 +62,8 @@ func TestOverview(t *testing.T) {
 	}
 	lossy := at(health.HealthDegraded, peer, 2)
 	lossy.Chunks.Missing = 1
+	busy := at(health.HealthOK, self, 2)
+	busy.CompactionBacklog, busy.Masters = 5<<20, []health.MasterStatus{{Address: self, State: "leader", Memory: 20 << 20, MemoryLimit: 50 << 20}}
 	for name, c := range map[string]struct {
 		status       health.ClusterStatus
 		shows, lacks []string
@@ -67,6 +75,8 @@ func TestOverview(t *testing.T) {
 		"an upgrade that can be finished": {at(health.HealthOK, self, 1), []string{"<h1>ok</h1>", "every daemon is ready for level 2"}, nil},
 		"a finished upgrade":              {at(health.HealthOK, self, 2), []string{">level 2<"}, []string{"upgrade"}},
 		"the level of an empty state":     {at(health.HealthDown, "", 1), []string{"<h1>down</h1>"}, []string{"upgrade", "level"}},
+		"the leader's space and memory":   {busy, []string{"<td>live", "75.00%", "3.0 MiB", "<td>reclaimable", "5.0 MiB to free", "20 MiB of 50 MiB"}, nil},
+		"a follower's space":              {at(health.HealthOK, peer, 2), []string{`Only the leader counts them: <a class="master" href="http://` + peer, "no backlog"}, []string{"<td>live"}},
 		"chunks that only the leader misses": {
 			lossy, []string{"<h1>data unreadable</h1>", `The leader names the files: <a class="master" href="http://` + peer}, []string{"No file uses"},
 		},

@@ -8,6 +8,7 @@ import (
 	"slices"
 
 	"github.com/gfs/gfs/fs"
+	"github.com/gfs/gfs/fs/health"
 )
 
 // Level says how grave a Finding is.
@@ -77,6 +78,7 @@ func Examine(ctx context.Context, config fs.Config) []Finding {
 		e.check("clocks", func() string { return e.clocks(answering) })
 	}
 	e.check("disks", func() string { return e.disks(servers, cluster.Chunkservers) })
+	e.check("memory", func() string { return e.memory(cluster) })
 	if cluster.Level > 0 {
 		e.check("level", func() string { return e.level(cluster.Upgrade) })
 	}
@@ -99,6 +101,18 @@ func addresses(given []string, cluster fs.ClusterStatus) []string {
 	}
 	slices.Sort(all)
 	return slices.Compact(all)
+}
+
+func (e *exam) memory(cluster fs.ClusterStatus) string {
+	for _, w := range health.MemoryWarnings(cluster.Masters) {
+		e.find(Warning, w.Remedy, "%s", w.Detail)
+	}
+	for _, m := range cluster.Masters {
+		if m.Address == cluster.Leader && m.Memory > 0 {
+			return "the leader's state takes " + health.MemoryText(m)
+		}
+	}
+	return ""
 }
 
 func (e *exam) level(u fs.Upgrade) string {

@@ -156,7 +156,7 @@ func (e *exam) disks(servers []server, chunkservers []fs.ChunkserverStatus) stri
 		if len(c.FailedDisks) > 0 {
 			e.find(Problem, "its log says why: mount, mend or replace them, and restart it; their chunks are copied again by themselves", "chunkserver %s has failed disks: %s", c.Address, strings.Join(c.FailedDisks, ", "))
 		} else if c.Free < c.Capacity/10 {
-			e.find(Warning, "add a disk or a chunkserver, or run gfsctl trash empty", "chunkserver %s has only %s free, of %s", c.Address, humanize.IBytes(c.Free), humanize.IBytes(c.Capacity))
+			e.find(Warning, "add a disk or a chunkserver, or run gfsctl trash empty; gfsctl df says what holds the bytes", "chunkserver %s has only %s free, of %s", c.Address, humanize.IBytes(c.Free), humanize.IBytes(c.Capacity))
 		}
 	}
 	if free == 0 {
