@@ -1,8 +1,10 @@
 package chunkd
 
 import (
+	"cmp"
 	"context"
 	"errors"
+	"slices"
 
 	"golang.org/x/sync/errgroup"
 	"golang.org/x/time/rate"
@@ -15,6 +17,7 @@ import (
 const (
 	maxBuilds   = 8 // Run at once; others wait.
 	buildWindow = 4 // Frames that one Build fetches ahead of its disk.
+	buildReads  = 4 // Requests that are out at once for one frame.
 )
 
 var errTooLong = wire.Errorf(wire.Kind_INVALID, "a chunk holds at most %d bytes", wire.ChunkSize)
@@ -120,25 +123,29 @@ func (s *server) fill(ctx context.Context, draft *store.Writer, req *wire.BuildR
 
 // fetch reads one frame's pieces into buf, and pads them to whole blocks.
 func (s *server) fetch(ctx context.Context, limiter *rate.Limiter, pieces []piece, buf []byte) ([]byte, error) {
-	n := 0
-	for _, p := range pieces {
-		if err := limiter.WaitN(ctx, int(p.length)); err != nil {
-			return nil, wire.Errorf(wire.Kind_INTERRUPTED, "%v", err)
-		}
-		if err := s.readPiece(ctx, p, buf[n:n+int(p.length)]); err != nil {
-			return nil, err
-		}
+	n, ranges := 0, make([]chunkio.Range, len(pieces))
+	for i, p := range pieces {
+		ranges[i] = chunkio.Range{Source: chunkio.Source{Handle: p.source.Handle, Replicas: p.source.Replicas}, Offset: p.offset, Dst: buf[n:][:p.length]}
 		n += int(p.length)
+	}
+	// The order of the file is not that of its writes, and Gather joins only ranges that ascend.
+	slices.SortFunc(ranges, func(a, b chunkio.Range) int { return cmp.Compare(a.Offset, b.Offset) })
+	if err := limiter.WaitN(ctx, n); err != nil {
+		return nil, wire.Errorf(wire.Kind_INTERRUPTED, "%v", err)
+	}
+	if err := chunkio.Gather(ctx, s.readForCopy, ranges, buildReads); err != nil {
+		return nil, err
 	}
 	buf = buf[:wire.Blocks(n)*wire.BlockSize]
 	clear(buf[n:])
 	return buf, nil
 }
 
-func (s *server) readPiece(ctx context.Context, p piece, dst []byte) error {
+// readForCopy is a chunkio.ReadFunc that brings its own tokens, each of which covers a whole chunk.
+func (s *server) readForCopy(ctx context.Context, from chunkio.Source, offset uint32, dst []byte) error {
 	err := wire.Errorf(wire.Kind_UNAVAILABLE, "it has not heard from a master lately")
-	for _, token := range s.tokens.ForCopy(p.source.Handle) {
-		err = s.reader.Read(ctx, chunkio.Source{Handle: p.source.Handle, Replicas: p.source.Replicas, Token: token}, p.offset, dst)
+	for _, from.Token = range s.tokens.ForCopy(from.Handle) {
+		err = s.reader.Read(ctx, from, offset, dst)
 		if !errors.Is(err, wire.Kind_ACCESS) {
 			break
 		}

@@ -3,6 +3,7 @@ package reader
 import (
 	"context"
 	"slices"
+	"sort"
 	"sync"
 	"time"
 
@@ -12,18 +13,33 @@ import (
 )
 
 const (
-	minWindow     = 256 << 10 // Read-ahead goes as far as the run of reads so far, between this and maxWindow.
-	maxWindow     = 8 << 20
-	disorder      = 2 << 20 // The kernel's parallel reads may stray so far from their order.
-	maxPrefetches = 32      // This bounds the requests that a fragmented file causes.
-	readerIdle    = 5 * time.Second
-	windowSize    = 256 << 10 // Neighbouring small files are read in windows of this size.
+	minWindow  = 256 << 10 // Read-ahead goes as far as the run of reads so far, between this and maxWindow.
+	maxWindow  = 8 << 20
+	disorder   = 2 << 20 // The kernel's parallel reads may stray so far from their order.
+	readerIdle = 5 * time.Second
+	windowSize = 256 << 10 // Neighbouring small files are read in windows of this size.
 )
 
+// prefetch is up to a frame of a file.
 type prefetch struct {
-	Piece
-	done chan struct{}
-	data []byte // It is set when done is closed, and nil if the fetch failed or was dropped.
+	pieces []Piece // They are in order, and there is at least one.
+	done   chan struct{}
+	data   []byte // It is laid out as the file is. It is set when done is closed, and nil if the fetch failed or was dropped.
+}
+
+func (p *prefetch) start() uint64 { return p.pieces[0].Offset }
+func (p *prefetch) end() uint64   { return p.pieces[len(p.pieces)-1].end() }
+
+// holds returns how many leading bytes of a piece p has. It has none if the file has changed there since.
+func (p *prefetch) holds(want Piece) uint64 {
+	if want.Offset < p.start() || want.Offset >= p.end() {
+		return 0
+	}
+	has := &p.pieces[sort.Search(len(p.pieces), func(i int) bool { return p.pieces[i].end() > want.Offset })]
+	if has.Offset > want.Offset || has.Handle != want.Handle || has.ChunkOffset+uint32(want.Offset-has.Offset) != want.ChunkOffset {
+		return 0
+	}
+	return min(want.Length, has.end()-want.Offset)
 }
 
 // fetchAhead notes a read, and fetches ahead of it.
@@ -47,16 +63,26 @@ func (f *File) fetchAhead(offset, length uint64) {
 		if l == nil {
 			return
 		}
+		f.fetchNextPage(l)
 		end := min(l.End, f.asked-f.asked%wire.FrameSize+wire.FrameSize)
-		for piece := range Pieces(l, f.asked, end) {
-			if f.tooSoonFor(piece) || len(f.fetched) == maxPrefetches || !f.room.TryAcquire(wire.FrameSize) {
+		if pieces := slices.Collect(Pieces(l, f.asked, end)); len(pieces) > 0 {
+			// More than two pieces are fragments, whose depth in their chunks means nothing.
+			if len(pieces) <= 2 && f.tooSoonFor(pieces[0]) || !f.room.TryAcquire(wire.FrameSize) {
 				return
 			}
-			p := &prefetch{Piece: piece, done: make(chan struct{})}
-			f.fetched, f.asked = append(f.fetched, p), piece.end()
+			p := &prefetch{pieces: pieces, done: make(chan struct{})}
+			f.fetched = append(f.fetched, p)
 			go f.fetch(p)
 		}
 		f.asked = end
+	}
+}
+
+// fetchNextPage has the page of the layout that follows l cached, before read-ahead gets there.
+func (f *File) fetchNextPage(l *wire.Layout) {
+	if l.End != f.paged && l.End < min(f.asked+maxWindow, wire.MaxFileSize) {
+		f.paged = l.End
+		go func() { _, _, _ = f.Layouts.Layout(f.mon.Life, l.End, false) }() // The read that wants it tries for itself.
 	}
 }
 
@@ -70,20 +96,21 @@ func (f *File) tooSoonFor(p Piece) bool {
 
 func (f *File) fetch(p *prefetch) {
 	defer close(p.done)
-	data := chunkio.GetBuffer(int(p.Length))
-	if f.read(f.mon.Life, p.source(), p.ChunkOffset, data) == nil {
+	data, ranges := chunkio.GetBuffer(int(p.end()-p.start())), make([]chunkio.Range, len(p.pieces))
+	for i, piece := range p.pieces {
+		ranges[i] = piece.into(data, p.start())
+	}
+	if chunkio.Gather(f.mon.Life, f.read, ranges, prefetchRequests) == nil {
 		p.data = data
 	} else {
 		chunkio.PutBuffer(data) // The read that wants it tries for itself.
 	}
 }
 
-// take copies the leading part of a range that has been fetched, which may be none.
-func (f *File) take(ctx context.Context, dst []byte, handle uint64, offset uint32) (int, error) {
+// take copies the leading part of a piece that has been fetched, which may be none.
+func (f *File) take(ctx context.Context, dst []byte, piece Piece) (int, error) {
 	f.mu.RLock()
-	i := slices.IndexFunc(f.fetched, func(p *prefetch) bool {
-		return p.Handle == handle && p.ChunkOffset <= offset && offset < p.ChunkOffset+uint32(p.Length)
-	})
+	i := slices.IndexFunc(f.fetched, func(p *prefetch) bool { return p.holds(piece) > 0 })
 	if i < 0 {
 		f.mu.RUnlock()
 		return 0, nil
@@ -97,7 +124,7 @@ func (f *File) take(ctx context.Context, dst []byte, handle uint64, offset uint3
 	}
 	f.mu.RLock()
 	defer f.mu.RUnlock()
-	return copy(dst, p.data[min(len(p.data), int(offset-p.ChunkOffset)):]), nil
+	return copy(dst[:p.holds(piece)], p.data[min(len(p.data), int(piece.Offset-p.start())):]), nil
 }
 
 func (f *File) dropIf(unwanted func(*prefetch) bool) {

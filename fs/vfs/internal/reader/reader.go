@@ -14,7 +14,6 @@ import (
 	"sync"
 	"time"
 
-	"golang.org/x/sync/errgroup"
 	"golang.org/x/sync/semaphore"
 
 	"github.com/gfs/gfs/fs/host"
@@ -24,19 +23,19 @@ import (
 	"github.com/gfs/gfs/fs/wire/chunktoken"
 )
 
-// ReadChunk is (*chunkio.Reader).Read, which chooses among a chunk's replicas.
-type ReadChunk func(ctx context.Context, from chunkio.Source, offset uint32, dst []byte) error
+// One read has at most so many requests out at a time, and one prefetch so many.
+const readRequests, prefetchRequests = 8, 4
 
 // Reader is what the files of one client share.
 type Reader struct {
 	mon        *monitor.Monitor // Only its Life and Timeout are used.
-	read       ReadChunk
+	read       chunkio.ReadFunc
 	room       *semaphore.Weighted // It counts the bytes that are fetched ahead.
 	neighbours neighbours
 }
 
 // New returns a Reader that keeps at most three sixteenths of buffers bytes.
-func New(mon *monitor.Monitor, read ReadChunk, buffers int64) *Reader {
+func New(mon *monitor.Monitor, read chunkio.ReadFunc, buffers int64) *Reader {
 	return &Reader{mon, read, semaphore.NewWeighted(buffers / 8), neighbours{most: int(buffers / 16 / windowSize)}}
 }
 
@@ -56,6 +55,7 @@ type File struct {
 	run     uint64       // So many bytes have been read in sequence.
 	reached uint64       // The furthest of those reads ended here.
 	asked   uint64       // What has been fetched ahead ends here.
+	paged   uint64       // The page of the layout that was last fetched ahead starts here.
 	fetched []*prefetch
 	idle    *time.Timer // It drops what was fetched when the reader pauses, as other files need the room.
 }
@@ -99,36 +99,27 @@ func (f *File) locate(ctx context.Context, start, end uint64, refetch bool) (fou
 	return found, size, nil
 }
 
+// readPieces fills p, which starts at offset, from what has been fetched ahead and else from chunkservers.
 func (f *File) readPieces(ctx context.Context, p []byte, offset uint64, found []Piece) error {
-	if len(found) == 1 && found[0].Length == uint64(len(p)) {
-		return f.readPiece(ctx, p, found[0])
-	}
-	clear(p)
-	var group errgroup.Group
-	group.SetLimit(8) // One read has at most so many requests out at a time.
-	for i, piece := range found {
-		read := func() error { return f.readPiece(ctx, p[piece.Offset-offset:][:piece.Length], piece) }
-		if i < len(found)-1 {
-			group.Go(read)
-		} else if err := read(); err != nil {
-			_ = group.Wait()
-			return err
+	var missing []chunkio.Range
+	filled := offset
+	for _, piece := range found {
+		clear(p[filled-offset : piece.Offset-offset])
+		for filled = piece.end(); piece.Length > 0; {
+			n, err := f.take(ctx, p[piece.Offset-offset:][:piece.Length], piece)
+			if err != nil {
+				return err
+			} else if n == 0 {
+				missing = append(missing, piece.into(p, offset))
+				break
+			}
+			piece.Offset, piece.ChunkOffset, piece.Length = piece.Offset+uint64(n), piece.ChunkOffset+uint32(n), piece.Length-uint64(n)
 		}
 	}
-	return group.Wait()
-}
-
-func (f *File) readPiece(ctx context.Context, p []byte, piece Piece) error {
-	for len(p) > 0 {
-		n, err := f.take(ctx, p, piece.Handle, piece.ChunkOffset)
-		if err != nil {
-			return err
-		} else if n == 0 {
-			return f.read(ctx, piece.source(), piece.ChunkOffset, p)
-		}
-		p, piece.ChunkOffset = p[n:], piece.ChunkOffset+uint32(n)
+	if clear(p[filled-offset:]); missing == nil {
+		return nil
 	}
-	return nil
+	return chunkio.Gather(ctx, f.read, missing, readRequests)
 }
 
 // Piece is a range of a file that lies in one chunk.
@@ -143,6 +134,11 @@ type Piece struct {
 
 func (p Piece) source() chunkio.Source {
 	return chunkio.Source{Handle: p.Handle, Replicas: p.Replicas, Token: p.token}
+}
+
+// into gives the piece its place in buf, which holds the file from offset on.
+func (p Piece) into(buf []byte, offset uint64) chunkio.Range {
+	return chunkio.Range{Source: p.source(), Offset: p.ChunkOffset, Dst: buf[p.Offset-offset:][:p.Length]}
 }
 
 func (p Piece) end() uint64 { return p.Offset + p.Length }
