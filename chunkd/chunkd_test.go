@@ -145,6 +145,17 @@ func TestUnreachableMasterIsLoggedOnceAndHoldsUpNoOther(t *testing.T) {
 	}
 }
 
+func TestLeaderThatJoinedWhileTheChunkserverWasAwayIsFoundThroughAFollower(t *testing.T) {
+	t.Parallel()
+	follower, leader := startMaster(t, clusterID), startMaster(t, clusterID)
+	follower.locked(func() { follower.leader = leader.address })
+	follower.startNodes(t, 1)
+	eventually(t, "a report to the leader", func() (heard bool) {
+		leader.locked(func() { heard = len(leader.servers) == 1 })
+		return heard
+	})
+}
+
 func TestHealthAndMetrics(t *testing.T) {
 	nodes, chain := startNodes(t, 1)
 	get := func(path string) (int, string) {

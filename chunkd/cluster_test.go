@@ -72,6 +72,7 @@ type master struct {
 	servers     map[string]*reported // By rack, which is unique to each node.
 	refuse      int                  // Heartbeats still to be failed.
 	revocations int
+	leader      string // It follows this master.
 }
 
 type reported struct {
@@ -121,7 +122,7 @@ func (m *master) Heartbeat(_ context.Context, req *wire.HeartbeatRequest) (*wire
 	for _, replica := range req.Replicas {
 		r.replicas[replica.Handle] = replica
 	}
-	return &wire.HeartbeatReply{Cluster: m.cluster, Secrets: m.tokens.Secrets(m.revocations)}, nil
+	return &wire.HeartbeatReply{Cluster: m.cluster, Secrets: m.tokens.Secrets(m.revocations), Leader: m.leader}, nil
 }
 
 func (m *master) locked(f func()) {

@@ -85,12 +85,17 @@ func (m *masters) learn(reply *wire.HeartbeatReply) {
 	}
 	if len(reply.Masters) > 0 && reply.Term >= m.term {
 		m.memory.Addresses, m.term = reply.Masters, reply.Term
+	} else if reply.Leader != "" && !slices.Contains(m.memory.Addresses, reply.Leader) {
+		m.memory.Addresses = append(slices.Clip(m.memory.Addresses), reply.Leader) // It will name the set.
+	}
+	moved := !slices.Equal(m.memory.Addresses, before.Addresses)
+	if moved {
 		select {
 		case m.changed <- struct{}{}:
 		default:
 		}
 	}
-	if m.keep(reply.Attestation) || m.memory.Cluster != before.Cluster || len(m.memory.Revoked) != len(before.Revoked) || !slices.Equal(m.memory.Addresses, before.Addresses) {
+	if m.keep(reply.Attestation) || m.memory.Cluster != before.Cluster || len(m.memory.Revoked) != len(before.Revoked) || moved {
 		m.save()
 	}
 }

@@ -35,6 +35,8 @@ func (m *master) Heartbeat(ctx context.Context, beat *wire.HeartbeatRequest) (*w
 		if l := m.leader.Load(); l != nil {
 			reply.Masters, reply.Term = m.log.Peers(), l.term.Number
 			reply.DisksAccepted = !reply.Restart && m.replicas.DisksLogged(beat)
+		} else {
+			reply.Leader = m.log.Leader()
 		}
 	}
 	return reply, nil

@@ -744,6 +744,7 @@ type HeartbeatReply struct {
 	Revoked       []uint64               `protobuf:"varint,6,rep,packed,name=revoked,proto3" json:"revoked,omitempty"`                           // Unless the chunkserver has them all.
 	Secrets       [][]byte               `protobuf:"bytes,7,rep,name=secrets,proto3" json:"secrets,omitempty"`                                   // Of this master's chunk tokens.
 	DisksAccepted bool                   `protobuf:"varint,8,opt,name=disks_accepted,json=disksAccepted,proto3" json:"disks_accepted,omitempty"` // From the leader only: they need no confirmation again.
+	Leader        string                 `protobuf:"bytes,9,opt,name=leader,proto3" json:"leader,omitempty"`                                     // From a follower that knows one. It may have joined while the chunkserver was away.
 	LowestTerm    uint64                 `protobuf:"varint,30,opt,name=lowest_term,json=lowestTerm,proto3" json:"lowest_term,omitempty"`         // Orders from lower terms are void: the cluster was restored.
 	Attestation   *Attestation           `protobuf:"bytes,40,opt,name=attestation,proto3" json:"attestation,omitempty"`                          // With keys: at the start of a run, hourly, and with revoked.
 	unknownFields protoimpl.UnknownFields
@@ -834,6 +835,13 @@ func (x *HeartbeatReply) GetDisksAccepted() bool {
 		return x.DisksAccepted
 	}
 	return false
+}
+
+func (x *HeartbeatReply) GetLeader() string {
+	if x != nil {
+		return x.Leader
+	}
+	return ""
 }
 
 func (x *HeartbeatReply) GetLowestTerm() uint64 {
@@ -1054,7 +1062,7 @@ const file_chunk_proto_rawDesc = "" +
 	"\x06CLOSED\x10\x00\x12\v\n" +
 	"\aWRITING\x10\x01\x12\v\n" +
 	"\aDAMAGED\x10\x02\x12\b\n" +
-	"\x04GONE\x10\x03\"\xca\x02\n" +
+	"\x04GONE\x10\x03\"\xe2\x02\n" +
 	"\x0eHeartbeatReply\x12&\n" +
 	"\afailure\x18\x01 \x01(\v2\f.gfs.FailureR\afailure\x12\x18\n" +
 	"\acluster\x18\x02 \x01(\tR\acluster\x12\x18\n" +
@@ -1063,7 +1071,8 @@ const file_chunk_proto_rawDesc = "" +
 	"\x04term\x18\x05 \x01(\x04R\x04term\x12\x18\n" +
 	"\arevoked\x18\x06 \x03(\x04R\arevoked\x12\x18\n" +
 	"\asecrets\x18\a \x03(\fR\asecrets\x12%\n" +
-	"\x0edisks_accepted\x18\b \x01(\bR\rdisksAccepted\x12\x1f\n" +
+	"\x0edisks_accepted\x18\b \x01(\bR\rdisksAccepted\x12\x16\n" +
+	"\x06leader\x18\t \x01(\tR\x06leader\x12\x1f\n" +
 	"\vlowest_term\x18\x1e \x01(\x04R\n" +
 	"lowestTerm\x122\n" +
 	"\vattestation\x18( \x01(\v2\x10.gfs.AttestationR\vattestation2\x98\x01\n" +
