@@ -131,12 +131,15 @@ func (c *cluster) boot() (err error) {
 	if err := c.awaitHealthy(); err != nil {
 		return err
 	}
-	c.Load, err = workload.New(workload.Config{
-		Seed: c.history.seed, NoWorkloads: c.fills, Pace: c.pace, UsualSize: 4 << 10, MaxSize: 200 << 10,
+	config := workload.Config{
+		Seed: c.history.seed, Pace: c.pace, UsualSize: 4 << 10, MaxSize: 200 << 10,
 		Library: c.library.load, Steady: c.steady.load, Victim: c.victim.load, Writeback: c.writeback.load,
 		Admin: c.operator.current.Load().Client, Log: c.history.add, Fail: func() {}, Unblock: c.killAll,
-	})
-	if err == nil {
+	}
+	if c.fills {
+		config.Instead = (&filler{cluster: c, kept: map[string][]byte{}}).fillAndFree
+	}
+	if c.Load, err = workload.New(config); err == nil {
 		c.history.mu.Lock()
 		defer c.history.mu.Unlock()
 		c.history.stop = c.Stop

@@ -42,6 +42,7 @@ const (
 var total = struct {
 	sync.Mutex
 	seeds, failures int
+	fills           int // So many of the seeds had a filler in place of the workloads.
 	counts          map[string]int
 	faulty          time.Duration // Simulated time under faults and load.
 }{counts: map[string]int{}}
@@ -74,7 +75,11 @@ func TestSim(t *testing.T) {
 	}
 	fmt.Printf("make sim SEED=%d SEEDS=%d repeats this run\n", first, *seeds)
 	t.Cleanup(func() {
-		for _, what := range append([]string{"faults", "chunks compared", "terms led"}, workload.Checks...) {
+		wanted := []string{"faults", "chunks compared", "terms led"}
+		if total.seeds > total.fills {
+			wanted = append(wanted, workload.Checks...)
+		}
+		for _, what := range wanted {
 			if total.counts[what] == 0 && !t.Failed() {
 				t.Errorf("there were no %s", what)
 			}
@@ -104,11 +109,9 @@ func simulate(t *testing.T, h *history) {
 	err := c.boot()
 	if err == nil {
 		began := time.Now()
-		c.Run(c.lanes(), c.resetConnections, c.growLog, func(random *rand.Rand) {
-			if c.fills {
-				c.must(c.fillAndFree(random))
-			} else {
-				c.Sleep(faultyTime)
+		c.Run(c.lanes(), c.resetConnections, c.growLog, func(*rand.Rand) {
+			for on := c.Sleep(faultyTime); on && c.fills && c.Counts()[filledAndFreed] == 0; {
+				on = c.Sleep(time.Second)
 			}
 		})
 		faulty = time.Since(began)
@@ -126,7 +129,9 @@ func simulate(t *testing.T, h *history) {
 
 	total.Lock()
 	defer total.Unlock()
-	total.seeds++
+	if total.seeds++; c.fills {
+		total.fills++
+	}
 	total.faulty += faulty
 	total.counts["terms led"] += h.terms()
 	if t.Failed() {

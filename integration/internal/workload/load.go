@@ -39,8 +39,9 @@ type Config struct {
 	// Most writes are of up to UsualSize bytes, and no file or record is larger than MaxSize.
 	UsualSize, MaxSize int
 
-	// NoWorkloads leaves the cluster to the tasks that Run is given.
-	NoWorkloads bool
+	// Instead, if set, is repeated in place of the workloads, and should use Steady. It
+	// calls progressed after each operation, since faults wait for one that takes long.
+	Instead func(random *rand.Rand, progressed func()) error
 
 	// Library and Steady are never killed, and Library is made by the function of that
 	// name. Writeback has the option of that name.
@@ -92,7 +93,9 @@ func New(config Config) (*Load, error) {
 		}
 	}
 	l.ctx, l.Stop = context.WithCancel(background)
-	if l.NoWorkloads {
+	if l.Instead != nil {
+		var w *worker
+		w = l.addWorker("the workload", l.Steady, func() error { return l.Instead(w.random, func() { w.busySince.Store(l.now()) }) })
 		return l, nil
 	}
 	l.addNameWorkers()
