@@ -135,7 +135,7 @@ func (d *driver) ReadDirPlus(cancel <-chan struct{}, in *gofuse.ReadIn, out *gof
 			return false
 		}
 		// The page may be old by now, so only what the cache vouches for goes along.
-		if e, ok := d.client.Cached(in.NodeId, entry.Name); ok && e.Attr.Ino == entry.Ino {
+		if e, ok := d.client.Cached(in.NodeId, entry.Name); ok && e.Attr.Ino == entry.Ino && !d.kernel.full() {
 			d.kernel.giveEntry(r, in.NodeId, entry.Name, e, details)
 		}
 		return true

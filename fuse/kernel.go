@@ -47,6 +47,7 @@ type kernel struct {
 	swept   time.Time
 	dropped time.Time // The last DropAll.
 	latest  time.Time // Of all the inodes' times.
+	pruning bool
 }
 
 type inode struct {
@@ -117,6 +118,7 @@ func (k *kernel) giveEntry(r *request, dir uint64, name string, e vfs.Entry, out
 	if in == nil {
 		in = &inode{}
 		k.inodes[e.Attr.Ino] = in
+		k.pruneIfFull()
 	}
 	in.lookups++
 	out.NodeId = e.Attr.Ino

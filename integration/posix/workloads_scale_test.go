@@ -55,15 +55,32 @@ func TestWorkloadMemoryStaysFlat(t *testing.T) {
 }
 
 func TestWorkloadHugeDirectory(t *testing.T) {
+	const makers, boundMiB = 256, 320
 	c := cluster.Start(t, cluster.Options{})
 	reader := c.Mount()
-	p := pair{t, c.Mount("--writeback").Path, reader.Path}
+	p, client := pair{t, c.Mount("--writeback").Path, reader.Path}, c.Client()
 	began := time.Now()
-	p.fill(p.a, *files)
+	p.together(makers, func(p pair, first int) { // Linux would make one name of a directory at a time.
+		for n := first; n < *files; n += makers {
+			p.must(client.WriteFile(t.Context(), fmt.Sprint("stay", n), nil, 0o644))
+		}
+	})
 	t.Logf("made %d names in %v", *files, time.Since(began))
 	began = time.Now()
 	p.listWhileChanging(*files, 2000)
 	t.Logf("listed them in %v, and the mount has %d MiB", time.Since(began), p.resident(reader.Process))
+	began, peak := time.Now(), 0
+	names, err := os.ReadDir(p.b)
+	p.must(err)
+	for i, name := range names {
+		if p.must(second(name.Info())); i%10_000 == 0 {
+			peak = max(peak, p.resident(reader.Process))
+		}
+	}
+	t.Logf("listed them and read their attributes in %v, with at most %d MiB", time.Since(began), peak)
+	if peak > boundMiB {
+		t.Errorf("the mount took more than %d MiB; before Linux 6.18 it cannot have the kernel forget inodes", boundMiB)
+	}
 }
 
 func TestWorkloadLockLimit(t *testing.T) {
