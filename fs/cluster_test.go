@@ -30,6 +30,7 @@ type cluster struct {
 	stops                 map[string]func()
 	clients               context.Context // Has the clients' host.
 	simulated             bool
+	capacity              uint64 // Of each chunkserver, if it is not zero.
 }
 
 // shared serves every test that breaks nothing, each in a directory of its own.
@@ -81,7 +82,7 @@ func (c *cluster) start(dir string, masters int, addresses []string, hosts []con
 
 func (c *cluster) run(ctx context.Context, dir, address string, master bool) error {
 	if !master {
-		return chunkd.Run(ctx, chunkd.Config{Dirs: []string{dir}, Listen: address, Masters: c.masters, Insecure: c.simulated})
+		return chunkd.Run(ctx, chunkd.Config{Dirs: []string{dir}, Listen: address, Masters: c.masters, Insecure: c.simulated, Capacity: c.capacity})
 	}
 	if err := os.Mkdir(dir, 0o700); err != nil { // Raft's libraries need a real one, on any host.
 		return err
@@ -110,6 +111,10 @@ func (c *cluster) stopLeader(t *testing.T) {
 // simulate gives a test a cluster of its own, on simulated hosts and a fake clock. That
 // clock moves only while all goroutines wait, so a busy machine fires no timer early.
 func simulate(t *testing.T, masters, chunkservers int, test func(*testing.T, *cluster)) {
+	simulateWithCapacity(t, masters, chunkservers, 0, test)
+}
+
+func simulateWithCapacity(t *testing.T, masters, chunkservers int, capacity uint64, test func(*testing.T, *cluster)) {
 	t.Parallel()
 	synctest.Test(t, func(t *testing.T) {
 		network := simhost.NewNetwork(1)
@@ -119,7 +124,7 @@ func simulate(t *testing.T, masters, chunkservers int, test func(*testing.T, *cl
 			machine := network.Add(fmt.Sprint("daemon", i))
 			addresses, hosts = append(addresses, machine.IP()+":7300"), append(hosts, machine.Start())
 		}
-		c := &cluster{clients: network.Add("clients").Start(), simulated: true}
+		c := &cluster{clients: network.Add("clients").Start(), simulated: true, capacity: capacity}
 		c.start(t.TempDir(), masters, addresses, hosts)
 		t.Cleanup(func() {
 			c.stop()

@@ -81,7 +81,6 @@ func (t *talk) prepare(ctx context.Context, op *wire.Op) (err error) {
 		return wire.Errorf(wire.Kind_UNSUPPORTED, "only gfsctl upgrade finish raises the level")
 	case *wire.Op_Snapshot:
 		err = t.lead.flushClients(ctx)
-
 	case *wire.Op_SetLock:
 		err = t.awaitLock(ctx, &wire.TestLock{Ino: op.SetLock.Ino, Lock: op.SetLock.Lock})
 	}
