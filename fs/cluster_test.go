@@ -30,7 +30,7 @@ type cluster struct {
 	stops                 map[string]func()
 	clients               context.Context // Has the clients' host.
 	simulated             bool
-	capacity              uint64 // Of each chunkserver, if it is not zero.
+	capacities            []uint64 // Of the chunkservers. Zero is no limit.
 }
 
 // shared serves every test that breaks nothing, each in a directory of its own.
@@ -82,7 +82,11 @@ func (c *cluster) start(dir string, masters int, addresses []string, hosts []con
 
 func (c *cluster) run(ctx context.Context, dir, address string, master bool) error {
 	if !master {
-		return chunkd.Run(ctx, chunkd.Config{Dirs: []string{dir}, Listen: address, Masters: c.masters, Insecure: c.simulated, Capacity: c.capacity})
+		var capacity uint64
+		if c.capacities != nil {
+			capacity = c.capacities[slices.Index(c.chunkservers, address)]
+		}
+		return chunkd.Run(ctx, chunkd.Config{Dirs: []string{dir}, Listen: address, Masters: c.masters, Insecure: c.simulated, Capacity: capacity})
 	}
 	if err := os.Mkdir(dir, 0o700); err != nil { // Raft's libraries need a real one, on any host.
 		return err
@@ -111,20 +115,20 @@ func (c *cluster) stopLeader(t *testing.T) {
 // simulate gives a test a cluster of its own, on simulated hosts and a fake clock. That
 // clock moves only while all goroutines wait, so a busy machine fires no timer early.
 func simulate(t *testing.T, masters, chunkservers int, test func(*testing.T, *cluster)) {
-	simulateWithCapacity(t, masters, chunkservers, 0, test)
+	simulateWithCapacities(t, masters, make([]uint64, chunkservers), test)
 }
 
-func simulateWithCapacity(t *testing.T, masters, chunkservers int, capacity uint64, test func(*testing.T, *cluster)) {
+func simulateWithCapacities(t *testing.T, masters int, capacities []uint64, test func(*testing.T, *cluster)) {
 	t.Parallel()
 	synctest.Test(t, func(t *testing.T) {
 		network := simhost.NewNetwork(1)
 		var addresses []string
 		var hosts []context.Context
-		for i := range masters + chunkservers {
+		for i := range masters + len(capacities) {
 			machine := network.Add(fmt.Sprint("daemon", i))
 			addresses, hosts = append(addresses, machine.IP()+":7300"), append(hosts, machine.Start())
 		}
-		c := &cluster{clients: network.Add("clients").Start(), simulated: true, capacity: capacity}
+		c := &cluster{clients: network.Add("clients").Start(), simulated: true, capacities: capacities}
 		c.start(t.TempDir(), masters, addresses, hosts)
 		t.Cleanup(func() {
 			c.stop()

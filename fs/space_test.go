@@ -30,7 +30,7 @@ func TestAUserWithinAQuotaLeavesRoomForOthers(t *testing.T) {
 		},
 	} {
 		t.Run(name, func(t *testing.T) {
-			simulateWithCapacity(t, 1, 3, capacity, func(t *testing.T, cluster *cluster) {
+			simulateWithCapacities(t, 1, []uint64{capacity, capacity, capacity}, func(t *testing.T, cluster *cluster) {
 				user, other, random := cluster.dial(t, fs.Config{}), cluster.dial(t, fs.Config{}), seeded(t)
 				build(t, user, "q/")
 				ok(t, user.SetQuota(ctx, "q", fs.Quota{Bytes: size}))
@@ -66,5 +66,36 @@ func TestTheCompactorFreesDeadBytesAndThenRests(t *testing.T) {
 		for i := range files / 10 {
 			sameBytes(t, "a file that was moved", must(c.ReadFile(ctx, fmt.Sprint(i))), noise(i, size))
 		}
+	})
+}
+
+func TestASmallChunkserverThatIsFullCostsNeitherTimeNorTheTrash(t *testing.T) {
+	simulateWithCapacities(t, 1, []uint64{8 << 20, 1 << 30, 1 << 30}, func(t *testing.T, cluster *cluster) {
+		c := cluster.dial(t, fs.Config{})
+		build(t, c, "deleted")
+		ok(t, c.Remove(ctx, "deleted"))
+		for i := range 12 {
+			ok(t, c.WriteFile(ctx, fmt.Sprint(i), noise(i, 1<<20), 0o644))
+		}
+		equal(t, "the entries in the trash", cluster.metric(t, cluster.masters[0], "gfs_master_trash_entries"), 1)
+	})
+}
+
+func TestFewerCopiesNeedNoRewrite(t *testing.T) {
+	simulate(t, 1, 3, func(t *testing.T, cluster *cluster) {
+		sum := func(metric string) (total int) {
+			for _, address := range cluster.chunkservers {
+				total += cluster.metric(t, address, "gfs_chunkserver_"+metric)
+			}
+			return total
+		}
+		c := cluster.dial(t, fs.Config{})
+		ok(t, c.WriteFile(ctx, "file", noise(1, 4<<20), 0o644))
+		time.Sleep(time.Minute)
+		written := sum("written_bytes_total")
+		ok(t, c.SetCopies(ctx, "file", 2))
+		time.Sleep(time.Minute)
+		equal(t, "the replicas", sum("chunks"), 2)
+		equal(t, "the bytes written", sum("written_bytes_total"), written)
 	})
 }

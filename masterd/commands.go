@@ -68,9 +68,7 @@ func (t *talk) prepare(ctx context.Context, op *wire.Op) (err error) {
 	case *wire.Op_Allocate:
 		op.Allocate.Chain, err = t.replicas.Place(int(op.Allocate.Copies), t.host, op.Allocate.Avoid)
 		op.Allocate.Avoid = nil
-		// Fewer copies are the last resort, where room for all of them can be made.
-		cramped := err == nil && len(op.Allocate.Chain) < int(op.Allocate.Copies) && t.replicas.Cramped(int(op.Allocate.Copies))
-		if (cramped || errors.Is(err, wire.Kind_NO_SPACE)) && t.lead.mayFreeSpace() {
+		if (err == nil && t.lead.awaitsLongerChain(op.Allocate) || errors.Is(err, wire.Kind_NO_SPACE)) && t.lead.mayFreeSpace() {
 			return wire.Errorf(wire.Kind_UNAVAILABLE, "the chunkservers are full; room is being made")
 		}
 	case *wire.Op_Lease:

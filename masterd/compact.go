@@ -16,8 +16,6 @@ import (
 )
 
 const (
-	// minGain is the least that a rewrite must free, without copies.
-	minGain = 256 << 10
 	// A round examines chunks for at most examineTime, and at most examineBatch of them.
 	examineTime  = 50 * time.Millisecond
 	examineBatch = 4096
@@ -118,7 +116,7 @@ func (c *compactor) round() (worked bool, err error) {
 	finished, err := c.examine(starved)
 	c.backlog.Store(c.queue.Backlog())
 	// A snapshot that is being copied would be left on the old chunks.
-	if err != nil || query(c.store, (*namespace.State).Copying) {
+	if err != nil || query(c.store, (*namespace.State).Copying) || c.replicas.Collecting() {
 		return false, err
 	}
 	jobs := c.choose(starved)
@@ -137,7 +135,7 @@ func (c *compactor) round() (worked bool, err error) {
 			if errs[i] == nil {
 				c.queue.Forget(handle) // If anything is left in it, that is news.
 			} else if !errors.Is(errs[i], errNoRoom) {
-				c.queue.Postpone(handle)
+				c.queue.Postpone(handle, len(j.victims))
 			}
 		}
 		if !errors.Is(errs[i], errNoRoom) {
@@ -180,10 +178,14 @@ func (c *compactor) examine(starved bool) (finished bool, err error) {
 	set, began, count := &wire.SetWantedCopies{}, time.Now(), 0
 	for handle, fresh := range c.due(starved) {
 		use, used := c.frozen().Examine(handle)
-		if !used {
-			c.queue.Forget(handle)
-		} else if c.queue.Grade(use); use.Wanted > use.Copies || use.Wanted < use.Copies && use.Sealed {
+		if used && c.level >= namespace.BoundedLevel && (use.Wanted > use.Copies || use.Wanted < use.Copies && use.Sealed) {
 			set.Chunks = append(set.Chunks, &wire.SetWantedCopies_Chunk{Handle: handle, Copies: uint32(use.Wanted)})
+			use.Stored, use.Copies = use.Stored/uint64(use.Copies)*uint64(use.Wanted), use.Wanted
+		}
+		if used {
+			c.queue.Grade(use)
+		} else {
+			c.queue.Forget(handle)
 		}
 		if fresh && use.Sealed {
 			for region := range c.view.Fragments(handle) {
@@ -221,10 +223,10 @@ func (c *compactor) due(starved bool) func(yield func(uint64, bool) bool) {
 	}
 }
 
-// setCopies does nothing at the first level, where commands raise all copies themselves
-// and there is no safe way to lower them.
+// setCopies gives chunks the copies that their files want. At the first level commands
+// raise all copies themselves, and there is no safe way to lower them.
 func (c *compactor) setCopies(set *wire.SetWantedCopies) error {
-	if len(set.Chunks) == 0 || c.level < namespace.BoundedLevel {
+	if len(set.Chunks) == 0 {
 		return nil
 	}
 	set.Applied = c.view.applied
@@ -244,7 +246,11 @@ func (c *compactor) choose(starved bool) (jobs []*rewriteJob) {
 		least, short = 1, true
 	}
 	most := min(max(c.replicas.Live()/wire.DefaultCopies, 1), maxRewrites)
-	for _, victims := range c.victims(least, short, most) {
+	var heldBelow uint64
+	if short { // To rewrite a chunk that a backup holds frees nothing.
+		heldBelow = query(c.store, func(s *namespace.State) uint64 { return s.HeldBelow(time.Now().UnixNano()) })
+	}
+	for _, victims := range c.queue.Groups(c.queue.Worst(least, short), c.replicas.RewriteRooms(), heldBelow, most) {
 		plan := c.frozen().NewPlan(nil)
 		for _, handle := range victims {
 			plan.Empty(handle)
@@ -272,34 +278,4 @@ func (c *compactor) choose(starved bool) (jobs []*rewriteJob) {
 		jobs = append(jobs, &rewriteJob{plan: plan})
 	}
 	return jobs
-}
-
-// victims returns groups of chunks, each of which fits in one new chunk and is worth it.
-func (c *compactor) victims(least int, short bool, most int) (groups [][]uint64) {
-	heldBelow := query(c.store, func(s *namespace.State) uint64 { return s.HeldBelow(time.Now().UnixNano()) })
-	rooms := c.replicas.RewriteRooms()
-	var group []uint64
-	var live, gain uint64
-	for use := range c.queue.Worst(least, short) {
-		if len(rooms) == 0 {
-			break
-		}
-		room := rooms[min(int(use.Wanted), len(rooms))-1]
-		if uint64(use.Live) > room || short && use.Handle < heldBelow {
-			continue
-		}
-		if live+uint64(use.Live) > room || len(group) == examineBatch {
-			if gain >= minGain {
-				groups = append(groups, group)
-			}
-			if group, live, gain = nil, 0, 0; len(groups) == most {
-				return groups
-			}
-		}
-		group, live, gain = append(group, use.Handle), live+uint64(use.Live), gain+use.Dead()/uint64(use.Copies)
-	}
-	if gain >= minGain {
-		groups = append(groups, group)
-	}
-	return groups
 }

@@ -9,6 +9,7 @@ import (
 	"github.com/gfs/gfs/fs/host"
 	"github.com/gfs/gfs/fs/wire"
 	"github.com/gfs/gfs/masterd/internal/namespace"
+	"github.com/gfs/gfs/masterd/internal/waste"
 )
 
 // What is deleted goes in three steps: from the trash, then its inode, then its
@@ -18,6 +19,8 @@ const (
 	upkeepBatch = 4096
 	// Below one part in lowSpace of free space, the trash gives way.
 	lowSpace = 20
+	// crampedWait is for how long writers wait for room for all their copies, before they make do with fewer.
+	crampedWait = 10 * time.Second
 )
 
 // reclaimer knows of space that has been freed, and does not show in heartbeats yet.
@@ -27,6 +30,8 @@ type reclaimer struct {
 	since     time.Time
 	freedAt   time.Time
 	emptiedAt time.Time // When the trash last gave way.
+	// crampedAt has, for each number of copies, since when no chain has had room for them all.
+	crampedAt [wire.MaxCopies + 1]time.Time
 }
 
 func (r *reclaimer) noteFreed(bytes uint64) {
@@ -46,6 +51,24 @@ func (r *reclaimer) recentlyFreed() uint64 {
 		return 0
 	}
 	return r.freed
+}
+
+// awaitsLongerChain reports whether a writer should wait, since its chain lacks servers that are
+// full. A server that is full in a cluster with room is only smaller than the others.
+func (l *leader) awaitsLongerChain(op *wire.Allocate) bool {
+	cramped := len(op.Chain) < int(op.Copies) && l.replicas.Cramped(int(op.Copies))
+	if cramped {
+		_, cramped = waste.Least(l.replicas.Space())
+	}
+	l.mu.Lock()
+	defer l.mu.Unlock()
+	since := &l.crampedAt[op.Copies]
+	if !cramped {
+		*since = time.Time{}
+	} else if since.IsZero() {
+		*since = time.Now()
+	}
+	return cramped && time.Since(*since) < crampedWait
 }
 
 // mayFreeSpace reports whether a writer that has found no room should wait.

@@ -12,7 +12,7 @@ func TestAMasterAtItsMemoryLimitRefusesGrowthUntilFilesAreDeleted(t *testing.T) 
 	withMaster(t, func(f *fixture) {
 		c := f.connect()
 		c.answerEvents()
-		dir := c.make(wire.RootIno, "dir", directory)
+		dir, kept := c.make(wire.RootIno, "dir", directory), c.make(wire.RootIno, "kept", directory)
 		for i := range 100 {
 			c.do(&wire.SetXattr{Ino: c.make(dir, fmt.Sprint(i), regular), Name: []byte("user.big"), Value: make([]byte, 32<<10)})
 		}
@@ -34,6 +34,12 @@ func TestAMasterAtItsMemoryLimitRefusesGrowthUntilFilesAreDeleted(t *testing.T) 
 		}
 		time.Sleep(moment)
 		c.wantFailure(create(-1), wire.Kind_NO_SPACE)
+		c.do(&wire.AddSchedule{Name: "s", Source: dir, Directory: kept, Every: int64(time.Minute), Keep: 2})
+		time.Sleep(time.Until(time.Now().Truncate(time.Minute).Add(time.Minute)))
+		for range 50 { // A run of a schedule that is refused does not lift the limit.
+			c.wantFailure(create(-1), wire.Kind_NO_SPACE)
+			time.Sleep(10 * time.Millisecond)
+		}
 		c.do(&wire.Lookup{Ino: dir, Name: []byte("0")})
 		c.do(&wire.Remove{Parent: wire.RootIno, Name: []byte("0"), What: wire.Remove_SNAPSHOT})
 		c.do(&wire.Remove{Parent: wire.RootIno, Name: []byte("1"), What: wire.Remove_SNAPSHOT})

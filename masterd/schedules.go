@@ -44,7 +44,8 @@ func (l *leader) runSchedules() error {
 
 func (l *leader) runSchedule(name string) error {
 	run := &wire.Op{Op: &wire.Op_RunSchedule{RunSchedule: &wire.RunSchedule{Name: name}}}
-	if l.store.level() < namespace.BoundedLevel || l.copyFits(query(l.store, func(s *namespace.State) uint64 { return s.SourceOf(name) })) {
+	source := query(l.store, func(s *namespace.State) uint64 { return s.SourceOf(name) })
+	if l.store.level() < namespace.BoundedLevel || query(l.store, (*namespace.State).MemoryFull) || l.copyFits(source) {
 		_, err := l.own(run)
 		return err
 	}

@@ -13,6 +13,7 @@ import (
 
 	"golang.org/x/sys/unix"
 
+	"github.com/gfs/gfs/fs"
 	"github.com/gfs/gfs/integration/internal/cluster"
 )
 
@@ -55,16 +56,18 @@ func TestWorkloadMemoryStaysFlat(t *testing.T) {
 }
 
 func TestWorkloadHugeDirectory(t *testing.T) {
-	const makers, boundMiB = 256, 320
+	const makers, boundMiB = 16, 320
 	c := cluster.Start(t, cluster.Options{})
 	reader := c.Mount()
-	p, client := pair{t, c.Mount("--writeback").Path, reader.Path}, c.Client()
+	p, client := pair{t, c.Mount("--writeback").Join("huge"), reader.Join("huge")}, c.ClientWith(fs.Config{Writeback: true})
+	p.must(client.Mkdir(t.Context(), "huge", 0o755))
 	began := time.Now()
 	p.together(makers, func(p pair, first int) { // Linux would make one name of a directory at a time.
 		for n := first; n < *files; n += makers {
-			p.must(client.WriteFile(t.Context(), fmt.Sprint("stay", n), nil, 0o644))
+			p.must(client.WriteFile(t.Context(), fmt.Sprint("huge/stay", n), nil, 0o644))
 		}
 	})
+	p.must(client.Close())
 	t.Logf("made %d names in %v", *files, time.Since(began))
 	began = time.Now()
 	p.listWhileChanging(*files, 2000)

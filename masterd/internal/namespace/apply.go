@@ -21,8 +21,8 @@ type Applied struct {
 	Unfinished bool
 	// Chunks were sealed or forgotten, or want another number of copies.
 	Chunks []uint64
-	// Shrunk has the chunks that lost references, and Recopied the files that want
-	// another number of copies. Either may repeat.
+	// Shrunk has the chunks that lost references, or regained some of all that they had lost.
+	// Recopied has the files that want another number of copies. Either may repeat.
 	Shrunk, Recopied []uint64
 	// Work counts steps of about a microsecond: rows of the tables that were changed.
 	Work  int

@@ -65,11 +65,12 @@ func (m *Machine) storeChunk(handle uint64, c chunk) {
 // refer adds to a chunk's refs, for a file that wants so many copies.
 func (t *tx) refer(handle uint64, bytes int64, copies uint32) {
 	c, _ := t.chunks.get(handle)
+	revived := c.sealed && c.refs == 0 // A snapshot has copied what its files have lost since it began.
 	c.refs += uint64(bytes)
-	if shrunk := t.applied.Shrunk; bytes < 0 && (len(shrunk) == 0 || shrunk[len(shrunk)-1] != handle) {
+	if shrunk := t.applied.Shrunk; (bytes < 0 || revived) && (len(shrunk) == 0 || shrunk[len(shrunk)-1] != handle) {
 		t.applied.Shrunk = append(shrunk, handle)
 	}
-	if copies > 0 && c.sealed && t.level >= BoundedLevel {
+	if (copies > 0 && c.sealed || uint8(copies) > c.copies) && t.level >= BoundedLevel {
 		t.wantedAt = t.State.applied
 	}
 	if uint8(copies) > c.copies {

@@ -139,6 +139,40 @@ func TestAStalePlanCostsNoCopies(t *testing.T) {
 	}
 }
 
+func TestAStaleRaiseCostsNoCopies(t *testing.T) {
+	f := newBoundedFixture(t)
+	ino := f.make("/f", regular, 0, 0)
+	f.must(root, &wire.SetAttr{Ino: ino, Copies: new(uint32(5))})
+	handle := f.must(root, allocation).Value
+	raise := &wire.SetWantedCopies{Applied: f.applied, Chunks: []*wire.SetWantedCopies_Chunk{{Handle: handle, Copies: 4}}}
+	f.must(root, &wire.Write{Ino: ino, Extents: []*wire.Extent{{Handle: handle, Length: 1}}})
+	f.must(root, &wire.Seal{Handle: handle})
+	if f.own(raise); f.Chunks(0, 1)[0].Copies != 5 {
+		t.Errorf("the chunks are %v", f.Chunks(0, 1))
+	}
+}
+
+func TestTheCompactorHearsOfAChunkThatASnapshotRevives(t *testing.T) {
+	setBudgets(t, 1, purgeBudget)
+	f := newBoundedFixture(t)
+	f.make("/d", directory, 0, 0)
+	f.make("/d/empty", regular, 0, 0)
+	ino := f.make("/d/f", regular, 0, 0)
+	f.fill(ino, 0, 1<<20)
+	f.send(by(root, f.snapshotOf("/d", "/copy")))
+	f.Apply(&wire.Command{Ops: []*wire.Op{by(root, &wire.SetAttr{Ino: ino, Size: new(uint64(0))})}})
+	if _, used := f.Estimate(1); used {
+		t.Fatal("the chunk is still in use")
+	}
+	var shrunk []uint64
+	for f.Copying() {
+		shrunk = append(shrunk, f.own(&wire.ContinueSnapshot{}).Shrunk...)
+	}
+	if !slices.Equal(shrunk, []uint64{1}) {
+		t.Errorf("it hears of %v", shrunk)
+	}
+}
+
 func TestCensusPutsEachByteInItsFirstClass(t *testing.T) {
 	f := newBoundedFixture(t)
 	ino, gone := f.make("/f", regular, 0, 0), f.make("/gone", regular, 0, 0)

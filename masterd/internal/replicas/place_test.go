@@ -67,6 +67,9 @@ func TestPlaceTakesWhatThereIs(t *testing.T) {
 		time.Sleep(3 * time.Second)
 		c.refuses(3, wire.Kind_UNAVAILABLE)
 		equal(c, "a single copy", sorted(c.place(1, "")), "d")
+		chain, release := c.PlaceRewrite(3, 1)
+		defer release()
+		equal(c, "the servers for a rewrite", len(chain), 0)
 	})
 }
 

@@ -31,14 +31,17 @@ func (t *Table) RewriteRooms() (rooms []uint64) {
 	return rooms
 }
 
-// PlaceRewrite chooses the servers for a chunk of the compactor's, as many as there are.
-// They count as having it until release is called.
+// PlaceRewrite chooses the servers for a chunk of the compactor's, as many as there are
+// but never fewer than MinCopies. They count as having it until release is called.
 func (t *Table) PlaceRewrite(copies int, length uint32) (chain []string, release func()) {
 	t.mu.Lock()
 	defer t.mu.Unlock()
 	able := slices.DeleteFunc(slices.Clone(t.servers), func(s *server) bool { return s.rewriteRoom() < uint64(length) })
 	roomy := slices.DeleteFunc(slices.Clone(able), func(s *server) bool { return !s.takes(length) })
 	chosen := extend(extend(nil, roomy, copies), able, copies)
+	if len(chosen) < min(t.cfg.MinCopies, copies) {
+		chosen = nil
+	}
 	for _, s := range chosen {
 		s.incoming += uint64(length)
 	}
@@ -49,4 +52,12 @@ func (t *Table) PlaceRewrite(copies int, length uint32) (chain []string, release
 			s.incoming -= uint64(length)
 		}
 	}
+}
+
+// Collecting reports whether chunkservers have yet to report replicas. A rewrite could
+// then replace more copies than it knows of.
+func (t *Table) Collecting() bool {
+	t.mu.RLock()
+	defer t.mu.RUnlock()
+	return t.collecting
 }

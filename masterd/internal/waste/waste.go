@@ -29,6 +29,7 @@ type Queue struct {
 	graded  [Grades + 1]map[uint64]namespace.Use // Grade zero is not kept.
 	grades  map[uint64]int
 	changed map[uint64]change
+	limits  map[uint64]int // The largest group that each of the postponed chunks may be in.
 	backlog uint64
 }
 
@@ -41,7 +42,7 @@ type change struct {
 
 // NewQueue returns an empty Queue.
 func NewQueue() *Queue {
-	q := &Queue{grades: map[uint64]int{}, changed: map[uint64]change{}}
+	q := &Queue{grades: map[uint64]int{}, changed: map[uint64]change{}, limits: map[uint64]int{}}
 	for i := range q.graded {
 		q.graded[i] = map[uint64]namespace.Use{}
 	}
@@ -86,10 +87,13 @@ func (q *Queue) ungrade(handle uint64) {
 func (q *Queue) Forget(handle uint64) {
 	q.ungrade(handle)
 	delete(q.changed, handle)
+	delete(q.limits, handle)
 }
 
-// Postpone leaves a chunk alone for a while, and then has it examined again.
-func (q *Queue) Postpone(handle uint64) {
+// Postpone leaves alone for a while a chunk whose group, of some size, could not be rewritten.
+// Its next group is half as large, so that one unreadable chunk soon holds up no other.
+func (q *Queue) Postpone(handle uint64, group int) {
+	q.limits[handle] = (group + 1) / 2
 	q.ungrade(handle)
 	q.changed[handle] = change{first: time.Now(), last: time.Now(), failed: true}
 }

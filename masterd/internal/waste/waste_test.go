@@ -62,7 +62,7 @@ func TestAChunkThatIsEmptyingIsLeftToDoSo(t *testing.T) {
 func TestAChunkWhoseRewriteFailedRestsEvenWhenSpaceIsShort(t *testing.T) {
 	synctest.Test(t, func(t *testing.T) {
 		q := NewQueue()
-		q.Postpone(1)
+		q.Postpone(1, 1)
 		q.Changed(dead(1, 90), false)
 		if want(t, q, 1, true); len(maps.Collect(q.Due(true))) > 0 {
 			t.Error("it is examined at once")
@@ -86,4 +86,26 @@ func TestAFileIsGatheredOnceItsOverwritesStop(t *testing.T) {
 			}
 		}
 	})
+}
+
+func TestAnUnreadableChunkEndsUpInAGroupOfItsOwn(t *testing.T) {
+	const chunks, unreadable = 100, 7
+	q, left := NewQueue(), map[uint64]namespace.Use{}
+	for handle := range uint64(chunks) {
+		left[handle] = namespace.Use{Handle: handle, Stored: 10_000, Needed: 1000, Live: 1000, Copies: 1, Wanted: 1, Sealed: true}
+	}
+	for range 8 {
+		for _, group := range q.Groups(maps.Values(left), []uint64{1 << 20}, 0, chunks) {
+			for _, handle := range group {
+				if slices.Contains(group, unreadable) {
+					q.Postpone(handle, len(group))
+				} else {
+					delete(left, handle)
+				}
+			}
+		}
+	}
+	if len(left) != 1 {
+		t.Errorf("%d chunks are not rewritten", len(left))
+	}
 }
