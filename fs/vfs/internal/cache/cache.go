@@ -17,9 +17,10 @@ import (
 )
 
 const (
-	maxWeight = 1 << 18         // This bounds the cache. An inode, a name and two extents each count as one.
-	pageNames = 1024            // Page returns at most so many names.
-	recently  = 2 * time.Second // Names that are unused for so long are dropped, so their writers need not wait for this client.
+	maxWeight  = 1 << 20 // This bounds the cache. A name weighs one, and takes about 64 bytes.
+	nodeWeight = 7
+	pageNames  = 1024            // Page returns at most so many names.
+	recently   = 2 * time.Second // Names that are unused for so long are dropped, so their writers need not wait for this client.
 )
 
 // Cache is the inodes that a client knows. L is what its user keeps beside each.
@@ -195,20 +196,20 @@ func (c *Cache[L]) discard(n *Node[L]) {
 	n.contents = contents{}
 	if c.weigh(n); !c.pinned(n) && c.Nodes[n.Ino] == n {
 		delete(c.Nodes, n.Ino)
-		c.weight, c.floor = c.weight-1, max(c.floor, n.changed)
+		c.weight, c.floor = c.weight-nodeWeight, max(c.floor, n.changed)
 	}
 }
 
 func (c *Cache[L]) weigh(n *Node[L]) {
-	weight := 1
+	weight := nodeWeight
 	if n.listing != nil {
 		weight += n.listing.names.Len()
 	}
 	for _, l := range n.Layouts {
-		weight += len(l.Extents) / 2
+		weight += 4 * (len(l.Extents) / 2)
 	}
 	for _, x := range n.Xattrs {
-		weight += 1 + len(x.Value)/256
+		weight += 4 + len(x.Value)/64
 	}
 	c.weight, n.weight = c.weight+weight-n.weight, weight
 }

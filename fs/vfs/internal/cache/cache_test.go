@@ -114,10 +114,10 @@ func TestEvictionKeepsTheBoundAndPinnedNodes(t *testing.T) {
 	f := newFixture()
 	pinned := f.Node(file)
 	pinned.Local = true
-	for ino := range uint64(maxWeight + 1) {
+	for ino := range uint64(maxWeight/nodeWeight + 1) {
 		f.Node(ino)
 	}
-	if f.Evict(); len(f.Nodes) > maxWeight || f.weight != len(f.Nodes) {
+	if f.Evict(); f.weight > maxWeight || f.weight != nodeWeight*len(f.Nodes) {
 		t.Errorf("%d nodes weigh %d", len(f.Nodes), f.weight)
 	}
 	if f.DropAll(); len(f.Nodes) != 1 || f.Nodes[file] != pinned {
