@@ -15,7 +15,7 @@ type Schedule struct {
 	// Name starts the name of each snapshot, and the time ends it.
 	Name      string
 	Source    string
-	Directory string        // Where the snapshots go.
+	Directory string        // Where the snapshots go. With Source/.snapshot they are directory snapshots, which skip the trash.
 	Every     time.Duration // Whole seconds.
 	Keep      int           // From 1 to 1000.
 }
@@ -34,14 +34,14 @@ func (c *Client) AddSchedule(ctx context.Context, s Schedule) error {
 	if err != nil {
 		return pathError("schedule", s.Source, err)
 	}
-	dir, err := c.findDir(ctx, s.Directory)
+	dir, err := c.placeForSnapshots(ctx, source.Ino, s.Directory)
 	if err != nil {
 		return pathError("schedule", s.Directory, err)
 	}
 	op := &wire.AddSchedule{
-		Name: strings.ToValidUTF8(s.Name, "?"), Source: source.Ino, Directory: dir.Ino, Every: int64(s.Every), Keep: uint32(min(max(s.Keep, 0), math.MaxInt32)),
+		Name: strings.ToValidUTF8(s.Name, "?"), Source: source.Ino, Directory: dir, Every: int64(s.Every), Keep: uint32(min(max(s.Keep, 0), math.MaxInt32)),
 	}
-	_, err = c.vfs.Change(ctx, &wire.Op{Cred: c.cred, Op: &wire.Op_AddSchedule{AddSchedule: op}}, source.Ino, dir.Ino)
+	_, err = c.vfs.Change(ctx, &wire.Op{Cred: c.cred, Op: &wire.Op_AddSchedule{AddSchedule: op}}, source.Ino, dir)
 	return linkError("schedule", s.Source, s.Directory, err)
 }
 

@@ -2,7 +2,10 @@ package fs
 
 import (
 	"context"
+	"errors"
 	"path"
+	"slices"
+	"strings"
 	"time"
 
 	"github.com/gfs/gfs/fs/posix"
@@ -11,6 +14,9 @@ import (
 
 // Snapshot makes dst a copy of the file or tree src as it is at one instant, and
 // copies no data. Nothing in a read-only one can be changed, even by root.
+//
+// If dst is src/.snapshot/NAME, that is a directory snapshot: it is always read-only,
+// and takes the same short time for a tree of any size.
 func (c *Client) Snapshot(ctx context.Context, src, dst string, readOnly bool) error {
 	return linkError("snapshot", src, dst, c.snapshot(ctx, src, dst, &wire.Snapshot{ReadOnly: readOnly}))
 }
@@ -30,6 +36,11 @@ func (c *Client) snapshot(ctx context.Context, src, dst string, op *wire.Snapsho
 		return wire.Kind_NOT_EXIST
 	}
 	to, err := c.vacancy(ctx, dst)
+	if errors.Is(err, wire.Kind_NOT_EXIST) && !op.Restore {
+		dir, name := path.Split(strings.TrimRight(dst, "/"))
+		to.name = name
+		to.dir, err = c.placeForSnapshots(ctx, from.attr.Ino, dir)
+	}
 	if err != nil {
 		return err
 	}
@@ -45,7 +56,24 @@ func (c *Client) snapshot(ctx context.Context, src, dst string, op *wire.Snapsho
 	return err
 }
 
-// DeleteSnapshot moves a snapshot, read-only or not, to the trash.
+// placeForSnapshots finds a directory, which may be the source's .snapshot before it has any.
+func (c *Client) placeForSnapshots(ctx context.Context, source uint64, dir string) (uint64, error) {
+	switch p, err := c.walk(ctx, dir, true); {
+	case err != nil:
+		return 0, err
+	case p.attr != nil && posix.IsDir(p.attr):
+		return p.attr.Ino, nil
+	case p.attr != nil:
+		return 0, wire.Kind_NOT_DIR
+	case p.name != wire.SnapshotDir:
+		return 0, wire.Kind_NOT_EXIST
+	case p.dir != source:
+		return 0, wire.Errorf(wire.Kind_INVALID, "a %s holds only snapshots of its own directory", wire.SnapshotDir)
+	}
+	return wire.OwnSnapshots, wire.NeedLevel(c.vfs.Level(), wire.SnapshotLevel)
+}
+
+// DeleteSnapshot moves a snapshot, read-only or not, to the trash. A directory snapshot is deleted for good.
 func (c *Client) DeleteSnapshot(ctx context.Context, name string) error {
 	p, err := c.entry(ctx, name)
 	if err == nil {
@@ -78,7 +106,21 @@ func (c *Client) Snapshots(ctx context.Context) ([]SnapshotInfo, error) {
 			}
 		}
 		if from = reply.GetNext(); from == 0 {
+			slices.SortStableFunc(found, func(a, b SnapshotInfo) int { return a.Time.Compare(b.Time) })
 			return found, err
 		}
 	}
+}
+
+// ExclusiveBytes returns what the deletion of a directory snapshot would free, of one copy.
+// For any other path it fails with fs.ErrInvalid.
+func (c *Client) ExclusiveBytes(ctx context.Context, snapshot string) (int64, error) {
+	var reply *wire.Reply
+	attr, err := c.find(ctx, snapshot, false)
+	if err == nil && !wire.InSnapshot(attr.Ino) {
+		err = wire.Errorf(wire.Kind_INVALID, "not a directory's snapshot")
+	} else if err == nil {
+		reply, err = c.vfs.Ask(ctx, &wire.Call{Cred: c.cred, Call: &wire.Call_GetExclusive{GetExclusive: &wire.GetExclusive{Ino: attr.Ino}}})
+	}
+	return int64(reply.GetExclusive()), pathError("measure", snapshot, err)
 }

@@ -132,6 +132,9 @@ func (cl *client) dropAll(t *ticket) {
 }
 
 func (cl *client) track(ino uint64) {
+	if wire.InSnapshot(ino) || wire.IsSnapshotDir(ino) {
+		return
+	}
 	cl.tracked[ino] = cl.lastEvent
 	if len(cl.tracked) > maxTracked && cl.dropping == 0 {
 		cl.dropAll(nil)

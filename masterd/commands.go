@@ -28,12 +28,14 @@ func (t *talk) command(ctx context.Context, cmd *wire.Command) (*wire.Reply, err
 			return nil, err
 		}
 	}
-	if snapshot := cmd.Ops[0].GetSnapshot(); snapshot != nil && !t.begun(cmd) && !t.lead.copyFits(snapshot.Source) {
+	if snapshot := cmd.Ops[0].GetSnapshot(); snapshot != nil && !wire.IsSnapshotDir(snapshot.Parent) && !t.begun(cmd) && !t.lead.copyFits(snapshot.Source) {
 		return nil, namespace.ErrMemoryFull
 	}
 	var applied *namespace.Applied
 	err := t.lead.pastDelegations(ctx, func() (err error) {
-		applied, err = t.lead.propose(ctx, cmd)
+		for err = namespace.ErrSaving; errors.Is(err, namespace.ErrSaving); {
+			applied, err = t.lead.propose(ctx, cmd)
+		}
 		return err
 	})
 	if err != nil {

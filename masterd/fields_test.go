@@ -28,6 +28,7 @@ import (
 const fieldList = `
 Call id cred:owned attach renew ack command settle lookup list get_layout get_xattrs test_lock list_trash list_snapshots
 Call stat_fs check_chunk:refused get_path get_usage list_quotas list_schedules:refused
+Call find_snapshots list_changes list_ranges find_twin get_exclusive
 Cred uid gid groups checked
 Attach protocol cluster session:owned start shadow host oldest_protocol
 Renew revoked
@@ -45,6 +46,11 @@ StatFS ino:inode
 GetPath ino:inode
 GetUsage ino:inode
 ListQuotas from:untouched
+FindSnapshots ino:inode
+ListChanges ino:inode other:inode after
+ListRanges ino:inode other:inode offset
+FindTwin ino:inode other:inode
+GetExclusive ino:inode
 
 Command session:owned sequence acknowledged time ops
 Op cred:owned time create link remove rename set_attr set_xattr write punch clone allocate seal lease set_lock snapshot
@@ -72,7 +78,8 @@ Discard ids:owned
 EndSession session:owned
 
 Reply id failure event cluster lease outcome unsettled entries more dir xattrs conflict trash next:untouched snapshots
-Reply space chunk:refused path:path masters revoked level usage schedules:refused
+Reply space chunk:refused path:path masters revoked level usage schedules:refused others last ranges steps exclusive
+Range start end
 Failure kind detail
 Event id changes drop_all flush recall:inode purging:untouched
 Change ino:inode names all_names attr
@@ -80,11 +87,12 @@ Change.Name name ino:untouched
 Outcome results
 Result failure attr value:untouched chain changes token
 Attr ino:inode mode uid gid nlink rdev size stored atime mtime ctime generation copies read_only has_xattrs parent:inode target room
+Attr origin:untouched has_snapshots
 Entry name attr layout leased
 Layout start end extents locations tokens
 Location handle replicas length
 Xattr name value
-TrashEntry id path:path time attr parent:inode last_sweep
+TrashEntry id path:path time attr parent:inode last_sweep uid
 SnapshotInfo path:path source:path time read_only
 Space total free inodes free_inodes
 Usage length stored raw files directories quota path:path
@@ -195,7 +203,7 @@ func TestTheSubtreeGoesByTheRootsNumberInEveryInodeFieldAndNoOther(t *testing.T)
 }
 
 // tree is a directory with something for each call to find.
-type tree struct{ top, dir, file uint64 }
+type tree struct{ top, dir, file, snapshot, pastFile uint64 }
 
 // plant makes a tree in the root.
 func (c *testClient) plant(name string) (t tree) {
@@ -209,6 +217,8 @@ func (c *testClient) plant(name string) (t tree) {
 	c.do(&wire.SetLock{Ino: t.file, Lock: &wire.Lock{Type: wire.Lock_SHARED}})
 	c.do(&wire.Quota{Ino: t.dir, Files: 1 << 20})
 	c.do(&wire.Snapshot{Source: t.dir, Parent: t.top, Name: []byte("snapshot"), SourcePath: []byte("/" + name + "/d")})
+	t.snapshot = c.do(&wire.Snapshot{Source: t.dir, Parent: wire.OwnSnapshots, Name: []byte("s")}).Outcome.Results[0].Attr.Ino
+	t.pastFile = c.do(&wire.Lookup{Ino: t.snapshot, Name: []byte("f")}).Entries[0].Attr.Ino
 	return t
 }
 
@@ -218,7 +228,9 @@ func (t tree) calls() []proto.Message {
 	return []proto.Message{
 		&wire.Lookup{Ino: t.dir, Name: f}, &wire.List{Ino: t.dir}, &wire.GetLayout{Ino: t.file}, &wire.GetXattrs{Ino: t.file},
 		&wire.TestLock{Ino: t.file, Lock: exclusive}, &wire.ListTrash{Parent: t.dir}, &wire.StatFS{Ino: t.dir},
-		&wire.GetPath{Ino: t.dir}, &wire.GetUsage{Ino: t.dir},
+		&wire.GetPath{Ino: t.dir}, &wire.GetUsage{Ino: t.dir}, &wire.FindSnapshots{Ino: t.dir}, &wire.GetExclusive{Ino: t.snapshot},
+		&wire.List{Ino: wire.OwnSnapshots + t.dir}, &wire.List{Ino: t.snapshot}, &wire.GetLayout{Ino: t.pastFile},
+		&wire.ListChanges{Ino: t.snapshot, Other: t.snapshot}, &wire.ListRanges{Ino: t.pastFile, Other: t.pastFile}, &wire.FindTwin{Ino: t.pastFile, Other: t.snapshot},
 		&wire.Create{Parent: t.dir, Name: []byte("new"), Mode: regular},
 		&wire.Link{Ino: t.file, Parent: t.dir, Name: g},
 		&wire.Rename{Parent: t.dir, Name: f, NewParent: t.dir, NewName: h},

@@ -158,7 +158,7 @@ func (l *leader) purgeOrphans() error {
 	}
 }
 
-// tidy takes the extents that were cut out in bulk off their chunks.
+// tidy takes the extents that were cut out in bulk off their chunks, and finishes the deletion of snapshots.
 func (l *leader) tidy() (err error) {
 	for err == nil && query(l.store, (*namespace.State).Untidy) {
 		_, err = l.own(&wire.Op{Op: &wire.Op_Tidy{Tidy: &wire.Tidy{}}})

@@ -14,7 +14,16 @@ import (
 const lockWait = time.Second
 
 // read answers a call from this master's state.
-func (t *talk) read(call *wire.Call) (reply *wire.Reply, err error) {
+func (t *talk) read(call *wire.Call) (*wire.Reply, error) {
+	reply, err := t.readLocked(call)
+	if get := call.GetGetExclusive(); get != nil && err == nil {
+		reply.Exclusive = t.store.freeze().Exclusive(get.Ino) // It may take long.
+	}
+	return reply, err
+}
+
+// readLocked takes the state's lock.
+func (t *talk) readLocked(call *wire.Call) (reply *wire.Reply, err error) {
 	reply = &wire.Reply{}
 	if call.GetStatFs() != nil {
 		reply.Space = t.space()
@@ -51,6 +60,16 @@ func (t *talk) read(call *wire.Call) (reply *wire.Reply, err error) {
 		reply.Usage, reply.Next = caller.Quotas(c.ListQuotas.From)
 	case *wire.Call_ListSchedules:
 		reply.Schedules, err = caller.Schedules()
+	case *wire.Call_FindSnapshots:
+		reply, err = caller.FindSnapshots(c.FindSnapshots.Ino)
+	case *wire.Call_ListChanges:
+		reply, err = caller.ListChanges(c.ListChanges)
+	case *wire.Call_ListRanges:
+		reply, err = caller.ListRanges(c.ListRanges)
+	case *wire.Call_FindTwin:
+		reply, err = caller.FindTwin(c.FindTwin)
+	case *wire.Call_GetExclusive:
+		err = caller.MayMeasure(c.GetExclusive.Ino)
 	default:
 		err = wire.Errorf(wire.Kind_UNSUPPORTED, "this master does not know that call; upgrade every daemon, and run gfsctl upgrade finish")
 	}

@@ -73,7 +73,7 @@ func (t *talk) screenAck(ack *wire.Ack) {
 }
 
 // inodeFields are the names that the protocol's calls give to inode numbers.
-var inodeFields = map[protoreflect.Name]bool{"ino": true, "inos": true, "parent": true, "new_parent": true, "source": true, "directory": true, "kept": true}
+var inodeFields = map[protoreflect.Name]bool{"ino": true, "inos": true, "parent": true, "new_parent": true, "source": true, "directory": true, "kept": true, "other": true}
 
 // inward turns the root's number into the subtree's, wherever a call has it.
 func (t *talk) inward(call *wire.Call) {
@@ -137,7 +137,7 @@ func (t *talk) outward(reply *wire.Reply) *wire.Reply {
 		turn(&reply.Event.Recall[i])
 	}
 	turnAttr(reply.Dir)
-	for _, e := range reply.Entries {
+	for _, e := range slices.Concat(reply.Entries, reply.Others) {
 		turnAttr(e.Attr)
 	}
 	for _, e := range reply.Trash {

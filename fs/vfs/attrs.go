@@ -4,6 +4,7 @@ import (
 	"cmp"
 	"context"
 	"errors"
+	"fmt"
 	"sync/atomic"
 
 	"github.com/gfs/gfs/fs/keys"
@@ -83,6 +84,19 @@ func (c *Client) Mode(ctx context.Context, ino uint64) (uint32, error) {
 	}
 	e, err := c.stat(ctx, ino)
 	return e.Attr.GetMode(), err
+}
+
+// Version returns a text that is the same for two files, or one file at two times, only if their bytes are.
+func (c *Client) Version(ctx context.Context, ino uint64) (string, error) {
+	defer c.mon.Enter().Unlock()
+	if err := c.queue.CommitData(ctx, c.cache.Node(ino)); err != nil {
+		return "", err
+	}
+	e, err := c.stat(ctx, ino)
+	if a := e.Attr; err == nil && posix.IsRegular(a) {
+		return fmt.Sprint(c.conn.Cluster(), " ", cmp.Or(a.Origin, a.Ino), a.Generation, a.Size, a.Stored), nil
+	}
+	return "", cmp.Or(err, error(wire.Kind_NO_ATTRIBUTE))
 }
 
 // Usage returns the totals of an inode, with all that this client has done.

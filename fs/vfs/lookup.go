@@ -96,7 +96,9 @@ func (c *Client) Lookup(ctx context.Context, cred *wire.Cred, dir uint64, name s
 	defer c.mon.Enter().Unlock()
 	for try := 0; ; try++ {
 		ino, until, err := c.resolve(ctx, cred, dir, name)
-		if err != nil || ino == 0 {
+		if err == nil && ino == 0 && name == wire.SnapshotDir && c.conn.Level >= wire.SnapshotLevel {
+			return c.findSnapshots(ctx, cred, dir)
+		} else if err != nil || ino == 0 {
 			return Entry{Until: until}, err
 		}
 		e, err := c.stat(ctx, ino)
@@ -108,6 +110,15 @@ func (c *Client) Lookup(ctx context.Context, cred *wire.Cred, dir uint64, name s
 			return e, err
 		}
 	}
+}
+
+// findSnapshots always asks the master, which tells nobody when a .snapshot comes or goes.
+func (c *Client) findSnapshots(ctx context.Context, cred *wire.Cred, dir uint64) (Entry, error) {
+	reply, _, err := c.fetch(ctx, dir, &wire.Call{Cred: cred, Call: &wire.Call_FindSnapshots{FindSnapshots: &wire.FindSnapshots{Ino: dir}}})
+	if len(reply.GetEntries()) == 0 {
+		return Entry{}, err
+	}
+	return Entry{Attr: reply.Entries[0].Attr}, nil
 }
 
 func (c *Client) resolve(ctx context.Context, cred *wire.Cred, dir uint64, name string) (ino uint64, until leaseclock.Time, err error) {
@@ -131,7 +142,7 @@ func (c *Client) resolve(ctx context.Context, cred *wire.Cred, dir uint64, name 
 func (c *Client) listAhead(ctx context.Context, cred *wire.Cred, dir uint64) (listed bool) {
 	const first, every = 8, 256
 	n := c.cache.Node(dir)
-	if n.Misses++; n.Misses%every != first || !c.cache.Current(n) {
+	if n.Misses++; n.Misses%every != first || wire.IsSnapshotDir(dir) || !c.cache.Current(n) {
 		return false
 	}
 	_, _, err := c.list(ctx, cred, dir, n.ListedUpTo())

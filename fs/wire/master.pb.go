@@ -47,6 +47,11 @@ type Call struct {
 	//	*Call_GetUsage
 	//	*Call_ListQuotas
 	//	*Call_ListSchedules
+	//	*Call_FindSnapshots
+	//	*Call_ListChanges
+	//	*Call_ListRanges
+	//	*Call_FindTwin
+	//	*Call_GetExclusive
 	Call          isCall_Call `protobuf_oneof:"call"`
 	unknownFields protoimpl.UnknownFields
 	sizeCache     protoimpl.SizeCache
@@ -265,6 +270,51 @@ func (x *Call) GetListSchedules() *ListSchedules {
 	return nil
 }
 
+func (x *Call) GetFindSnapshots() *FindSnapshots {
+	if x != nil {
+		if x, ok := x.Call.(*Call_FindSnapshots); ok {
+			return x.FindSnapshots
+		}
+	}
+	return nil
+}
+
+func (x *Call) GetListChanges() *ListChanges {
+	if x != nil {
+		if x, ok := x.Call.(*Call_ListChanges); ok {
+			return x.ListChanges
+		}
+	}
+	return nil
+}
+
+func (x *Call) GetListRanges() *ListRanges {
+	if x != nil {
+		if x, ok := x.Call.(*Call_ListRanges); ok {
+			return x.ListRanges
+		}
+	}
+	return nil
+}
+
+func (x *Call) GetFindTwin() *FindTwin {
+	if x != nil {
+		if x, ok := x.Call.(*Call_FindTwin); ok {
+			return x.FindTwin
+		}
+	}
+	return nil
+}
+
+func (x *Call) GetGetExclusive() *GetExclusive {
+	if x != nil {
+		if x, ok := x.Call.(*Call_GetExclusive); ok {
+			return x.GetExclusive
+		}
+	}
+	return nil
+}
+
 type isCall_Call interface {
 	isCall_Call()
 }
@@ -341,6 +391,26 @@ type Call_ListSchedules struct {
 	ListSchedules *ListSchedules `protobuf:"bytes,32,opt,name=list_schedules,json=listSchedules,proto3,oneof"`
 }
 
+type Call_FindSnapshots struct {
+	FindSnapshots *FindSnapshots `protobuf:"bytes,33,opt,name=find_snapshots,json=findSnapshots,proto3,oneof"`
+}
+
+type Call_ListChanges struct {
+	ListChanges *ListChanges `protobuf:"bytes,34,opt,name=list_changes,json=listChanges,proto3,oneof"`
+}
+
+type Call_ListRanges struct {
+	ListRanges *ListRanges `protobuf:"bytes,35,opt,name=list_ranges,json=listRanges,proto3,oneof"`
+}
+
+type Call_FindTwin struct {
+	FindTwin *FindTwin `protobuf:"bytes,36,opt,name=find_twin,json=findTwin,proto3,oneof"`
+}
+
+type Call_GetExclusive struct {
+	GetExclusive *GetExclusive `protobuf:"bytes,37,opt,name=get_exclusive,json=getExclusive,proto3,oneof"`
+}
+
 func (*Call_Attach) isCall_Call() {}
 
 func (*Call_Renew) isCall_Call() {}
@@ -377,6 +447,16 @@ func (*Call_ListQuotas) isCall_Call() {}
 
 func (*Call_ListSchedules) isCall_Call() {}
 
+func (*Call_FindSnapshots) isCall_Call() {}
+
+func (*Call_ListChanges) isCall_Call() {}
+
+func (*Call_ListRanges) isCall_Call() {}
+
+func (*Call_FindTwin) isCall_Call() {}
+
+func (*Call_GetExclusive) isCall_Call() {}
+
 type Reply struct {
 	state         protoimpl.MessageState `protogen:"open.v1"`
 	Id            uint64                 `protobuf:"varint,1,opt,name=id,proto3" json:"id,omitempty"` // Zero for an event.
@@ -402,6 +482,11 @@ type Reply struct {
 	Level         uint32                 `protobuf:"varint,42,opt,name=level,proto3" json:"level,omitempty"`            // Attach, Renew: the cluster's. A master of the first release sends zero.
 	Usage         []*Usage               `protobuf:"bytes,30,rep,name=usage,proto3" json:"usage,omitempty"`             // GetUsage, ListQuotas.
 	Schedules     []*Schedule            `protobuf:"bytes,31,rep,name=schedules,proto3" json:"schedules,omitempty"`
+	Others        []*Entry               `protobuf:"bytes,32,rep,name=others,proto3" json:"others,omitempty"` // ListChanges: as entries, of the other directory.
+	Last          []byte                 `protobuf:"bytes,33,opt,name=last,proto3" json:"last,omitempty"`     // ListChanges: the name after which to go on, if there are more.
+	Ranges        []*Range               `protobuf:"bytes,34,rep,name=ranges,proto3" json:"ranges,omitempty"` // ListRanges. If there are more, they follow the last.
+	Steps         [][]byte               `protobuf:"bytes,35,rep,name=steps,proto3" json:"steps,omitempty"`   // FindTwin: the names that lead from other to the twin.
+	Exclusive     uint64                 `protobuf:"varint,36,opt,name=exclusive,proto3" json:"exclusive,omitempty"`
 	unknownFields protoimpl.UnknownFields
 	sizeCache     protoimpl.SizeCache
 }
@@ -595,6 +680,41 @@ func (x *Reply) GetSchedules() []*Schedule {
 		return x.Schedules
 	}
 	return nil
+}
+
+func (x *Reply) GetOthers() []*Entry {
+	if x != nil {
+		return x.Others
+	}
+	return nil
+}
+
+func (x *Reply) GetLast() []byte {
+	if x != nil {
+		return x.Last
+	}
+	return nil
+}
+
+func (x *Reply) GetRanges() []*Range {
+	if x != nil {
+		return x.Ranges
+	}
+	return nil
+}
+
+func (x *Reply) GetSteps() [][]byte {
+	if x != nil {
+		return x.Steps
+	}
+	return nil
+}
+
+func (x *Reply) GetExclusive() uint64 {
+	if x != nil {
+		return x.Exclusive
+	}
+	return 0
 }
 
 type Attach struct {
@@ -1493,6 +1613,7 @@ type TrashEntry struct {
 	Attr          *Attr                  `protobuf:"bytes,4,opt,name=attr,proto3" json:"attr,omitempty"`
 	Parent        uint64                 `protobuf:"varint,5,opt,name=parent,proto3" json:"parent,omitempty"`
 	LastSweep     bool                   `protobuf:"varint,6,opt,name=last_sweep,json=lastSweep,proto3" json:"last_sweep,omitempty"` // Deleted since its directory last gained a name.
+	Uid           *uint32                `protobuf:"varint,7,opt,name=uid,proto3,oneof" json:"uid,omitempty"`                        // Who deleted it. A master of the first release does not say.
 	unknownFields protoimpl.UnknownFields
 	sizeCache     protoimpl.SizeCache
 }
@@ -1567,6 +1688,13 @@ func (x *TrashEntry) GetLastSweep() bool {
 		return x.LastSweep
 	}
 	return false
+}
+
+func (x *TrashEntry) GetUid() uint32 {
+	if x != nil && x.Uid != nil {
+		return *x.Uid
+	}
+	return 0
 }
 
 type ListSnapshots struct {
@@ -1681,6 +1809,325 @@ func (x *SnapshotInfo) GetReadOnly() bool {
 	return false
 }
 
+// FindSnapshots gives the entry of a directory's .snapshot, if a snapshot has the directory.
+// Lookup never does, since a client of the first release would list it.
+type FindSnapshots struct {
+	state         protoimpl.MessageState `protogen:"open.v1"`
+	Ino           uint64                 `protobuf:"varint,1,opt,name=ino,proto3" json:"ino,omitempty"`
+	unknownFields protoimpl.UnknownFields
+	sizeCache     protoimpl.SizeCache
+}
+
+func (x *FindSnapshots) Reset() {
+	*x = FindSnapshots{}
+	mi := &file_master_proto_msgTypes[20]
+	ms := protoimpl.X.MessageStateOf(protoimpl.Pointer(x))
+	ms.StoreMessageInfo(mi)
+}
+
+func (x *FindSnapshots) String() string {
+	return protoimpl.X.MessageStringOf(x)
+}
+
+func (*FindSnapshots) ProtoMessage() {}
+
+func (x *FindSnapshots) ProtoReflect() protoreflect.Message {
+	mi := &file_master_proto_msgTypes[20]
+	if x != nil {
+		ms := protoimpl.X.MessageStateOf(protoimpl.Pointer(x))
+		if ms.LoadMessageInfo() == nil {
+			ms.StoreMessageInfo(mi)
+		}
+		return ms
+	}
+	return mi.MessageOf(x)
+}
+
+// Deprecated: Use FindSnapshots.ProtoReflect.Descriptor instead.
+func (*FindSnapshots) Descriptor() ([]byte, []int) {
+	return file_master_proto_rawDescGZIP(), []int{20}
+}
+
+func (x *FindSnapshots) GetIno() uint64 {
+	if x != nil {
+		return x.Ino
+	}
+	return 0
+}
+
+// ListChanges compares one directory as two snapshots of the same directory have it. It gives
+// the names that differ, or whose inodes or anything below them may.
+type ListChanges struct {
+	state         protoimpl.MessageState `protogen:"open.v1"`
+	Ino           uint64                 `protobuf:"varint,1,opt,name=ino,proto3" json:"ino,omitempty"`
+	Other         uint64                 `protobuf:"varint,2,opt,name=other,proto3" json:"other,omitempty"`
+	After         []byte                 `protobuf:"bytes,3,opt,name=after,proto3" json:"after,omitempty"`
+	unknownFields protoimpl.UnknownFields
+	sizeCache     protoimpl.SizeCache
+}
+
+func (x *ListChanges) Reset() {
+	*x = ListChanges{}
+	mi := &file_master_proto_msgTypes[21]
+	ms := protoimpl.X.MessageStateOf(protoimpl.Pointer(x))
+	ms.StoreMessageInfo(mi)
+}
+
+func (x *ListChanges) String() string {
+	return protoimpl.X.MessageStringOf(x)
+}
+
+func (*ListChanges) ProtoMessage() {}
+
+func (x *ListChanges) ProtoReflect() protoreflect.Message {
+	mi := &file_master_proto_msgTypes[21]
+	if x != nil {
+		ms := protoimpl.X.MessageStateOf(protoimpl.Pointer(x))
+		if ms.LoadMessageInfo() == nil {
+			ms.StoreMessageInfo(mi)
+		}
+		return ms
+	}
+	return mi.MessageOf(x)
+}
+
+// Deprecated: Use ListChanges.ProtoReflect.Descriptor instead.
+func (*ListChanges) Descriptor() ([]byte, []int) {
+	return file_master_proto_rawDescGZIP(), []int{21}
+}
+
+func (x *ListChanges) GetIno() uint64 {
+	if x != nil {
+		return x.Ino
+	}
+	return 0
+}
+
+func (x *ListChanges) GetOther() uint64 {
+	if x != nil {
+		return x.Other
+	}
+	return 0
+}
+
+func (x *ListChanges) GetAfter() []byte {
+	if x != nil {
+		return x.After
+	}
+	return nil
+}
+
+// ListRanges does the same for a file: it gives the ranges that were written or cut in between.
+type ListRanges struct {
+	state         protoimpl.MessageState `protogen:"open.v1"`
+	Ino           uint64                 `protobuf:"varint,1,opt,name=ino,proto3" json:"ino,omitempty"`
+	Other         uint64                 `protobuf:"varint,2,opt,name=other,proto3" json:"other,omitempty"`
+	Offset        uint64                 `protobuf:"varint,3,opt,name=offset,proto3" json:"offset,omitempty"`
+	unknownFields protoimpl.UnknownFields
+	sizeCache     protoimpl.SizeCache
+}
+
+func (x *ListRanges) Reset() {
+	*x = ListRanges{}
+	mi := &file_master_proto_msgTypes[22]
+	ms := protoimpl.X.MessageStateOf(protoimpl.Pointer(x))
+	ms.StoreMessageInfo(mi)
+}
+
+func (x *ListRanges) String() string {
+	return protoimpl.X.MessageStringOf(x)
+}
+
+func (*ListRanges) ProtoMessage() {}
+
+func (x *ListRanges) ProtoReflect() protoreflect.Message {
+	mi := &file_master_proto_msgTypes[22]
+	if x != nil {
+		ms := protoimpl.X.MessageStateOf(protoimpl.Pointer(x))
+		if ms.LoadMessageInfo() == nil {
+			ms.StoreMessageInfo(mi)
+		}
+		return ms
+	}
+	return mi.MessageOf(x)
+}
+
+// Deprecated: Use ListRanges.ProtoReflect.Descriptor instead.
+func (*ListRanges) Descriptor() ([]byte, []int) {
+	return file_master_proto_rawDescGZIP(), []int{22}
+}
+
+func (x *ListRanges) GetIno() uint64 {
+	if x != nil {
+		return x.Ino
+	}
+	return 0
+}
+
+func (x *ListRanges) GetOther() uint64 {
+	if x != nil {
+		return x.Other
+	}
+	return 0
+}
+
+func (x *ListRanges) GetOffset() uint64 {
+	if x != nil {
+		return x.Offset
+	}
+	return 0
+}
+
+type Range struct {
+	state         protoimpl.MessageState `protogen:"open.v1"`
+	Start         uint64                 `protobuf:"varint,1,opt,name=start,proto3" json:"start,omitempty"`
+	End           uint64                 `protobuf:"varint,2,opt,name=end,proto3" json:"end,omitempty"`
+	unknownFields protoimpl.UnknownFields
+	sizeCache     protoimpl.SizeCache
+}
+
+func (x *Range) Reset() {
+	*x = Range{}
+	mi := &file_master_proto_msgTypes[23]
+	ms := protoimpl.X.MessageStateOf(protoimpl.Pointer(x))
+	ms.StoreMessageInfo(mi)
+}
+
+func (x *Range) String() string {
+	return protoimpl.X.MessageStringOf(x)
+}
+
+func (*Range) ProtoMessage() {}
+
+func (x *Range) ProtoReflect() protoreflect.Message {
+	mi := &file_master_proto_msgTypes[23]
+	if x != nil {
+		ms := protoimpl.X.MessageStateOf(protoimpl.Pointer(x))
+		if ms.LoadMessageInfo() == nil {
+			ms.StoreMessageInfo(mi)
+		}
+		return ms
+	}
+	return mi.MessageOf(x)
+}
+
+// Deprecated: Use Range.ProtoReflect.Descriptor instead.
+func (*Range) Descriptor() ([]byte, []int) {
+	return file_master_proto_rawDescGZIP(), []int{23}
+}
+
+func (x *Range) GetStart() uint64 {
+	if x != nil {
+		return x.Start
+	}
+	return 0
+}
+
+func (x *Range) GetEnd() uint64 {
+	if x != nil {
+		return x.End
+	}
+	return 0
+}
+
+// FindTwin looks for an inode of one snapshot below a directory of another.
+type FindTwin struct {
+	state         protoimpl.MessageState `protogen:"open.v1"`
+	Ino           uint64                 `protobuf:"varint,1,opt,name=ino,proto3" json:"ino,omitempty"`
+	Other         uint64                 `protobuf:"varint,2,opt,name=other,proto3" json:"other,omitempty"`
+	unknownFields protoimpl.UnknownFields
+	sizeCache     protoimpl.SizeCache
+}
+
+func (x *FindTwin) Reset() {
+	*x = FindTwin{}
+	mi := &file_master_proto_msgTypes[24]
+	ms := protoimpl.X.MessageStateOf(protoimpl.Pointer(x))
+	ms.StoreMessageInfo(mi)
+}
+
+func (x *FindTwin) String() string {
+	return protoimpl.X.MessageStringOf(x)
+}
+
+func (*FindTwin) ProtoMessage() {}
+
+func (x *FindTwin) ProtoReflect() protoreflect.Message {
+	mi := &file_master_proto_msgTypes[24]
+	if x != nil {
+		ms := protoimpl.X.MessageStateOf(protoimpl.Pointer(x))
+		if ms.LoadMessageInfo() == nil {
+			ms.StoreMessageInfo(mi)
+		}
+		return ms
+	}
+	return mi.MessageOf(x)
+}
+
+// Deprecated: Use FindTwin.ProtoReflect.Descriptor instead.
+func (*FindTwin) Descriptor() ([]byte, []int) {
+	return file_master_proto_rawDescGZIP(), []int{24}
+}
+
+func (x *FindTwin) GetIno() uint64 {
+	if x != nil {
+		return x.Ino
+	}
+	return 0
+}
+
+func (x *FindTwin) GetOther() uint64 {
+	if x != nil {
+		return x.Other
+	}
+	return 0
+}
+
+// GetExclusive asks for the bytes that only one directory snapshot holds, without copies.
+type GetExclusive struct {
+	state         protoimpl.MessageState `protogen:"open.v1"`
+	Ino           uint64                 `protobuf:"varint,1,opt,name=ino,proto3" json:"ino,omitempty"`
+	unknownFields protoimpl.UnknownFields
+	sizeCache     protoimpl.SizeCache
+}
+
+func (x *GetExclusive) Reset() {
+	*x = GetExclusive{}
+	mi := &file_master_proto_msgTypes[25]
+	ms := protoimpl.X.MessageStateOf(protoimpl.Pointer(x))
+	ms.StoreMessageInfo(mi)
+}
+
+func (x *GetExclusive) String() string {
+	return protoimpl.X.MessageStringOf(x)
+}
+
+func (*GetExclusive) ProtoMessage() {}
+
+func (x *GetExclusive) ProtoReflect() protoreflect.Message {
+	mi := &file_master_proto_msgTypes[25]
+	if x != nil {
+		ms := protoimpl.X.MessageStateOf(protoimpl.Pointer(x))
+		if ms.LoadMessageInfo() == nil {
+			ms.StoreMessageInfo(mi)
+		}
+		return ms
+	}
+	return mi.MessageOf(x)
+}
+
+// Deprecated: Use GetExclusive.ProtoReflect.Descriptor instead.
+func (*GetExclusive) Descriptor() ([]byte, []int) {
+	return file_master_proto_rawDescGZIP(), []int{25}
+}
+
+func (x *GetExclusive) GetIno() uint64 {
+	if x != nil {
+		return x.Ino
+	}
+	return 0
+}
+
 type ListSchedules struct {
 	state         protoimpl.MessageState `protogen:"open.v1"`
 	unknownFields protoimpl.UnknownFields
@@ -1689,7 +2136,7 @@ type ListSchedules struct {
 
 func (x *ListSchedules) Reset() {
 	*x = ListSchedules{}
-	mi := &file_master_proto_msgTypes[20]
+	mi := &file_master_proto_msgTypes[26]
 	ms := protoimpl.X.MessageStateOf(protoimpl.Pointer(x))
 	ms.StoreMessageInfo(mi)
 }
@@ -1701,7 +2148,7 @@ func (x *ListSchedules) String() string {
 func (*ListSchedules) ProtoMessage() {}
 
 func (x *ListSchedules) ProtoReflect() protoreflect.Message {
-	mi := &file_master_proto_msgTypes[20]
+	mi := &file_master_proto_msgTypes[26]
 	if x != nil {
 		ms := protoimpl.X.MessageStateOf(protoimpl.Pointer(x))
 		if ms.LoadMessageInfo() == nil {
@@ -1714,7 +2161,7 @@ func (x *ListSchedules) ProtoReflect() protoreflect.Message {
 
 // Deprecated: Use ListSchedules.ProtoReflect.Descriptor instead.
 func (*ListSchedules) Descriptor() ([]byte, []int) {
-	return file_master_proto_rawDescGZIP(), []int{20}
+	return file_master_proto_rawDescGZIP(), []int{26}
 }
 
 type GetUsage struct {
@@ -1726,7 +2173,7 @@ type GetUsage struct {
 
 func (x *GetUsage) Reset() {
 	*x = GetUsage{}
-	mi := &file_master_proto_msgTypes[21]
+	mi := &file_master_proto_msgTypes[27]
 	ms := protoimpl.X.MessageStateOf(protoimpl.Pointer(x))
 	ms.StoreMessageInfo(mi)
 }
@@ -1738,7 +2185,7 @@ func (x *GetUsage) String() string {
 func (*GetUsage) ProtoMessage() {}
 
 func (x *GetUsage) ProtoReflect() protoreflect.Message {
-	mi := &file_master_proto_msgTypes[21]
+	mi := &file_master_proto_msgTypes[27]
 	if x != nil {
 		ms := protoimpl.X.MessageStateOf(protoimpl.Pointer(x))
 		if ms.LoadMessageInfo() == nil {
@@ -1751,7 +2198,7 @@ func (x *GetUsage) ProtoReflect() protoreflect.Message {
 
 // Deprecated: Use GetUsage.ProtoReflect.Descriptor instead.
 func (*GetUsage) Descriptor() ([]byte, []int) {
-	return file_master_proto_rawDescGZIP(), []int{21}
+	return file_master_proto_rawDescGZIP(), []int{27}
 }
 
 func (x *GetUsage) GetIno() uint64 {
@@ -1770,7 +2217,7 @@ type ListQuotas struct {
 
 func (x *ListQuotas) Reset() {
 	*x = ListQuotas{}
-	mi := &file_master_proto_msgTypes[22]
+	mi := &file_master_proto_msgTypes[28]
 	ms := protoimpl.X.MessageStateOf(protoimpl.Pointer(x))
 	ms.StoreMessageInfo(mi)
 }
@@ -1782,7 +2229,7 @@ func (x *ListQuotas) String() string {
 func (*ListQuotas) ProtoMessage() {}
 
 func (x *ListQuotas) ProtoReflect() protoreflect.Message {
-	mi := &file_master_proto_msgTypes[22]
+	mi := &file_master_proto_msgTypes[28]
 	if x != nil {
 		ms := protoimpl.X.MessageStateOf(protoimpl.Pointer(x))
 		if ms.LoadMessageInfo() == nil {
@@ -1795,7 +2242,7 @@ func (x *ListQuotas) ProtoReflect() protoreflect.Message {
 
 // Deprecated: Use ListQuotas.ProtoReflect.Descriptor instead.
 func (*ListQuotas) Descriptor() ([]byte, []int) {
-	return file_master_proto_rawDescGZIP(), []int{22}
+	return file_master_proto_rawDescGZIP(), []int{28}
 }
 
 func (x *ListQuotas) GetFrom() uint64 {
@@ -1822,7 +2269,7 @@ type Usage struct {
 
 func (x *Usage) Reset() {
 	*x = Usage{}
-	mi := &file_master_proto_msgTypes[23]
+	mi := &file_master_proto_msgTypes[29]
 	ms := protoimpl.X.MessageStateOf(protoimpl.Pointer(x))
 	ms.StoreMessageInfo(mi)
 }
@@ -1834,7 +2281,7 @@ func (x *Usage) String() string {
 func (*Usage) ProtoMessage() {}
 
 func (x *Usage) ProtoReflect() protoreflect.Message {
-	mi := &file_master_proto_msgTypes[23]
+	mi := &file_master_proto_msgTypes[29]
 	if x != nil {
 		ms := protoimpl.X.MessageStateOf(protoimpl.Pointer(x))
 		if ms.LoadMessageInfo() == nil {
@@ -1847,7 +2294,7 @@ func (x *Usage) ProtoReflect() protoreflect.Message {
 
 // Deprecated: Use Usage.ProtoReflect.Descriptor instead.
 func (*Usage) Descriptor() ([]byte, []int) {
-	return file_master_proto_rawDescGZIP(), []int{23}
+	return file_master_proto_rawDescGZIP(), []int{29}
 }
 
 func (x *Usage) GetLength() uint64 {
@@ -1909,7 +2356,7 @@ type StatFS struct {
 
 func (x *StatFS) Reset() {
 	*x = StatFS{}
-	mi := &file_master_proto_msgTypes[24]
+	mi := &file_master_proto_msgTypes[30]
 	ms := protoimpl.X.MessageStateOf(protoimpl.Pointer(x))
 	ms.StoreMessageInfo(mi)
 }
@@ -1921,7 +2368,7 @@ func (x *StatFS) String() string {
 func (*StatFS) ProtoMessage() {}
 
 func (x *StatFS) ProtoReflect() protoreflect.Message {
-	mi := &file_master_proto_msgTypes[24]
+	mi := &file_master_proto_msgTypes[30]
 	if x != nil {
 		ms := protoimpl.X.MessageStateOf(protoimpl.Pointer(x))
 		if ms.LoadMessageInfo() == nil {
@@ -1934,7 +2381,7 @@ func (x *StatFS) ProtoReflect() protoreflect.Message {
 
 // Deprecated: Use StatFS.ProtoReflect.Descriptor instead.
 func (*StatFS) Descriptor() ([]byte, []int) {
-	return file_master_proto_rawDescGZIP(), []int{24}
+	return file_master_proto_rawDescGZIP(), []int{30}
 }
 
 func (x *StatFS) GetIno() uint64 {
@@ -1957,7 +2404,7 @@ type Space struct {
 
 func (x *Space) Reset() {
 	*x = Space{}
-	mi := &file_master_proto_msgTypes[25]
+	mi := &file_master_proto_msgTypes[31]
 	ms := protoimpl.X.MessageStateOf(protoimpl.Pointer(x))
 	ms.StoreMessageInfo(mi)
 }
@@ -1969,7 +2416,7 @@ func (x *Space) String() string {
 func (*Space) ProtoMessage() {}
 
 func (x *Space) ProtoReflect() protoreflect.Message {
-	mi := &file_master_proto_msgTypes[25]
+	mi := &file_master_proto_msgTypes[31]
 	if x != nil {
 		ms := protoimpl.X.MessageStateOf(protoimpl.Pointer(x))
 		if ms.LoadMessageInfo() == nil {
@@ -1982,7 +2429,7 @@ func (x *Space) ProtoReflect() protoreflect.Message {
 
 // Deprecated: Use Space.ProtoReflect.Descriptor instead.
 func (*Space) Descriptor() ([]byte, []int) {
-	return file_master_proto_rawDescGZIP(), []int{25}
+	return file_master_proto_rawDescGZIP(), []int{31}
 }
 
 func (x *Space) GetTotal() uint64 {
@@ -2023,7 +2470,7 @@ type CheckChunk struct {
 
 func (x *CheckChunk) Reset() {
 	*x = CheckChunk{}
-	mi := &file_master_proto_msgTypes[26]
+	mi := &file_master_proto_msgTypes[32]
 	ms := protoimpl.X.MessageStateOf(protoimpl.Pointer(x))
 	ms.StoreMessageInfo(mi)
 }
@@ -2035,7 +2482,7 @@ func (x *CheckChunk) String() string {
 func (*CheckChunk) ProtoMessage() {}
 
 func (x *CheckChunk) ProtoReflect() protoreflect.Message {
-	mi := &file_master_proto_msgTypes[26]
+	mi := &file_master_proto_msgTypes[32]
 	if x != nil {
 		ms := protoimpl.X.MessageStateOf(protoimpl.Pointer(x))
 		if ms.LoadMessageInfo() == nil {
@@ -2048,7 +2495,7 @@ func (x *CheckChunk) ProtoReflect() protoreflect.Message {
 
 // Deprecated: Use CheckChunk.ProtoReflect.Descriptor instead.
 func (*CheckChunk) Descriptor() ([]byte, []int) {
-	return file_master_proto_rawDescGZIP(), []int{26}
+	return file_master_proto_rawDescGZIP(), []int{32}
 }
 
 func (x *CheckChunk) GetHandle() uint64 {
@@ -2076,7 +2523,7 @@ type ChunkHealth struct {
 
 func (x *ChunkHealth) Reset() {
 	*x = ChunkHealth{}
-	mi := &file_master_proto_msgTypes[27]
+	mi := &file_master_proto_msgTypes[33]
 	ms := protoimpl.X.MessageStateOf(protoimpl.Pointer(x))
 	ms.StoreMessageInfo(mi)
 }
@@ -2088,7 +2535,7 @@ func (x *ChunkHealth) String() string {
 func (*ChunkHealth) ProtoMessage() {}
 
 func (x *ChunkHealth) ProtoReflect() protoreflect.Message {
-	mi := &file_master_proto_msgTypes[27]
+	mi := &file_master_proto_msgTypes[33]
 	if x != nil {
 		ms := protoimpl.X.MessageStateOf(protoimpl.Pointer(x))
 		if ms.LoadMessageInfo() == nil {
@@ -2101,7 +2548,7 @@ func (x *ChunkHealth) ProtoReflect() protoreflect.Message {
 
 // Deprecated: Use ChunkHealth.ProtoReflect.Descriptor instead.
 func (*ChunkHealth) Descriptor() ([]byte, []int) {
-	return file_master_proto_rawDescGZIP(), []int{27}
+	return file_master_proto_rawDescGZIP(), []int{33}
 }
 
 func (x *ChunkHealth) GetWanted() uint32 {
@@ -2135,7 +2582,7 @@ type GetPath struct {
 
 func (x *GetPath) Reset() {
 	*x = GetPath{}
-	mi := &file_master_proto_msgTypes[28]
+	mi := &file_master_proto_msgTypes[34]
 	ms := protoimpl.X.MessageStateOf(protoimpl.Pointer(x))
 	ms.StoreMessageInfo(mi)
 }
@@ -2147,7 +2594,7 @@ func (x *GetPath) String() string {
 func (*GetPath) ProtoMessage() {}
 
 func (x *GetPath) ProtoReflect() protoreflect.Message {
-	mi := &file_master_proto_msgTypes[28]
+	mi := &file_master_proto_msgTypes[34]
 	if x != nil {
 		ms := protoimpl.X.MessageStateOf(protoimpl.Pointer(x))
 		if ms.LoadMessageInfo() == nil {
@@ -2160,7 +2607,7 @@ func (x *GetPath) ProtoReflect() protoreflect.Message {
 
 // Deprecated: Use GetPath.ProtoReflect.Descriptor instead.
 func (*GetPath) Descriptor() ([]byte, []int) {
-	return file_master_proto_rawDescGZIP(), []int{28}
+	return file_master_proto_rawDescGZIP(), []int{34}
 }
 
 func (x *GetPath) GetIno() uint64 {
@@ -2180,7 +2627,7 @@ type RevokeReply struct {
 
 func (x *RevokeReply) Reset() {
 	*x = RevokeReply{}
-	mi := &file_master_proto_msgTypes[29]
+	mi := &file_master_proto_msgTypes[35]
 	ms := protoimpl.X.MessageStateOf(protoimpl.Pointer(x))
 	ms.StoreMessageInfo(mi)
 }
@@ -2192,7 +2639,7 @@ func (x *RevokeReply) String() string {
 func (*RevokeReply) ProtoMessage() {}
 
 func (x *RevokeReply) ProtoReflect() protoreflect.Message {
-	mi := &file_master_proto_msgTypes[29]
+	mi := &file_master_proto_msgTypes[35]
 	if x != nil {
 		ms := protoimpl.X.MessageStateOf(protoimpl.Pointer(x))
 		if ms.LoadMessageInfo() == nil {
@@ -2205,7 +2652,7 @@ func (x *RevokeReply) ProtoReflect() protoreflect.Message {
 
 // Deprecated: Use RevokeReply.ProtoReflect.Descriptor instead.
 func (*RevokeReply) Descriptor() ([]byte, []int) {
-	return file_master_proto_rawDescGZIP(), []int{29}
+	return file_master_proto_rawDescGZIP(), []int{35}
 }
 
 func (x *RevokeReply) GetFailure() *Failure {
@@ -2230,7 +2677,7 @@ type StatusRequest struct {
 
 func (x *StatusRequest) Reset() {
 	*x = StatusRequest{}
-	mi := &file_master_proto_msgTypes[30]
+	mi := &file_master_proto_msgTypes[36]
 	ms := protoimpl.X.MessageStateOf(protoimpl.Pointer(x))
 	ms.StoreMessageInfo(mi)
 }
@@ -2242,7 +2689,7 @@ func (x *StatusRequest) String() string {
 func (*StatusRequest) ProtoMessage() {}
 
 func (x *StatusRequest) ProtoReflect() protoreflect.Message {
-	mi := &file_master_proto_msgTypes[30]
+	mi := &file_master_proto_msgTypes[36]
 	if x != nil {
 		ms := protoimpl.X.MessageStateOf(protoimpl.Pointer(x))
 		if ms.LoadMessageInfo() == nil {
@@ -2255,7 +2702,7 @@ func (x *StatusRequest) ProtoReflect() protoreflect.Message {
 
 // Deprecated: Use StatusRequest.ProtoReflect.Descriptor instead.
 func (*StatusRequest) Descriptor() ([]byte, []int) {
-	return file_master_proto_rawDescGZIP(), []int{30}
+	return file_master_proto_rawDescGZIP(), []int{36}
 }
 
 type MasterStatus struct {
@@ -2287,7 +2734,7 @@ type MasterStatus struct {
 
 func (x *MasterStatus) Reset() {
 	*x = MasterStatus{}
-	mi := &file_master_proto_msgTypes[31]
+	mi := &file_master_proto_msgTypes[37]
 	ms := protoimpl.X.MessageStateOf(protoimpl.Pointer(x))
 	ms.StoreMessageInfo(mi)
 }
@@ -2299,7 +2746,7 @@ func (x *MasterStatus) String() string {
 func (*MasterStatus) ProtoMessage() {}
 
 func (x *MasterStatus) ProtoReflect() protoreflect.Message {
-	mi := &file_master_proto_msgTypes[31]
+	mi := &file_master_proto_msgTypes[37]
 	if x != nil {
 		ms := protoimpl.X.MessageStateOf(protoimpl.Pointer(x))
 		if ms.LoadMessageInfo() == nil {
@@ -2312,7 +2759,7 @@ func (x *MasterStatus) ProtoReflect() protoreflect.Message {
 
 // Deprecated: Use MasterStatus.ProtoReflect.Descriptor instead.
 func (*MasterStatus) Descriptor() ([]byte, []int) {
-	return file_master_proto_rawDescGZIP(), []int{31}
+	return file_master_proto_rawDescGZIP(), []int{37}
 }
 
 func (x *MasterStatus) GetCluster() string {
@@ -2478,7 +2925,7 @@ type ReplicaStatus struct {
 
 func (x *ReplicaStatus) Reset() {
 	*x = ReplicaStatus{}
-	mi := &file_master_proto_msgTypes[32]
+	mi := &file_master_proto_msgTypes[38]
 	ms := protoimpl.X.MessageStateOf(protoimpl.Pointer(x))
 	ms.StoreMessageInfo(mi)
 }
@@ -2490,7 +2937,7 @@ func (x *ReplicaStatus) String() string {
 func (*ReplicaStatus) ProtoMessage() {}
 
 func (x *ReplicaStatus) ProtoReflect() protoreflect.Message {
-	mi := &file_master_proto_msgTypes[32]
+	mi := &file_master_proto_msgTypes[38]
 	if x != nil {
 		ms := protoimpl.X.MessageStateOf(protoimpl.Pointer(x))
 		if ms.LoadMessageInfo() == nil {
@@ -2503,7 +2950,7 @@ func (x *ReplicaStatus) ProtoReflect() protoreflect.Message {
 
 // Deprecated: Use ReplicaStatus.ProtoReflect.Descriptor instead.
 func (*ReplicaStatus) Descriptor() ([]byte, []int) {
-	return file_master_proto_rawDescGZIP(), []int{32}
+	return file_master_proto_rawDescGZIP(), []int{38}
 }
 
 func (x *ReplicaStatus) GetServers() []*ReplicaStatus_Server {
@@ -2583,7 +3030,7 @@ type ReplicaStatus_Server struct {
 
 func (x *ReplicaStatus_Server) Reset() {
 	*x = ReplicaStatus_Server{}
-	mi := &file_master_proto_msgTypes[33]
+	mi := &file_master_proto_msgTypes[39]
 	ms := protoimpl.X.MessageStateOf(protoimpl.Pointer(x))
 	ms.StoreMessageInfo(mi)
 }
@@ -2595,7 +3042,7 @@ func (x *ReplicaStatus_Server) String() string {
 func (*ReplicaStatus_Server) ProtoMessage() {}
 
 func (x *ReplicaStatus_Server) ProtoReflect() protoreflect.Message {
-	mi := &file_master_proto_msgTypes[33]
+	mi := &file_master_proto_msgTypes[39]
 	if x != nil {
 		ms := protoimpl.X.MessageStateOf(protoimpl.Pointer(x))
 		if ms.LoadMessageInfo() == nil {
@@ -2608,7 +3055,7 @@ func (x *ReplicaStatus_Server) ProtoReflect() protoreflect.Message {
 
 // Deprecated: Use ReplicaStatus_Server.ProtoReflect.Descriptor instead.
 func (*ReplicaStatus_Server) Descriptor() ([]byte, []int) {
-	return file_master_proto_rawDescGZIP(), []int{32, 0}
+	return file_master_proto_rawDescGZIP(), []int{38, 0}
 }
 
 func (x *ReplicaStatus_Server) GetAddress() string {
@@ -2706,7 +3153,7 @@ var File_master_proto protoreflect.FileDescriptor
 
 const file_master_proto_rawDesc = "" +
 	"\n" +
-	"\fmaster.proto\x12\x03gfs\x1a\x0fnamespace.proto\x1a\vchunk.proto\"\xe3\x06\n" +
+	"\fmaster.proto\x12\x03gfs\x1a\x0fnamespace.proto\x1a\vchunk.proto\"\xf3\b\n" +
 	"\x04Call\x12\x0e\n" +
 	"\x02id\x18\x01 \x01(\x04R\x02id\x12\x1d\n" +
 	"\x04cred\x18\x02 \x01(\v2\t.gfs.CredR\x04cred\x12%\n" +
@@ -2734,8 +3181,14 @@ const file_master_proto_rawDesc = "" +
 	"\tget_usage\x18\x1e \x01(\v2\r.gfs.GetUsageH\x00R\bgetUsage\x122\n" +
 	"\vlist_quotas\x18\x1f \x01(\v2\x0f.gfs.ListQuotasH\x00R\n" +
 	"listQuotas\x12;\n" +
-	"\x0elist_schedules\x18  \x01(\v2\x12.gfs.ListSchedulesH\x00R\rlistSchedulesB\x06\n" +
-	"\x04call\"\xdc\x05\n" +
+	"\x0elist_schedules\x18  \x01(\v2\x12.gfs.ListSchedulesH\x00R\rlistSchedules\x12;\n" +
+	"\x0efind_snapshots\x18! \x01(\v2\x12.gfs.FindSnapshotsH\x00R\rfindSnapshots\x125\n" +
+	"\flist_changes\x18\" \x01(\v2\x10.gfs.ListChangesH\x00R\vlistChanges\x122\n" +
+	"\vlist_ranges\x18# \x01(\v2\x0f.gfs.ListRangesH\x00R\n" +
+	"listRanges\x12,\n" +
+	"\tfind_twin\x18$ \x01(\v2\r.gfs.FindTwinH\x00R\bfindTwin\x128\n" +
+	"\rget_exclusive\x18% \x01(\v2\x11.gfs.GetExclusiveH\x00R\fgetExclusiveB\x06\n" +
+	"\x04call\"\xec\x06\n" +
 	"\x05Reply\x12\x0e\n" +
 	"\x02id\x18\x01 \x01(\x04R\x02id\x12&\n" +
 	"\afailure\x18\x02 \x01(\v2\f.gfs.FailureR\afailure\x12 \n" +
@@ -2765,7 +3218,14 @@ const file_master_proto_rawDesc = "" +
 	"\x05level\x18* \x01(\rR\x05level\x12 \n" +
 	"\x05usage\x18\x1e \x03(\v2\n" +
 	".gfs.UsageR\x05usage\x12+\n" +
-	"\tschedules\x18\x1f \x03(\v2\r.gfs.ScheduleR\tschedules\"\xc3\x01\n" +
+	"\tschedules\x18\x1f \x03(\v2\r.gfs.ScheduleR\tschedules\x12\"\n" +
+	"\x06others\x18  \x03(\v2\n" +
+	".gfs.EntryR\x06others\x12\x12\n" +
+	"\x04last\x18! \x01(\fR\x04last\x12\"\n" +
+	"\x06ranges\x18\" \x03(\v2\n" +
+	".gfs.RangeR\x06ranges\x12\x14\n" +
+	"\x05steps\x18# \x03(\fR\x05steps\x12\x1c\n" +
+	"\texclusive\x18$ \x01(\x04R\texclusive\"\xc3\x01\n" +
 	"\x06Attach\x12\x1a\n" +
 	"\bprotocol\x18\x01 \x01(\rR\bprotocol\x12\x18\n" +
 	"\acluster\x18\x02 \x01(\tR\acluster\x12\x18\n" +
@@ -2823,7 +3283,7 @@ const file_master_proto_rawDesc = "" +
 	"\x04wait\x18\x03 \x01(\bR\x04wait\"7\n" +
 	"\tListTrash\x12\x12\n" +
 	"\x04from\x18\x01 \x01(\x04R\x04from\x12\x16\n" +
-	"\x06parent\x18\x02 \x01(\x04R\x06parent\"\x9a\x01\n" +
+	"\x06parent\x18\x02 \x01(\x04R\x06parent\"\xb9\x01\n" +
 	"\n" +
 	"TrashEntry\x12\x0e\n" +
 	"\x02id\x18\x01 \x01(\x04R\x02id\x12\x12\n" +
@@ -2832,14 +3292,35 @@ const file_master_proto_rawDesc = "" +
 	"\x04attr\x18\x04 \x01(\v2\t.gfs.AttrR\x04attr\x12\x16\n" +
 	"\x06parent\x18\x05 \x01(\x04R\x06parent\x12\x1d\n" +
 	"\n" +
-	"last_sweep\x18\x06 \x01(\bR\tlastSweep\"#\n" +
+	"last_sweep\x18\x06 \x01(\bR\tlastSweep\x12\x15\n" +
+	"\x03uid\x18\a \x01(\rH\x00R\x03uid\x88\x01\x01B\x06\n" +
+	"\x04_uid\"#\n" +
 	"\rListSnapshots\x12\x12\n" +
 	"\x04from\x18\x01 \x01(\x04R\x04from\"k\n" +
 	"\fSnapshotInfo\x12\x12\n" +
 	"\x04path\x18\x01 \x01(\fR\x04path\x12\x16\n" +
 	"\x06source\x18\x02 \x01(\fR\x06source\x12\x12\n" +
 	"\x04time\x18\x03 \x01(\x03R\x04time\x12\x1b\n" +
-	"\tread_only\x18\x04 \x01(\bR\breadOnly\"\x0f\n" +
+	"\tread_only\x18\x04 \x01(\bR\breadOnly\"!\n" +
+	"\rFindSnapshots\x12\x10\n" +
+	"\x03ino\x18\x01 \x01(\x04R\x03ino\"K\n" +
+	"\vListChanges\x12\x10\n" +
+	"\x03ino\x18\x01 \x01(\x04R\x03ino\x12\x14\n" +
+	"\x05other\x18\x02 \x01(\x04R\x05other\x12\x14\n" +
+	"\x05after\x18\x03 \x01(\fR\x05after\"L\n" +
+	"\n" +
+	"ListRanges\x12\x10\n" +
+	"\x03ino\x18\x01 \x01(\x04R\x03ino\x12\x14\n" +
+	"\x05other\x18\x02 \x01(\x04R\x05other\x12\x16\n" +
+	"\x06offset\x18\x03 \x01(\x04R\x06offset\"/\n" +
+	"\x05Range\x12\x14\n" +
+	"\x05start\x18\x01 \x01(\x04R\x05start\x12\x10\n" +
+	"\x03end\x18\x02 \x01(\x04R\x03end\"2\n" +
+	"\bFindTwin\x12\x10\n" +
+	"\x03ino\x18\x01 \x01(\x04R\x03ino\x12\x14\n" +
+	"\x05other\x18\x02 \x01(\x04R\x05other\" \n" +
+	"\fGetExclusive\x12\x10\n" +
+	"\x03ino\x18\x01 \x01(\x04R\x03ino\"\x0f\n" +
 	"\rListSchedules\"\x1c\n" +
 	"\bGetUsage\x12\x10\n" +
 	"\x03ino\x18\x01 \x01(\x04R\x03ino\" \n" +
@@ -2945,7 +3426,7 @@ func file_master_proto_rawDescGZIP() []byte {
 	return file_master_proto_rawDescData
 }
 
-var file_master_proto_msgTypes = make([]protoimpl.MessageInfo, 34)
+var file_master_proto_msgTypes = make([]protoimpl.MessageInfo, 40)
 var file_master_proto_goTypes = []any{
 	(*Call)(nil),                 // 0: gfs.Call
 	(*Reply)(nil),                // 1: gfs.Reply
@@ -2967,40 +3448,46 @@ var file_master_proto_goTypes = []any{
 	(*TrashEntry)(nil),           // 17: gfs.TrashEntry
 	(*ListSnapshots)(nil),        // 18: gfs.ListSnapshots
 	(*SnapshotInfo)(nil),         // 19: gfs.SnapshotInfo
-	(*ListSchedules)(nil),        // 20: gfs.ListSchedules
-	(*GetUsage)(nil),             // 21: gfs.GetUsage
-	(*ListQuotas)(nil),           // 22: gfs.ListQuotas
-	(*Usage)(nil),                // 23: gfs.Usage
-	(*StatFS)(nil),               // 24: gfs.StatFS
-	(*Space)(nil),                // 25: gfs.Space
-	(*CheckChunk)(nil),           // 26: gfs.CheckChunk
-	(*ChunkHealth)(nil),          // 27: gfs.ChunkHealth
-	(*GetPath)(nil),              // 28: gfs.GetPath
-	(*RevokeReply)(nil),          // 29: gfs.RevokeReply
-	(*StatusRequest)(nil),        // 30: gfs.StatusRequest
-	(*MasterStatus)(nil),         // 31: gfs.MasterStatus
-	(*ReplicaStatus)(nil),        // 32: gfs.ReplicaStatus
-	(*ReplicaStatus_Server)(nil), // 33: gfs.ReplicaStatus.Server
-	(*Cred)(nil),                 // 34: gfs.Cred
-	(*Command)(nil),              // 35: gfs.Command
-	(*Failure)(nil),              // 36: gfs.Failure
-	(*Outcome)(nil),              // 37: gfs.Outcome
-	(*Attr)(nil),                 // 38: gfs.Attr
-	(*Lock)(nil),                 // 39: gfs.Lock
-	(*Schedule)(nil),             // 40: gfs.Schedule
-	(*Change)(nil),               // 41: gfs.Change
-	(*Extent)(nil),               // 42: gfs.Extent
-	(*Quota)(nil),                // 43: gfs.Quota
-	(*HeartbeatRequest)(nil),     // 44: gfs.HeartbeatRequest
-	(*Revocation)(nil),           // 45: gfs.Revocation
-	(*HeartbeatReply)(nil),       // 46: gfs.HeartbeatReply
+	(*FindSnapshots)(nil),        // 20: gfs.FindSnapshots
+	(*ListChanges)(nil),          // 21: gfs.ListChanges
+	(*ListRanges)(nil),           // 22: gfs.ListRanges
+	(*Range)(nil),                // 23: gfs.Range
+	(*FindTwin)(nil),             // 24: gfs.FindTwin
+	(*GetExclusive)(nil),         // 25: gfs.GetExclusive
+	(*ListSchedules)(nil),        // 26: gfs.ListSchedules
+	(*GetUsage)(nil),             // 27: gfs.GetUsage
+	(*ListQuotas)(nil),           // 28: gfs.ListQuotas
+	(*Usage)(nil),                // 29: gfs.Usage
+	(*StatFS)(nil),               // 30: gfs.StatFS
+	(*Space)(nil),                // 31: gfs.Space
+	(*CheckChunk)(nil),           // 32: gfs.CheckChunk
+	(*ChunkHealth)(nil),          // 33: gfs.ChunkHealth
+	(*GetPath)(nil),              // 34: gfs.GetPath
+	(*RevokeReply)(nil),          // 35: gfs.RevokeReply
+	(*StatusRequest)(nil),        // 36: gfs.StatusRequest
+	(*MasterStatus)(nil),         // 37: gfs.MasterStatus
+	(*ReplicaStatus)(nil),        // 38: gfs.ReplicaStatus
+	(*ReplicaStatus_Server)(nil), // 39: gfs.ReplicaStatus.Server
+	(*Cred)(nil),                 // 40: gfs.Cred
+	(*Command)(nil),              // 41: gfs.Command
+	(*Failure)(nil),              // 42: gfs.Failure
+	(*Outcome)(nil),              // 43: gfs.Outcome
+	(*Attr)(nil),                 // 44: gfs.Attr
+	(*Lock)(nil),                 // 45: gfs.Lock
+	(*Schedule)(nil),             // 46: gfs.Schedule
+	(*Change)(nil),               // 47: gfs.Change
+	(*Extent)(nil),               // 48: gfs.Extent
+	(*Quota)(nil),                // 49: gfs.Quota
+	(*HeartbeatRequest)(nil),     // 50: gfs.HeartbeatRequest
+	(*Revocation)(nil),           // 51: gfs.Revocation
+	(*HeartbeatReply)(nil),       // 52: gfs.HeartbeatReply
 }
 var file_master_proto_depIdxs = []int32{
-	34, // 0: gfs.Call.cred:type_name -> gfs.Cred
+	40, // 0: gfs.Call.cred:type_name -> gfs.Cred
 	2,  // 1: gfs.Call.attach:type_name -> gfs.Attach
 	3,  // 2: gfs.Call.renew:type_name -> gfs.Renew
 	5,  // 3: gfs.Call.ack:type_name -> gfs.Ack
-	35, // 4: gfs.Call.command:type_name -> gfs.Command
+	41, // 4: gfs.Call.command:type_name -> gfs.Command
 	6,  // 5: gfs.Call.settle:type_name -> gfs.Settle
 	7,  // 6: gfs.Call.lookup:type_name -> gfs.Lookup
 	8,  // 7: gfs.Call.list:type_name -> gfs.List
@@ -3009,49 +3496,56 @@ var file_master_proto_depIdxs = []int32{
 	15, // 10: gfs.Call.test_lock:type_name -> gfs.TestLock
 	16, // 11: gfs.Call.list_trash:type_name -> gfs.ListTrash
 	18, // 12: gfs.Call.list_snapshots:type_name -> gfs.ListSnapshots
-	24, // 13: gfs.Call.stat_fs:type_name -> gfs.StatFS
-	26, // 14: gfs.Call.check_chunk:type_name -> gfs.CheckChunk
-	28, // 15: gfs.Call.get_path:type_name -> gfs.GetPath
-	21, // 16: gfs.Call.get_usage:type_name -> gfs.GetUsage
-	22, // 17: gfs.Call.list_quotas:type_name -> gfs.ListQuotas
-	20, // 18: gfs.Call.list_schedules:type_name -> gfs.ListSchedules
-	36, // 19: gfs.Reply.failure:type_name -> gfs.Failure
-	4,  // 20: gfs.Reply.event:type_name -> gfs.Event
-	37, // 21: gfs.Reply.outcome:type_name -> gfs.Outcome
-	9,  // 22: gfs.Reply.entries:type_name -> gfs.Entry
-	38, // 23: gfs.Reply.dir:type_name -> gfs.Attr
-	14, // 24: gfs.Reply.xattrs:type_name -> gfs.Xattr
-	39, // 25: gfs.Reply.conflict:type_name -> gfs.Lock
-	17, // 26: gfs.Reply.trash:type_name -> gfs.TrashEntry
-	19, // 27: gfs.Reply.snapshots:type_name -> gfs.SnapshotInfo
-	25, // 28: gfs.Reply.space:type_name -> gfs.Space
-	27, // 29: gfs.Reply.chunk:type_name -> gfs.ChunkHealth
-	23, // 30: gfs.Reply.usage:type_name -> gfs.Usage
-	40, // 31: gfs.Reply.schedules:type_name -> gfs.Schedule
-	41, // 32: gfs.Event.changes:type_name -> gfs.Change
-	38, // 33: gfs.Entry.attr:type_name -> gfs.Attr
-	11, // 34: gfs.Entry.layout:type_name -> gfs.Layout
-	42, // 35: gfs.Layout.extents:type_name -> gfs.Extent
-	12, // 36: gfs.Layout.locations:type_name -> gfs.Location
-	39, // 37: gfs.TestLock.lock:type_name -> gfs.Lock
-	38, // 38: gfs.TrashEntry.attr:type_name -> gfs.Attr
-	43, // 39: gfs.Usage.quota:type_name -> gfs.Quota
-	36, // 40: gfs.RevokeReply.failure:type_name -> gfs.Failure
-	32, // 41: gfs.MasterStatus.replicas:type_name -> gfs.ReplicaStatus
-	33, // 42: gfs.ReplicaStatus.servers:type_name -> gfs.ReplicaStatus.Server
-	0,  // 43: gfs.Master.Talk:input_type -> gfs.Call
-	44, // 44: gfs.Master.Heartbeat:input_type -> gfs.HeartbeatRequest
-	30, // 45: gfs.Master.Status:input_type -> gfs.StatusRequest
-	45, // 46: gfs.Master.Revoke:input_type -> gfs.Revocation
-	1,  // 47: gfs.Master.Talk:output_type -> gfs.Reply
-	46, // 48: gfs.Master.Heartbeat:output_type -> gfs.HeartbeatReply
-	31, // 49: gfs.Master.Status:output_type -> gfs.MasterStatus
-	29, // 50: gfs.Master.Revoke:output_type -> gfs.RevokeReply
-	47, // [47:51] is the sub-list for method output_type
-	43, // [43:47] is the sub-list for method input_type
-	43, // [43:43] is the sub-list for extension type_name
-	43, // [43:43] is the sub-list for extension extendee
-	0,  // [0:43] is the sub-list for field type_name
+	30, // 13: gfs.Call.stat_fs:type_name -> gfs.StatFS
+	32, // 14: gfs.Call.check_chunk:type_name -> gfs.CheckChunk
+	34, // 15: gfs.Call.get_path:type_name -> gfs.GetPath
+	27, // 16: gfs.Call.get_usage:type_name -> gfs.GetUsage
+	28, // 17: gfs.Call.list_quotas:type_name -> gfs.ListQuotas
+	26, // 18: gfs.Call.list_schedules:type_name -> gfs.ListSchedules
+	20, // 19: gfs.Call.find_snapshots:type_name -> gfs.FindSnapshots
+	21, // 20: gfs.Call.list_changes:type_name -> gfs.ListChanges
+	22, // 21: gfs.Call.list_ranges:type_name -> gfs.ListRanges
+	24, // 22: gfs.Call.find_twin:type_name -> gfs.FindTwin
+	25, // 23: gfs.Call.get_exclusive:type_name -> gfs.GetExclusive
+	42, // 24: gfs.Reply.failure:type_name -> gfs.Failure
+	4,  // 25: gfs.Reply.event:type_name -> gfs.Event
+	43, // 26: gfs.Reply.outcome:type_name -> gfs.Outcome
+	9,  // 27: gfs.Reply.entries:type_name -> gfs.Entry
+	44, // 28: gfs.Reply.dir:type_name -> gfs.Attr
+	14, // 29: gfs.Reply.xattrs:type_name -> gfs.Xattr
+	45, // 30: gfs.Reply.conflict:type_name -> gfs.Lock
+	17, // 31: gfs.Reply.trash:type_name -> gfs.TrashEntry
+	19, // 32: gfs.Reply.snapshots:type_name -> gfs.SnapshotInfo
+	31, // 33: gfs.Reply.space:type_name -> gfs.Space
+	33, // 34: gfs.Reply.chunk:type_name -> gfs.ChunkHealth
+	29, // 35: gfs.Reply.usage:type_name -> gfs.Usage
+	46, // 36: gfs.Reply.schedules:type_name -> gfs.Schedule
+	9,  // 37: gfs.Reply.others:type_name -> gfs.Entry
+	23, // 38: gfs.Reply.ranges:type_name -> gfs.Range
+	47, // 39: gfs.Event.changes:type_name -> gfs.Change
+	44, // 40: gfs.Entry.attr:type_name -> gfs.Attr
+	11, // 41: gfs.Entry.layout:type_name -> gfs.Layout
+	48, // 42: gfs.Layout.extents:type_name -> gfs.Extent
+	12, // 43: gfs.Layout.locations:type_name -> gfs.Location
+	45, // 44: gfs.TestLock.lock:type_name -> gfs.Lock
+	44, // 45: gfs.TrashEntry.attr:type_name -> gfs.Attr
+	49, // 46: gfs.Usage.quota:type_name -> gfs.Quota
+	42, // 47: gfs.RevokeReply.failure:type_name -> gfs.Failure
+	38, // 48: gfs.MasterStatus.replicas:type_name -> gfs.ReplicaStatus
+	39, // 49: gfs.ReplicaStatus.servers:type_name -> gfs.ReplicaStatus.Server
+	0,  // 50: gfs.Master.Talk:input_type -> gfs.Call
+	50, // 51: gfs.Master.Heartbeat:input_type -> gfs.HeartbeatRequest
+	36, // 52: gfs.Master.Status:input_type -> gfs.StatusRequest
+	51, // 53: gfs.Master.Revoke:input_type -> gfs.Revocation
+	1,  // 54: gfs.Master.Talk:output_type -> gfs.Reply
+	52, // 55: gfs.Master.Heartbeat:output_type -> gfs.HeartbeatReply
+	37, // 56: gfs.Master.Status:output_type -> gfs.MasterStatus
+	35, // 57: gfs.Master.Revoke:output_type -> gfs.RevokeReply
+	54, // [54:58] is the sub-list for method output_type
+	50, // [50:54] is the sub-list for method input_type
+	50, // [50:50] is the sub-list for extension type_name
+	50, // [50:50] is the sub-list for extension extendee
+	0,  // [0:50] is the sub-list for field type_name
 }
 
 func init() { file_master_proto_init() }
@@ -3080,14 +3574,20 @@ func file_master_proto_init() {
 		(*Call_GetUsage)(nil),
 		(*Call_ListQuotas)(nil),
 		(*Call_ListSchedules)(nil),
+		(*Call_FindSnapshots)(nil),
+		(*Call_ListChanges)(nil),
+		(*Call_ListRanges)(nil),
+		(*Call_FindTwin)(nil),
+		(*Call_GetExclusive)(nil),
 	}
+	file_master_proto_msgTypes[17].OneofWrappers = []any{}
 	type x struct{}
 	out := protoimpl.TypeBuilder{
 		File: protoimpl.DescBuilder{
 			GoPackagePath: reflect.TypeOf(x{}).PkgPath(),
 			RawDescriptor: unsafe.Slice(unsafe.StringData(file_master_proto_rawDesc), len(file_master_proto_rawDesc)),
 			NumEnums:      0,
-			NumMessages:   34,
+			NumMessages:   40,
 			NumExtensions: 0,
 			NumServices:   1,
 		},

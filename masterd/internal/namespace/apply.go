@@ -9,7 +9,7 @@ import (
 
 // Applied says what a command did.
 type Applied struct {
-	// Err is set if the command as a whole was refused, and changed nothing.
+	// Err is set if the command as a whole was refused, and changed nothing that a client can see.
 	Err     error
 	Outcome *wire.Outcome
 	// Session and Sequence name the client's command that Outcome answers.
@@ -91,6 +91,7 @@ type tx struct {
 	refused *[]uint64
 	// budget is how many more extents this command may deal with one by one.
 	budget *int
+	alone  bool // The command has no other operation.
 }
 
 var errReadOnly = wire.Errorf(wire.Kind_READ_ONLY, "part of a read-only snapshot")
@@ -152,10 +153,10 @@ func (m *Machine) Apply(cmd *wire.Command) *Applied {
 	budget := extentBudget
 	m.work = 0
 	for _, op := range cmd.Ops {
-		t := &tx{Machine: m, actor: actor{m.CallerOf(cmd.Session, op.Cred), op.Time}, applied: a, result: &wire.Result{}, logged: cmd.Time, refused: &refused, budget: &budget}
-		err := t.run(m.atLevel(op), len(cmd.Ops) == 1)
-		if kind := wire.KindOf(err); len(cmd.Ops) == 1 && (kind == wire.Kind_LEASED || kind == wire.Kind_UNAVAILABLE) {
-			return &Applied{Err: err} // Not remembered: it will be tried again.
+		t := &tx{Machine: m, actor: actor{m.CallerOf(cmd.Session, op.Cred), op.Time}, applied: a, result: &wire.Result{}, logged: cmd.Time, refused: &refused, budget: &budget, alone: len(cmd.Ops) == 1}
+		err := t.run(m.atLevel(op))
+		if kind := wire.KindOf(err); t.alone && (kind == wire.Kind_LEASED || kind == wire.Kind_UNAVAILABLE) {
+			return &Applied{Err: err, Work: m.work} // Not remembered: it will be tried again.
 		}
 		t.result.Failure = wire.Fail(err)
 		for _, c := range t.result.Changes {
@@ -173,7 +174,7 @@ func (m *Machine) Apply(cmd *wire.Command) *Applied {
 // fenced reports whether the session has ended since its command began.
 func (t *tx) fenced() bool { return t.Session != 0 && t.sessions[t.Session] == nil }
 
-func (t *tx) run(op *wire.Op, alone bool) error {
+func (t *tx) run(op *wire.Op) error {
 	if t.fenced() {
 		return wire.Kind_EXPIRED
 	}
@@ -211,7 +212,7 @@ func (t *tx) run(op *wire.Op, alone bool) error {
 	case *wire.Op_SetLock:
 		return t.setLock(op.SetLock)
 	case *wire.Op_Snapshot:
-		if alone {
+		if t.alone {
 			return t.snapshot(op.Snapshot, "")
 		}
 	case *wire.Op_Undelete:
@@ -260,6 +261,7 @@ func (t *tx) runOwn(op *wire.Op) error {
 		t.setWantedCopies(op.SetWantedCopies)
 	case *wire.Op_Tidy:
 		t.tidy()
+		t.handOver()
 	case *wire.Op_SetMemoryFull:
 		t.memoryFull = op.SetMemoryFull.Full
 	case *wire.Op_Audit:

@@ -178,6 +178,9 @@ func (m *Machine) Reopen(epoch uint64) bool {
 		}
 	}
 	m.nextIno, m.nextHandle, m.nextTrash = first, first, first
+	if m.level >= wire.SnapshotLevel {
+		m.nextOffset = max(m.nextOffset, first)
+	}
 	return true
 }
 

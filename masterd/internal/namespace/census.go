@@ -54,10 +54,12 @@ func (v *View) Census(inUse []uint64, heldBelow uint64, replicas func(handle uin
 func (v *View) classOf(ino uint64, file *inode, inUse []uint64, reachable map[uint64]bool) uint32 {
 	_, open := slices.BinarySearch(inUse, ino)
 	switch named := v.hasPath(ino, reachable); {
-	case named && file.flags&flagReadOnly != 0:
+	case ino >= firstLayer, named && file.flags&flagReadOnly != 0:
 		return classSnapshot
 	case named || open:
 		return classLive
+	case len(v.coverOf(ino, nil)) > 0:
+		return classSnapshot
 	case file.orphan():
 		return classNone
 	}

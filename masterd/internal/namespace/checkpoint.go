@@ -73,19 +73,8 @@ func (m *Machine) code(c *codec) {
 		c.fail(fmt.Errorf("the checkpoint has format %d, and this program reads up to %d; upgrade gfs", m.level, wire.NewestLevel))
 	}
 	numbers(c, &m.applied, &m.nextIno, &m.nextHandle, &m.nextTrash)
-	codeTable(c, m.inodes, func(c *codec, in *inode) {
-		numbers(c, &in.parent, &in.size, &in.stored, &in.generation)
-		numbers(c, &in.atime, &in.mtime, &in.ctime)
-		numbers(c, &in.uid, &in.gid, &in.rdev, &in.nlink, &in.trashed)
-		numbers(c, &in.mode)
-		numbers(c, &in.copies, &in.flags)
-	})
-	codeTable(c, m.extras, func(c *codec, x *extra) {
-		text(c, &x.name)
-		numbers(c, &x.subdirs)
-		text(c, &x.target)
-		codeSlice(c, &x.xattrs, message[wire.Xattr])
-	})
+	codeTable(c, m.inodes, codeInode)
+	codeTable(c, m.extras, codeExtra)
 	sequence(c, m.entries.count, m.entries.all(), m.entries.set, func(c *codec, e *entry) {
 		numbers(c, &e.parent, &e.ino)
 		text(c, &e.name)
@@ -110,7 +99,7 @@ func (m *Machine) code(c *codec) {
 		numbers(c, &snap.uid)
 	})
 	sequence(c, m.links.count, m.links.all(), m.links.set, func(c *codec, l *link) { numbers(c, &l.ino, &l.dir, &l.names) })
-	codeTable(c, m.totals, func(c *codec, t *totals) { numbers(c, &t.length, &t.stored, &t.raw, &t.files, &t.dirs) })
+	codeTable(c, m.totals, codeTotals)
 	codeTable(c, m.quotas, func(c *codec, q *quota) { numbers(c, &q.bytes, &q.files) })
 	codeSlice(c, &m.schedules, message[wire.Schedule])
 	m.backups.code(c)
@@ -131,7 +120,27 @@ func (m *Machine) code(c *codec) {
 		numbers(c, &m.wantedAt)
 		codeBool(c, &m.memoryFull)
 	}
+	if m.level >= wire.SnapshotLevel {
+		m.codeHistory(c)
+	}
 }
+
+func codeInode(c *codec, in *inode) {
+	numbers(c, &in.parent, &in.size, &in.stored, &in.generation)
+	numbers(c, &in.atime, &in.mtime, &in.ctime)
+	numbers(c, &in.uid, &in.gid, &in.rdev, &in.nlink, &in.trashed)
+	numbers(c, &in.mode)
+	numbers(c, &in.copies, &in.flags)
+}
+
+func codeExtra(c *codec, x *extra) {
+	text(c, &x.name)
+	numbers(c, &x.subdirs)
+	text(c, &x.target)
+	codeSlice(c, &x.xattrs, message[wire.Xattr])
+}
+
+func codeTotals(c *codec, t *totals) { numbers(c, &t.length, &t.stored, &t.raw, &t.files, &t.dirs) }
 
 func codeExtent(c *codec, e *extent) {
 	numbers(c, &e.ino, &e.offset, &e.handle)

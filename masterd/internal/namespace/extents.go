@@ -34,6 +34,9 @@ func (v *View) extentsIn(ino, start, end uint64) iter.Seq[extent] {
 	return func(yield func(extent) bool) {
 		if start >= end {
 			return
+		} else if wire.InSnapshot(ino) {
+			v.yieldPastExtents(ino, start, end, yield)
+			return
 		}
 		if start > 0 {
 			if e := v.extents.floor(extent{ino: ino, offset: start}); e.ino == ino && e.end() > start {
@@ -100,6 +103,7 @@ func (t *tx) cut(n *node, start, end uint64) {
 	if start >= n.Size {
 		return
 	}
+	t.saveRange(n.Ino, start, end, always)
 	n.Stored -= t.unmap(n.Ino, start, end)
 	n.Generation++
 }
@@ -163,6 +167,9 @@ func (t *tx) punch(op *wire.Punch) error {
 	if err := checkRange(op.Offset, op.Length); err != nil {
 		return err
 	}
+	if err := t.saveAhead(n.Ino, op.Offset, op.Offset+op.Length); err != nil {
+		return err
+	}
 	t.cut(n, op.Offset, op.Offset+op.Length)
 	t.modified(n)
 	t.put(n)
@@ -197,6 +204,9 @@ func (t *tx) clone(op *wire.Clone) error {
 		shared = append(shared, e.clip(start, end))
 	}
 	if err := t.affordClone(n, op.Offset, op.Offset+end-start, shared); err != nil {
+		return err
+	}
+	if err := t.saveAhead(n.Ino, op.Offset, op.Offset+end-start); err != nil {
 		return err
 	}
 	t.result.Value = end - start

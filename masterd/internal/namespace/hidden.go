@@ -13,7 +13,7 @@ import (
 func (t *tx) keepHidden(job *snapshotJob, top *node) {
 	source, _ := job.view.node(job.op.Source)
 	if source.Nlink > 1 && !posix.IsDir(source.Attr) { // Judge it by the name that was copied, if it still has that.
-		if dir := job.view.Find(path.Dir(t.global(job.op.SourcePath))); job.view.hasLink(source.Ino, dir) {
+		if dir := job.view.Find(path.Dir(t.global(job.op.SourcePath))); job.view.linkCount(source.Ino, dir) > 0 {
 			source.Parent = dir
 		}
 	}

@@ -48,15 +48,11 @@ type node struct {
 }
 
 func (v *View) node(ino uint64) (*node, error) {
-	in, ok := v.inodes.get(ino)
+	in, x, ok := v.resolve(ino)
 	if !ok {
 		return nil, wire.Kind_STALE
 	}
-	var x extra
-	if in.flags&flagExtra != 0 {
-		x, _ = v.extras.get(ino)
-	}
-	return &node{
+	n := &node{
 		Attr: &wire.Attr{
 			Ino: ino, Mode: uint32(in.mode), Uid: in.uid, Gid: in.gid, Nlink: in.nlink, Rdev: in.rdev,
 			Size: in.size, Stored: in.stored, Atime: in.atime, Mtime: in.mtime, Ctime: in.ctime,
@@ -64,12 +60,19 @@ func (v *View) node(ino uint64) (*node, error) {
 			HasXattrs: len(x.xattrs) > 0, Parent: in.parent, Target: x.target,
 		},
 		name: x.name, subdirs: x.subdirs, xattrs: x.xattrs, trashed: in.trashed, linkable: in.flags&flagLinkable != 0,
-	}, nil
+	}
+	if !isLive(ino) {
+		v.describePast(n)
+	} else if in.isDir() {
+		_, n.HasSnapshots = v.seriesOf.get(ino)
+	}
+	return n, nil
 }
 
 // store packs n away.
 func (m *Machine) store(n *node) {
 	m.work++
+	m.preserve(n.Ino)
 	n.HasXattrs = len(n.xattrs) > 0
 	in := inode{
 		parent: n.Parent, size: n.Size, stored: n.Stored, atime: n.Atime, mtime: n.Mtime, ctime: n.Ctime,

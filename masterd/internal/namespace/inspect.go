@@ -88,6 +88,13 @@ func (v *View) SnapshotPage(first uint64, limit int) (found []*wire.SnapshotInfo
 			found = append(found, &wire.SnapshotInfo{Path: v.pathOf(n.Parent, name), Source: []byte(snap.source), Time: snap.time, ReadOnly: n.ReadOnly})
 		}
 	}
+	for top, s := range v.dirSnapshotsFrom(first) {
+		if limit--; limit < 0 {
+			return found, top
+		}
+		of, _ := v.series.get(s.series)
+		found = append(found, &wire.SnapshotInfo{Path: v.pathOf(top, ""), Source: v.pathOf(of.dir, ""), Time: s.time, ReadOnly: true})
+	}
 	return found, 0
 }
 
@@ -134,6 +141,11 @@ func (v *View) LiveSnapshots() iter.Seq[uint64] {
 				return
 			}
 		}
+		for top := range v.dirSnapshotsFrom(0) {
+			if !yield(top) {
+				return
+			}
+		}
 	}
 }
 
@@ -144,7 +156,7 @@ func (v *View) StoredBytes() uint64 { return v.usage(wire.RootIno).Stored }
 type FilesInChunks struct {
 	Inos    []uint64 // The oldest of those that have a path.
 	Live    uint64   // How many have a path.
-	Removed uint64   // How many have none: they are in the trash, or only held open.
+	Removed uint64   // How many have none: they are in the trash or in directory snapshots, or only held open.
 }
 
 // FilesIn finds the files that have data in the chosen chunks, and lists up to limit

@@ -23,6 +23,7 @@ func (s *Machine) check() error {
 	s.checkExtents(&v)
 	s.checkSessions(&v)
 	s.checkTotals(&v)
+	s.checkHistory(&v)
 	return errors.Join(v...)
 }
 
@@ -86,7 +87,7 @@ func (s *Machine) checkExtents(v *violations) {
 	stored, refs := map[uint64]uint64{}, map[uint64]uint64{}
 	var last extent
 	for e := range s.extents.all() {
-		in, _ := s.inodes.get(e.ino)
+		in := s.fileOf(e.ino)
 		c, _ := s.chunks.get(e.handle)
 		v.require(e.length > 0 && (last.ino != e.ino || last.end() <= e.offset) && e.end() <= in.size, "3: an extent's place in its file", e.ino)
 		v.require(e.chunkOffset+e.length <= c.length, "3: an extent past its chunk's length", e.ino)

@@ -3,6 +3,7 @@ package namespace
 import (
 	"cmp"
 	"iter"
+	"slices"
 
 	"github.com/gfs/gfs/fs/posix"
 )
@@ -17,25 +18,37 @@ func compareLinks(a, b link) int { return cmp.Or(cmp.Compare(a.ino, b.ino), cmp.
 // For an inode with no name it yields the directory of its last.
 func (v *View) homes(ino, parent uint64) iter.Seq2[uint64, int64] {
 	return func(yield func(uint64, int64) bool) {
-		if !yield(parent, 1) || v.links.count == 0 {
+		if !yield(parent, 1) || isLive(ino) && v.links.count == 0 {
 			return
 		}
-		for l := range v.links.from(link{ino: ino}) {
-			if l.ino != ino || !yield(l.dir, int64(l.names)) {
+		for l := range v.linksOf(ino) {
+			if !yield(l.dir, int64(l.names)) {
 				return
 			}
 		}
 	}
 }
 
-func (v *View) hasLink(ino, dir uint64) bool {
-	_, ok := v.links.get(link{ino: ino, dir: dir})
-	return ok
+func (v *View) linksOf(ino uint64) iter.Seq[link] {
+	if !isLive(ino) {
+		return slices.Values(v.pastLinks(ino))
+	}
+	return func(yield func(link) bool) {
+		for l := range v.links.from(link{ino: ino}) {
+			if l.ino != ino || !yield(l) {
+				return
+			}
+		}
+	}
+}
+
+func (v *View) linkCount(ino, dir uint64) uint64 {
+	l, _ := v.links.get(link{ino: ino, dir: dir})
+	return l.names
 }
 
 func (m *Machine) addLink(ino, dir uint64) {
-	l, _ := m.links.get(link{ino: ino, dir: dir})
-	m.links.set(link{ino, dir, l.names + 1})
+	m.links.set(link{ino, dir, m.linkCount(ino, dir) + 1})
 }
 
 // addHome notes a name that n's link count includes already.
@@ -43,6 +56,7 @@ func (m *Machine) addHome(n *node, dir uint64) {
 	if posix.IsDir(n.Attr) || n.Nlink == 1 {
 		n.Parent = dir
 	} else {
+		m.saveName(n.Ino, linkName(dir), m.linkCount(n.Ino, dir), m.linkCount(n.Ino, dir)+1)
 		m.addLink(n.Ino, dir)
 	}
 }
@@ -59,6 +73,7 @@ func (m *Machine) dropHome(n *node, dir uint64) {
 		}
 		n.Parent = l.dir
 	}
+	m.saveName(n.Ino, linkName(l.dir), l.names, l.names-1)
 	if l.names--; l.names == 0 {
 		m.links.delete(l)
 	} else {

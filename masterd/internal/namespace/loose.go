@@ -57,8 +57,8 @@ func (t *tx) loosen(first, end extent) (bytes uint64) {
 	return bytes
 }
 
-// Untidy reports whether there are loose extents, which wait for Tidy.
-func (s *State) Untidy() bool { return s.loose.count > 0 }
+// Untidy reports whether loose extents or deleted snapshots wait for Tidy.
+func (s *State) Untidy() bool { return s.loose.count > 0 || s.deleting.count > 0 }
 
 func (t *tx) tidy() {
 	l := &t.loose

@@ -1,7 +1,6 @@
 package namespace
 
 import (
-	"slices"
 	"syscall"
 
 	"github.com/gfs/gfs/fs/wire"
@@ -18,6 +17,8 @@ type Machine struct {
 	locks                 map[uint64][]*wire.Lock
 	orphans, unreferenced table[struct{}]
 	trashByDir            *sorted[[2]uint64]
+	namesByNumber         *sorted[savedName] // The saved names again, for handing over.
+	sheltered             table[int]         // See seriesIn.
 	job                   *snapshotJob
 	work                  int // Steps of the command that is being applied. See Applied.Work.
 }
@@ -35,12 +36,14 @@ type tables struct {
 	totals    *table[totals]
 	quotas    *table[quota]
 	users     *sorted[user]
+	history
 }
 
 func (t tables) view() *View {
 	return &View{
 		&t.inodes.tableView, &t.extras.tableView, &t.entries.sortedView, &t.extents.sortedView, &t.chunks.tableView,
 		&t.trash.tableView, &t.snapshots.tableView, &t.links.sortedView, &t.totals.tableView, &t.quotas.tableView, &t.users.sortedView,
+		t.history.view(),
 	}
 }
 
@@ -48,6 +51,7 @@ func (t tables) copy() tables {
 	return tables{
 		t.inodes.copy(), t.extras.copy(), t.entries.copy(), t.extents.copy(), t.chunks.copy(),
 		t.trash.copy(), t.snapshots.copy(), t.links.copy(), t.totals.copy(), t.quotas.copy(), t.users.copy(),
+		t.history.copy(),
 	}
 }
 
@@ -59,9 +63,10 @@ func empty() *Machine {
 		tables: tables{
 			new(table[inode]), new(table[extra]), newSorted(compareEntries), newSorted(compareExtents), new(table[chunk]),
 			new(table[trashed]), new(table[snapshot]), newSorted(compareLinks), new(table[totals]), new(table[quota]), newSorted(compareUsers),
+			newHistory(),
 		},
 		sessions: map[uint64]*session{}, open: map[uint64]openChunk{}, delegations: map[uint64]uint64{}, locks: map[uint64][]*wire.Lock{},
-		trashByDir: newSorted(func(a, b [2]uint64) int { return slices.Compare(a[:], b[:]) }),
+		trashByDir: newSorted(comparePairs), namesByNumber: newSorted(compareNamesByNumber),
 	}
 	m.entries.text, m.extras.text, m.trash.text = entry.text, extra.text, trashed.text
 	m.State = &State{View: *m.view(), orphans: &m.orphans.tableView, unreferenced: &m.unreferenced.tableView, trashByDir: &m.trashByDir.sortedView}

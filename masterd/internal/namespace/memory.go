@@ -14,6 +14,13 @@ const (
 	totalsBytes = 110
 	trashBytes  = 72
 	linkBytes   = 28
+
+	dirSnapshotBytes = 160
+	savedInodeBytes  = 170
+	savedMoreBytes   = 160
+	savedNameBytes   = 130
+	savedRangeBytes  = 30
+	markBytes        = 70
 )
 
 // ErrMemoryFull refuses an operation that would make the state larger.
@@ -21,6 +28,16 @@ var ErrMemoryFull = wire.Errorf(wire.Kind_NO_SPACE, "the masters' memory is full
 
 func (e entry) text() int   { return len(e.name) }
 func (e trashed) text() int { return len(e.name) }
+
+func (s dirSnapshot) text() int { return len(s.name) }
+func (n savedName) text() int   { return len(n.name) }
+
+func (row savedInode) text() int {
+	if row.more == nil {
+		return 0
+	}
+	return savedMoreBytes + row.more.extra.text()
+}
 
 func (x extra) text() int {
 	bytes := len(x.name) + len(x.target)
@@ -35,7 +52,9 @@ func (x extra) text() int {
 func (s *State) Memory() uint64 {
 	return uint64(s.inodes.count*inodeBytes + s.entries.count*entryBytes + (s.extents.count+s.loose.count)*extentBytes +
 		s.chunks.count*chunkBytes + s.extras.count*extraBytes + s.totals.count*totalsBytes + s.trash.count*trashBytes +
-		s.links.count*linkBytes + s.entries.bytes + s.extras.bytes + s.trash.bytes)
+		s.links.count*linkBytes + s.entries.bytes + s.extras.bytes + s.trash.bytes +
+		s.dirSnapshots.count*dirSnapshotBytes + s.savedInodes.count*savedInodeBytes + s.savedNames.count*savedNameBytes +
+		s.savedRanges.count*savedRangeBytes + s.marks.count*markBytes + s.dirSnapshots.bytes + s.savedInodes.bytes + s.savedNames.bytes)
 }
 
 // MemoryFull reports whether growth is refused.
@@ -47,7 +66,7 @@ func (v *View) CopyFits(ino, room uint64) bool {
 	var cost uint64
 	linked := map[uint64]bool{}
 	add := func(ino uint64) (isDir bool) {
-		in, _ := v.inodes.get(ino)
+		in, x, _ := v.resolve(ino)
 		if !in.isDir() && in.nlink > 1 {
 			if linked[ino] {
 				cost += linkBytes
@@ -56,7 +75,7 @@ func (v *View) CopyFits(ino, room uint64) bool {
 			linked[ino] = true
 		}
 		cost += inodeBytes
-		if x, ok := v.extras.get(ino); ok {
+		if in.flags&flagExtra != 0 {
 			cost += uint64(extraBytes + totalsBytes + x.text())
 		}
 		for range v.extentsIn(ino, 0, in.size) {

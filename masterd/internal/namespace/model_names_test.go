@@ -1,6 +1,7 @@
 package namespace
 
 import (
+	"cmp"
 	"maps"
 	"slices"
 	"syscall"
@@ -51,11 +52,16 @@ func (c *call) takeTree(dir, f *file) {
 }
 
 func (c *call) remove(op *wire.Remove) {
+	if wire.IsSnapshotDir(op.Parent) {
+		c.deleteSnapshot(op)
+		return
+	}
 	dir, f := c.find(op.Parent, op.Name)
 	if c.refuse(f == nil, wire.Kind_NOT_EXIST) {
 		return
 	}
 	c.takeTree(dir, f)
+	c.refuse(f.sheltersSnapshots(), wire.Kind_NOT_EMPTY)
 	c.refuse(f.readOnly && op.What != wire.Remove_SNAPSHOT, wire.Kind_READ_ONLY)
 	switch op.What {
 	case wire.Remove_FILE:
@@ -97,7 +103,7 @@ func (c *call) rename(op *wire.Rename) {
 		c.refuse(old.readOnly, wire.Kind_READ_ONLY)
 		c.refuse(old.isDir() && !f.isDir(), wire.Kind_IS_DIR)
 		c.refuse(!old.isDir() && f.isDir(), wire.Kind_NOT_DIR)
-		c.refuse(len(old.kids) > 0, wire.Kind_NOT_EMPTY)
+		c.refuse(len(old.kids) > 0 || old.sheltersSnapshots(), wire.Kind_NOT_EMPTY)
 	}
 	if !c.ok() {
 		return
@@ -159,19 +165,24 @@ func (f *file) deepCopy(readOnly bool, copies map[*file]*file) *file {
 	return twin
 }
 
-func (c *call) destination(op *wire.Snapshot) (dir, old *file) {
+func (c *call) destination(op *wire.Snapshot, isDir bool) (dir, old *file) {
 	dir, old = c.find(op.Parent, op.Name)
 	if c.changeDir(dir); old != nil {
 		c.refuse(!op.Restore, wire.Kind_EXIST)
 		c.refuse(old.readOnly, wire.Kind_READ_ONLY)
 		c.takeTree(dir, old)
+		c.refuse((&file{kids: old.kids}).sheltersSnapshots() || old.sheltersSnapshots() && !isDir, wire.Kind_NOT_EMPTY)
 	}
 	return dir, old
 }
 
 func (c *call) snapshot(op *wire.Snapshot) {
-	dir, old := c.destination(op)
-	source := c.files[op.Source]
+	if op.Parent == wire.OwnSnapshots {
+		c.takeSnapshot(op)
+		return
+	}
+	source := cmp.Or(c.files[op.Source], c.past[op.Source])
+	dir, old := c.destination(op, source == nil || source.isDir())
 	c.refuse(c.copying != nil, wire.Kind_UNAVAILABLE)
 	if c.refuse(source == nil, wire.Kind_STALE) {
 		return
@@ -189,13 +200,14 @@ func (c *call) snapshot(op *wire.Snapshot) {
 // publish names the copy, if its maker still may. It returns the maker's call.
 func (m *model) publish() *call {
 	job, c := m.copying, m.copying.by
-	dir, old := c.destination(job.op)
+	dir, old := c.destination(job.op, job.top.isDir())
 	if c.refuse(!m.sessions[c.session], wire.Kind_EXPIRED); !c.ok() {
 		return &c
 	}
 	job.passQuotas(old)
 	if old != nil {
 		c.toTrash(dir, job.op.Name)
+		job.top.snapshots, old.snapshots = old.snapshots, nil
 	}
 	if c.enter(dir, job.op.Name, job.top); !job.op.Restore {
 		job.top.snapshotBy = new(c.cred.GetUid())

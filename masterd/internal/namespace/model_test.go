@@ -1,6 +1,7 @@
 package namespace
 
 import (
+	"cmp"
 	"maps"
 	"slices"
 	"syscall"
@@ -20,6 +21,7 @@ type model struct {
 	disk    map[uint64][]byte
 	copying *copying
 	level   uint32
+	past    map[uint64]*file // What the directory snapshots have, by the numbers that clients see.
 }
 
 type file struct {
@@ -34,6 +36,7 @@ type file struct {
 	parent                 *file            // Of a directory: where it is, or last was.
 	name                   string
 	snapshotBy             *uint32
+	snapshots              map[string]*fullCopy
 	quota, savedQuota      uint64 // Of bytes, and too large to be reached.
 	delegation             uint64
 	locks                  map[lockOwner]*[lockCells]wire.Lock_Type
@@ -153,7 +156,7 @@ func (c *call) need(f *file, want uint32) { c.refuse(!c.may(f, want), wire.Kind_
 
 // get returns a stand-in for an inode that does not exist, so that checks go on.
 func (c *call) get(ino uint64) *file {
-	f := c.files[ino]
+	f := cmp.Or(c.files[ino], c.past[ino])
 	if c.refuse(f == nil, wire.Kind_STALE) {
 		return &file{}
 	}

@@ -11,6 +11,9 @@ import (
 
 // children yields a directory's entries whose names come after the given one.
 func (v *View) children(dir uint64, after string) iter.Seq[entry] {
+	if !isLive(dir) {
+		return v.pastChildren(dir, after)
+	}
 	return func(yield func(entry) bool) {
 		for e := range v.entries.from(entry{parent: dir, name: after + "\x00"}) {
 			if e.parent != dir || !yield(e) {
@@ -31,14 +34,26 @@ func (v *View) isEmpty(dir uint64) bool {
 // a deleted directory is the one that it was deleted from.
 func (v *View) ancestry(ino uint64) iter.Seq2[uint64, inode] {
 	return func(yield func(uint64, inode) bool) {
-		for {
-			in, ok := v.inodes.get(ino)
+		// Rows from different times can make a circle, above a number that a client has made up.
+		for guard := (cycleGuard{}); isLive(ino) || !guard.repeats(ino); {
+			in, ok := v.inode(ino)
 			if !ok || !yield(ino, in) || ino == wire.RootIno {
 				return
 			}
 			ino = in.parent
 		}
 	}
+}
+
+// cycleGuard notices, within a few turns, that a walk goes round in a circle.
+type cycleGuard struct{ steps, seen uint64 }
+
+func (g *cycleGuard) repeats(ino uint64) bool {
+	repeated := g.steps > 0 && ino == g.seen
+	if g.steps++; g.steps&(g.steps-1) == 0 {
+		g.seen = ino
+	}
+	return repeated
 }
 
 // within reports whether dir is top, or lies below it.
@@ -70,8 +85,8 @@ func (t *tx) slot(parent uint64, name []byte) (*slot, error) {
 		return nil, wire.Kind_NOT_EXIST
 	}
 	s := &slot{dir: dir, name: string(name)}
-	if e, ok := t.entries.get(entry{parent: parent, name: s.name}); ok {
-		s.child, err = t.get(e.ino)
+	if ino := t.child(parent, s.name); ino != 0 {
+		s.child, err = t.get(ino)
 	}
 	return s, err
 }
@@ -116,6 +131,8 @@ func (t *tx) ownsOrMade(n *node) bool {
 
 // attach gives n the name, which is free. The caller has counted it in n's links.
 func (t *tx) attach(dir *node, name string, n *node) {
+	t.noteGain(dir.Ino, name, n.Ino, t.coverOf(n.Ino, nil))
+	t.shelter(dir.Ino, t.seriesIn(n.Ino))
 	t.entries.set(entry{dir.Ino, name, n.Ino})
 	t.addHome(n, dir.Ino)
 	if posix.IsDir(n.Attr) {
@@ -145,6 +162,8 @@ func (t *tx) detach(dir *node, name string, n *node) {
 
 // unname is the part of detach that a directory with no name needs too.
 func (t *tx) unname(dir *node, name string, n *node) {
+	t.noteLoss(dir.Ino, name, n.Ino)
+	t.shelter(dir.Ino, -t.seriesIn(n.Ino))
 	t.entries.delete(entry{parent: dir.Ino, name: name})
 	t.dropHome(n, dir.Ino)
 	t.count(dir.Ino, t.weight(n.Ino).times(-1))
@@ -263,7 +282,12 @@ func (t *tx) link(op *wire.Link) error {
 	return nil
 }
 
+var errSnapshotRemoval = wire.Errorf(wire.Kind_READ_ONLY, "a read-only snapshot; remove it with gfsctl snapshot delete")
+
 func (t *tx) remove(op *wire.Remove) error {
+	if wire.IsSnapshotDir(op.Parent) && t.level >= wire.SnapshotLevel {
+		return t.deleteSnapshot(op)
+	}
 	s, err := t.slot(op.Parent, op.Name)
 	if err != nil {
 		return err
@@ -277,13 +301,15 @@ func (t *tx) remove(op *wire.Remove) error {
 	case op.What == wire.Remove_SNAPSHOT && !isSnapshot:
 		return wire.Errorf(wire.Kind_INVALID, "not a snapshot")
 	case op.What != wire.Remove_SNAPSHOT && s.child.ReadOnly:
-		return wire.Errorf(wire.Kind_READ_ONLY, "a read-only snapshot; remove it with gfsctl snapshot delete")
+		return errSnapshotRemoval
 	case op.What == wire.Remove_FILE && isDir:
 		return wire.Kind_IS_DIR
 	case op.What == wire.Remove_EMPTY_DIR && !isDir:
 		return wire.Kind_NOT_DIR
 	case op.What == wire.Remove_EMPTY_DIR && !t.isEmpty(s.child.Ino):
 		return wire.Kind_NOT_EMPTY
+	case t.seriesIn(s.child.Ino) > 0:
+		return errHasSnapshots
 	}
 	if err := t.mayDiscardTree(s.child); err != nil {
 		return err

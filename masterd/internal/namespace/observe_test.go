@@ -39,27 +39,33 @@ func plain(a *wire.Attr) plainAttr {
 func (r *trial) observe() map[uint64]*seen {
 	all, reader := map[uint64]*seen{}, Caller{State: r.state.State, Stale: true}
 	for ino := range r.state.inodes.from(0) {
-		reply, err := reader.Xattrs(ino)
-		if err != nil {
-			continue
+		if s := r.observeInode(reader, ino); s != nil {
+			all[ino] = s
 		}
-		s := &seen{attr: plain(reply.Entries[0].Attr), xattrs: map[string]string{}, kids: map[string]uint64{}}
-		for _, x := range reply.Xattrs {
-			s.xattrs[string(x.Name)] = string(x.Value)
-		}
-		if reply, err := reader.List(&wire.List{Ino: ino}); err == nil {
-			for _, e := range reply.Entries {
-				s.kids[string(e.Name)] = e.Attr.Ino
-			}
-		} else if reply, err := reader.Layout(&wire.GetLayout{Ino: ino}); err == nil {
-			s.data = make([]byte, s.attr.size)
-			for _, e := range reply.Entries[0].Layout.Extents {
-				copy(s.data[e.Offset:], r.disk[e.Handle][e.ChunkOffset:][:e.Length])
-			}
-		}
-		all[ino] = s
 	}
 	return all
+}
+
+func (r *trial) observeInode(reader Caller, ino uint64) *seen {
+	reply, err := reader.Xattrs(ino)
+	if err != nil {
+		return nil
+	}
+	s := &seen{attr: plain(reply.Entries[0].Attr), xattrs: map[string]string{}, kids: map[string]uint64{}}
+	for _, x := range reply.Xattrs {
+		s.xattrs[string(x.Name)] = string(x.Value)
+	}
+	if reply, err := reader.List(&wire.List{Ino: ino}); err == nil {
+		for _, e := range reply.Entries {
+			s.kids[string(e.Name)] = e.Attr.Ino
+		}
+	} else if reply, err := reader.Layout(&wire.GetLayout{Ino: ino}); err == nil {
+		s.data = make([]byte, s.attr.size)
+		for _, e := range reply.Entries[0].Layout.Extents {
+			copy(s.data[e.Offset:], r.disk[e.Handle][e.ChunkOffset:][:e.Length])
+		}
+	}
+	return s
 }
 
 // checkChanges verifies that a cache which heeds the changes keeps nothing untrue.
@@ -134,6 +140,7 @@ func (r *trial) compare() {
 	r.require(slices.Equal(r.state.Orphans(0, 1<<20), r.orphans()), "the orphans differ")
 	r.require(len(r.state.open) == len(r.open), "the open chunks differ")
 	r.compareQuotas()
+	r.compareHistory()
 	r.compareListings(pick(r, users))
 }
 
@@ -184,6 +191,12 @@ func (r *trial) compareListings(cred *wire.Cred) {
 	}
 	var walk func(dir *file)
 	walk = func(dir *file) {
+		for name := range dir.snapshots {
+			if name = path(dir, wire.SnapshotDir+"/"+name); c.may(dir, 1) {
+				r.require(listed[name], "the snapshot %s is not listed", name)
+				delete(listed, name)
+			}
+		}
 		for name, f := range dir.kids {
 			if f.snapshotBy != nil && c.may(dir, 1) {
 				r.require(listed[path(dir, name)] || !f.isDir(), "the snapshot %s is not listed", path(dir, name))

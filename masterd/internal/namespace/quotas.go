@@ -236,10 +236,13 @@ func (t *tx) setQuota(op *wire.Quota) error {
 	switch {
 	case err != nil:
 		return err
+	case !isLive(op.Ino):
+		return errReadOnly
 	case max(op.Bytes, op.Files) > math.MaxInt64:
 		return wire.Errorf(wire.Kind_INVALID, "a quota cannot be below zero")
 	}
 	q := quota{int64(op.Bytes), int64(op.Files)}
+	t.preserve(op.Ino)
 	t.storeQuota(op.Ino, q)
 	t.quotaChanged(op.Ino, q)
 	t.change(dir)

@@ -46,11 +46,9 @@ func (c Caller) Lookup(call *wire.Lookup) (*wire.Reply, error) {
 			return nil, err
 		}
 		reply.Dir = dir.Attr
-		e, ok := c.entries.get(entry{parent: ino, name: string(call.Name)})
-		if !ok {
+		if ino = c.child(ino, string(call.Name)); ino == 0 {
 			return reply, nil
 		}
-		ino = e.ino
 	}
 	n, err := c.get(ino)
 	if err != nil {
@@ -121,7 +119,7 @@ func (v *View) pathOf(dir uint64, name string) []byte {
 // purged are forgotten.
 func (v *View) namesTo(dir uint64) (names []string) {
 	for ino := range v.ancestry(dir) {
-		if x, _ := v.extras.get(ino); x.name != "" {
+		if x := v.extra(ino); x.name != "" {
 			names = append(names, x.name)
 		}
 	}

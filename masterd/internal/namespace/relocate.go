@@ -13,7 +13,7 @@ func (t *tx) relocate(op *wire.Relocate) error {
 	}
 	for _, m := range op.Moves {
 		from := extent{m.Ino, m.From.Offset, m.From.Handle, m.From.ChunkOffset, m.From.Length}
-		file, _ := t.inodes.get(m.Ino)
+		file := t.fileOf(m.Ino)
 		// The new chunk was built for fewer copies than the file wants now.
 		if target, _ := t.chunks.get(op.Handle); file.copies > target.copies && t.level >= BoundedLevel {
 			continue

@@ -107,6 +107,8 @@ func (t *tx) mayReplace(to, from *slot) error {
 		return wire.Kind_NOT_DIR
 	case isDir && !t.isEmpty(to.child.Ino):
 		return wire.Kind_NOT_EMPTY
+	case t.seriesIn(to.child.Ino) > 0:
+		return errHasSnapshots
 	}
 	return nil
 }

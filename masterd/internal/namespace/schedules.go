@@ -2,6 +2,7 @@ package namespace
 
 import (
 	"cmp"
+	"path"
 	"regexp"
 	"slices"
 	"strings"
@@ -57,29 +58,43 @@ func (t *tx) addSchedule(op *wire.AddSchedule) error {
 	case len(t.schedules) >= maxSchedules:
 		return wire.Errorf(wire.Kind_TOO_BIG, "a cluster may have %d schedules; remove one", maxSchedules)
 	}
-	if _, err := t.dir(op.Source, posix.Read|posix.Search); err != nil {
+	directory, err := t.scheduleDirectory(op)
+	if err != nil {
 		return err
 	}
-	dir, err := t.dir(op.Directory, posix.Search)
-	switch {
-	case err != nil:
-		return err
-	case !t.within(op.Source, wire.RootIno) || !t.within(op.Directory, wire.RootIno):
-		return wire.Kind_NOT_EXIST
-	case t.within(op.Directory, op.Source):
-		return errInsideSource
-	}
-	if err := t.mayChange(dir); err != nil {
-		return err
-	}
-	added := &wire.Schedule{
-		Name: op.Name, Source: t.pathOf(op.Source, ""), Directory: t.pathOf(op.Directory, ""), Every: op.Every, Keep: op.Keep, Cred: t.Cred,
-	}
+	added := &wire.Schedule{Name: op.Name, Source: t.pathOf(op.Source, ""), Directory: directory, Every: op.Every, Keep: op.Keep, Cred: t.Cred}
 	if t.level >= 2 && max(len(added.Source), len(added.Directory)) > maxPath { // A checkpoint has each schedule in one block.
 		return errLongPath
 	}
 	t.schedules = slices.Concat(t.schedules[:i], []*wire.Schedule{added}, t.schedules[i:])
 	return nil
+}
+
+// scheduleDirectory checks the two directories of a new schedule, and returns the path of the second.
+func (t *tx) scheduleDirectory(op *wire.AddSchedule) ([]byte, error) {
+	if _, err := t.dir(op.Source, posix.Read|posix.Search); err != nil {
+		return nil, err
+	} else if t.ownSnapshots(op.Source, op.Directory) {
+		_, err := t.maySnapshot(op.Source)
+		return t.pathOf(op.Source, wire.SnapshotDir), err
+	}
+	dir, err := t.dir(op.Directory, posix.Search)
+	switch {
+	case err != nil:
+		return nil, err
+	case !isLive(op.Source):
+		return nil, errReadOnly
+	case !t.within(op.Source, wire.RootIno) || !t.within(op.Directory, wire.RootIno):
+		return nil, wire.Kind_NOT_EXIST
+	case t.within(op.Directory, op.Source):
+		return nil, errInsideSource
+	}
+	return t.pathOf(op.Directory, ""), t.mayChange(dir)
+}
+
+// makesCopies reports whether a schedule makes copies, and not directory snapshots.
+func makesCopies(s *wire.Schedule) bool {
+	return string(s.Directory) != path.Join(string(s.Source), wire.SnapshotDir)
 }
 
 func (t *tx) removeSchedule(name string) error {
@@ -139,7 +154,7 @@ func (s *State) Due(now int64) (names []string) {
 
 // SourceOf returns the inode that a schedule would copy now, or zero.
 func (s *State) SourceOf(name string) uint64 {
-	if i, ok := s.findSchedule(name); ok {
+	if i, ok := s.findSchedule(name); ok && makesCopies(s.schedules[i]) {
 		return s.Find(string(s.schedules[i].Source))
 	}
 	return 0
@@ -157,6 +172,9 @@ func (t *tx) runSchedule(name string) error {
 	op := &wire.Snapshot{
 		Source: t.Find(string(s.Source)), Parent: t.Find(string(s.Directory)), ReadOnly: true, SourcePath: s.Source,
 		Name: []byte(name + time.Unix(0, t.logged).UTC().Format(runStamp)),
+	}
+	if !makesCopies(s) {
+		op.Parent = wire.OwnSnapshots
 	}
 	var err error
 	switch source, _ := t.inodes.get(op.Source); {
@@ -196,5 +214,21 @@ func (t *tx) retain(name string, dir *node, top uint64) {
 	for ; len(s.Made) > int(s.Keep); s.Made = s.Made[1:] {
 		oldest, _ := t.node(s.Made[0])
 		t.moveToTrash(&slot{dir, oldest.name, oldest})
+	}
+}
+
+// retainOwn is retain for directory snapshots, which skip the trash.
+func (t *tx) retainOwn(name string, top uint64) {
+	s := t.editSchedule(name)
+	if s == nil {
+		return
+	}
+	s.Made = slices.DeleteFunc(append(s.Made, top), func(id uint64) bool {
+		_, ok := t.decode(id)
+		return !ok
+	})
+	for ; len(s.Made) > int(s.Keep); s.Made = s.Made[1:] {
+		oldest, _ := t.decode(s.Made[0])
+		t.hide(oldest.dirSnapshot)
 	}
 }

@@ -83,7 +83,7 @@ func (s scope) Rooted() error {
 // those who could use it until then. What lies outside the subtree gives the same
 // error as what does not exist.
 func (c Caller) Reach(ino uint64) error {
-	in, ok := c.inodes.get(ino)
+	in, ok := c.inode(ino)
 	switch {
 	case !ok || c.halfCopied(ino):
 		return wire.Kind_STALE

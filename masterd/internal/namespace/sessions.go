@@ -183,6 +183,8 @@ func (t *tx) delegate(op *wire.Lease) error {
 	}
 	if c.delegations >= maxDelegations {
 		return errDelegations
+	} else if !isLive(op.Ino) {
+		return errReadOnly
 	}
 	t.setDelegation(op.Ino, t.Session)
 	t.change(dir).AllNames = true

@@ -12,7 +12,10 @@ import (
 // that replay one log must agree on it.
 var copyBudget = 8192
 
-var errInsideSource = wire.Errorf(wire.Kind_INVALID, "cannot put a snapshot inside the tree that it copies")
+var (
+	errInsideSource = wire.Errorf(wire.Kind_INVALID, "cannot put a snapshot inside the tree that it copies")
+	errSnapshotDir  = wire.Errorf(wire.Kind_INVALID, "a %s holds only snapshots of its own directory, and cannot be copied whole", wire.SnapshotDir)
+)
 
 // snapshot describes the top of a snapshot, for listings.
 type snapshot struct {
@@ -69,7 +72,7 @@ func (job *snapshotJob) nextTask() (task copyTask) {
 // Copying reports whether a snapshot waits for ContinueSnapshot.
 func (s *State) Copying() bool { return s.job != nil }
 
-func (t *tx) destination(op *wire.Snapshot) (*slot, error) {
+func (t *tx) destination(op *wire.Snapshot, isDir bool) (*slot, error) {
 	if !op.Restore {
 		return t.freeSlot(op.Parent, op.Name)
 	}
@@ -81,6 +84,8 @@ func (t *tx) destination(op *wire.Snapshot) (*slot, error) {
 		return s, t.mayChange(s.dir)
 	case s.child.ReadOnly:
 		return nil, errReadOnly
+	case t.seriesIn(s.child.Ino) > 1 || t.seriesIn(s.child.Ino) == 1 && !(s.child.HasSnapshots && isDir):
+		return nil, errHasSnapshots // Its own pass to a directory that replaces it.
 	}
 	if err := t.mayEmpty(s); err != nil {
 		return nil, err
@@ -101,9 +106,14 @@ func (t *tx) affordCopy(s *slot, weight totals) error {
 func (t *tx) snapshot(op *wire.Snapshot, schedule string) error {
 	if t.memoryFull {
 		return ErrMemoryFull
+	} else if !op.Restore && t.ownSnapshots(op.Source, op.Parent) {
+		return t.takeSnapshot(op, schedule)
 	}
 	if err := t.Reach(op.Source); err != nil { // Past any delegation: every client has flushed.
 		return err
+	}
+	if wire.IsSnapshotDir(op.Source) || wire.IsSnapshotDir(op.Parent) && t.level >= wire.SnapshotLevel {
+		return errSnapshotDir
 	}
 	source, _ := t.node(op.Source)
 	want := uint32(posix.Read)
@@ -116,7 +126,7 @@ func (t *tx) snapshot(op *wire.Snapshot, schedule string) error {
 	if t.within(op.Parent, op.Source) {
 		return errInsideSource
 	}
-	s, err := t.destination(op)
+	s, err := t.destination(op, posix.IsDir(source.Attr))
 	if err != nil {
 		return err
 	}
@@ -165,7 +175,8 @@ func (t *tx) continueSnapshot() error {
 	}
 	// From here on this is the client's own command again.
 	t.actor = actor{t.CallerOf(job.session, job.cred), job.now}
-	s, err := t.destination(job.op)
+	top, _ := t.node(job.top)
+	s, err := t.destination(job.op, posix.IsDir(top.Attr))
 	if err == nil {
 		err = cmp.Or(t.affordCopy(s, t.weight(job.top)), t.affordSuccessors(job))
 	}
@@ -176,7 +187,6 @@ func (t *tx) continueSnapshot() error {
 	}
 	t.job, t.State.job = nil, nil
 	t.applied.Session, t.applied.Sequence = job.session, job.sequence
-	top, _ := t.node(job.top)
 	if err != nil {
 		top.dropLink()
 		t.store(top)
@@ -186,6 +196,7 @@ func (t *tx) continueSnapshot() error {
 	if s.child != nil {
 		t.passTopQuota(job, s.child, top)
 		t.moveToTrash(s)
+		t.passSeries(s.child, top)
 	}
 	// An owner who restores a tree wants it as it was, and could chmod it anyway.
 	if !job.op.Restore || !posix.Owns(t.Cred, top.Attr) {
@@ -193,6 +204,9 @@ func (t *tx) continueSnapshot() error {
 	}
 	if !job.op.Restore {
 		t.snapshots.set(top.Ino, snapshot{s.name, t.global(job.op.SourcePath), t.logged, t.Cred.GetUid()})
+	}
+	for _, k := range t.coverOf(s.dir.Ino, nil) { // Its parent has made it look as if it were there all along.
+		t.setMark(mark{top.Ino, k, true})
 	}
 	t.add(s.dir, s.name, top)
 	t.retain(job.schedule, s.dir, top.Ino)
@@ -213,14 +227,12 @@ func (t *tx) copyInode(from, parent, replaces uint64, budget *int) uint64 {
 		return to
 	}
 	to := t.newIno()
-	in, _ := job.view.inodes.get(from)
+	in, x, _ := job.view.resolve(from)
 	in.parent, in.trashed, in.generation = parent, 0, 0
 	if in.flags &= flagExtra; job.op.ReadOnly && !job.op.Restore {
 		in.flags |= flagReadOnly
 	}
-	var x extra
 	if in.flags&flagExtra != 0 {
-		x, _ = job.view.extras.get(from)
 		t.extras.set(to, x)
 	}
 	if in.isDir() {
@@ -286,6 +298,14 @@ func (c Caller) Snapshots(first uint64) (found []*wire.SnapshotInfo, next uint64
 			})
 		}
 	}
+	for top, s := range c.dirSnapshotsFrom(first) {
+		of, _ := c.series.get(s.series)
+		if !page.admit(of.dir) {
+			return found, top
+		} else if c.climb(of.dir, c.Cred) == nil {
+			found = appendListed(page, found, &wire.SnapshotInfo{Path: c.listedPath(top, ""), Source: c.listedPath(of.dir, ""), Time: s.time, ReadOnly: true})
+		}
+	}
 	return found, 0
 }
 
@@ -294,7 +314,7 @@ func (v *View) nameOf(n *node, likely string) (string, bool) {
 	if n.Nlink == 0 || posix.IsDir(n.Attr) {
 		return n.name, n.Nlink > 0
 	}
-	if e, _ := v.entries.get(entry{parent: n.Parent, name: likely}); e.ino == n.Ino {
+	if v.child(n.Parent, likely) == n.Ino {
 		return likely, true
 	}
 	for e := range v.children(n.Parent, "") {

@@ -59,7 +59,7 @@ func (job *snapshotJob) replaced(dir uint64, name string) uint64 {
 // copyQuota gives the copy of a directory its quota.
 func (t *tx) copyQuota(task copyTask) {
 	job := t.job
-	source, _ := job.view.quotas.get(task.from)
+	source := job.view.quota(task.from)
 	switch {
 	case job.quotas == nil:
 	case !job.op.Restore:

@@ -76,6 +76,14 @@ func (s *sortedView[T]) floor(key T) (item T) {
 	return item
 }
 
+// ceiling returns the first item that is at least key, or else the zero value.
+func (s *sortedView[T]) ceiling(key T) (item T) {
+	for item = range s.from(key) {
+		break
+	}
+	return item
+}
+
 func (s *sorted[T]) writable(b bounded[T]) *leaf[T] {
 	if b.mark != s.mark {
 		return s.addLeaf(b.low, slices.Clone(b.items))

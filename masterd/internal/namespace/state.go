@@ -9,11 +9,12 @@
 //  2. An inode is an orphan exactly if neither an entry nor the trash names it.
 //  3. A file's extents do not overlap, end within its size and add up to its
 //     stored bytes. Each lies within its chunk's committed length.
-//  4. A chunk's refs is the sum of the lengths of the extents in it, loose ones too.
+//  4. A chunk's refs is the sum of the lengths of the extents in it, loose and saved ones too.
 //  5. Open chunks, delegations and locks belong to sessions that exist.
 //  6. No directory is its own ancestor, even by way of the trash.
 //  7. A file's parent and its links are the directories of its names.
 //  8. A directory's totals add up the weights of its entries.
+//  9. A directory that has snapshots has a path. Each saved row and mark is of a snapshot that exists.
 //
 // The copy that a snapshot is making keeps 1 to 3, 7 and 8 once it is whole. No call
 // reaches it before.
@@ -45,30 +46,33 @@ type View struct {
 	totals    *tableView[totals] // By directory. One that never had an entry may be absent.
 	quotas    *tableView[quota]
 	users     *sortedView[user] // It follows from extents, and is not in checkpoints.
+	historyView
 }
 
 // State is the whole namespace, as readers see it. The messages and slices that its
 // methods return may be the state's own, so callers must not change them.
 type State struct {
 	View
-	level       uint32
-	applied     uint64 // Commands so far.
-	nextIno     uint64
-	nextHandle  uint64
-	nextTrash   uint64
-	sessions    mapView[*session]
-	open        mapView[openChunk] // By handle.
-	delegations mapView[uint64]    // The session that has each directory to itself.
-	locks       mapView[[]*wire.Lock]
-	draining    []string
-	roster      []*wire.RosterEntry // Neither it nor they are changed in place.
-	revoked     []uint64            // Sorted, and never changed in place.
-	schedules   []*wire.Schedule    // By name. Neither it nor they are changed in place.
-	backups     backups
-	loose       looseExtents
-	wantedAt    uint64 // The last command after which a sealed chunk may be wanted in more copies.
-	memoryFull  bool
-	job         *jobView // At most one snapshot is being copied.
+	level        uint32
+	applied      uint64 // Commands so far.
+	nextIno      uint64
+	nextHandle   uint64
+	nextTrash    uint64
+	sessions     mapView[*session]
+	open         mapView[openChunk] // By handle.
+	delegations  mapView[uint64]    // The session that has each directory to itself.
+	locks        mapView[[]*wire.Lock]
+	draining     []string
+	roster       []*wire.RosterEntry // Neither it nor they are changed in place.
+	revoked      []uint64            // Sorted, and never changed in place.
+	schedules    []*wire.Schedule    // By name. Neither it nor they are changed in place.
+	backups      backups
+	loose        looseExtents
+	wantedAt     uint64 // The last command after which a sealed chunk may be wanted in more copies.
+	memoryFull   bool
+	lastSnapshot uint64   // The number of the newest directory snapshot.
+	nextOffset   uint64   // See numbering.go.
+	job          *jobView // At most one snapshot is being copied.
 
 	// These follow from the rest, and are not in checkpoints.
 	orphans      *tableView[struct{}]

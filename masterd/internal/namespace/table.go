@@ -141,6 +141,15 @@ func (t *tableView[T]) keys(first uint64, limit int) (found []uint64) {
 	return found
 }
 
+// lastBelow returns the greatest key that is below end, which is a multiple of pageSlots. There must be one.
+func (t *tableView[T]) lastBelow(end uint64) (key uint64) {
+	t.pages.Descend(end/pageSlots-1, func(number uint64, p *page[T]) bool {
+		key = number*pageSlots + uint64(bits.Len64(p.present)) - 1
+		return false
+	})
+	return key
+}
+
 // mapView lets readers look into a map that they may not change.
 type mapView[T any] struct{ items map[uint64]T }
 

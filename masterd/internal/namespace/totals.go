@@ -41,13 +41,16 @@ func (a totals) times(n int64) totals {
 }
 
 func (v *View) below(dir uint64) totals {
+	if !isLive(dir) {
+		return v.moreAt(dir).totals
+	}
 	sum, _ := v.totals.get(dir)
 	return sum
 }
 
 // weight is what one name of an inode adds to the directories above it.
 func (v *View) weight(ino uint64) totals {
-	in, _ := v.inodes.get(ino)
+	in, _ := v.inode(ino)
 	if in.isDir() {
 		return v.below(ino).plus(totals{dirs: 1})
 	}

@@ -115,7 +115,7 @@ func (c Caller) Trash(first, parent uint64) (entries []*wire.TrashEntry, next ui
 		if e, n, ok := c.ownTrash(id); ok {
 			dir, _ := c.inodes.get(e.parent)
 			entries = appendListed(page, entries, &wire.TrashEntry{
-				Id: id, Path: c.listedPath(e.parent, e.name), Time: e.time, Attr: n.Attr, Parent: e.parent, LastSweep: id >= dir.trashID(),
+				Id: id, Path: c.listedPath(e.parent, e.name), Time: e.time, Attr: n.Attr, Parent: e.parent, LastSweep: id >= dir.trashID(), Uid: &e.uid,
 			})
 		}
 		return true
@@ -226,7 +226,9 @@ func (t *tx) purgeExtents(n *node, budget *int) {
 
 func (t *tx) free(ino uint64) {
 	t.work++
+	t.preserve(ino)
 	t.inodes.delete(ino)
+	t.dropMarksIfGone(ino)
 	t.extras.delete(ino)
 	t.snapshots.delete(ino)
 	t.orphans.delete(ino)

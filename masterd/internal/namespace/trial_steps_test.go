@@ -85,6 +85,8 @@ func (r *trial) step() {
 		r.send(nil, op(&wire.ContinueSnapshot{}))
 	case !r.sessions[c.session] && r.chance(2):
 		r.clients[i] = r.connect()
+	case r.level >= wire.SnapshotLevel && r.chance(8):
+		r.stepHistory(c)
 	case len(r.files) > manyInodes && r.chance(2), roll < 3:
 		r.tidy()
 	case roll < 7:

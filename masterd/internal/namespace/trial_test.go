@@ -2,6 +2,7 @@ package namespace
 
 import (
 	"bytes"
+	"errors"
 	"flag"
 	"fmt"
 	"io"
@@ -91,7 +92,7 @@ func tryLevel(t *testing.T, level uint32) {
 		Undelete Discard Purge Collect Relocate EndSession replayed published-later abandoned purged-in-parts
 		over-quota within-quota out-of-scope in-scope`
 	if level > wire.FirstLevel {
-		events += " Tidy SetWantedCopies raised-while-copying quota-kept quota-brought-back"
+		events += " Tidy SetWantedCopies raised-while-copying quota-kept quota-brought-back deleted-among-others ranges exclusive saved-ahead"
 	}
 	for _, event := range strings.Fields(events) {
 		if tally[event] == 0 {
@@ -186,6 +187,9 @@ func (r *trial) send(from *client, ops ...*wire.Op) *Applied {
 	}
 	wasCopying, first := r.copying != nil, r.state.nextIno
 	a := r.apply(cmd)
+	for ; errors.Is(a.Err, ErrSaving); r.tally["saved-ahead"]++ {
+		a = r.apply(cmd)
+	}
 	for i, op := range ops {
 		c := &call{model: r.model, session: cmd.Session, cred: op.Cred, now: op.Time, result: &wire.Result{Failure: wire.Fail(a.Err)}}
 		if a.Err == nil {
@@ -297,6 +301,11 @@ func (r *trial) deleteEverything() {
 	for r.copying != nil {
 		r.send(nil, op(&wire.ContinueSnapshot{}))
 	}
+	for _, dir := range r.snapshotted() {
+		for _, name := range slices.Sorted(maps.Keys(dir.snapshots)) {
+			r.send(nil, op(&wire.Remove{Parent: wire.OwnSnapshots + dir.ino, Name: []byte(name), What: wire.Remove_SNAPSHOT}))
+		}
+	}
 	for _, name := range slices.Sorted(maps.Keys(r.root().kids)) {
 		what := wire.Remove_TREE
 		if r.root().kids[name].readOnly {
@@ -315,4 +324,5 @@ func (r *trial) deleteEverything() {
 	r.send(nil, op(&wire.Collect{Handles: r.state.Unreferenced(1 << 20)}))
 	left := r.state.Counts()
 	r.require(left.Inodes == 1 && left.Chunks+left.Trash+left.Sessions == 0 && len(r.disk) == 0, "%+v are left", left)
+	r.require(r.state.series.count+r.state.touched.count+r.state.savedRanges.count == 0, "some of the history is left")
 }

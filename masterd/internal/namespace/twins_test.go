@@ -2,6 +2,7 @@ package namespace
 
 import (
 	"bytes"
+	"errors"
 	"maps"
 	"slices"
 
@@ -60,6 +61,7 @@ func (r *trial) underQuota(cmd *wire.Command, dir uint64) func(*Applied) {
 		case over:
 			r.require(got == wire.Kind_QUOTA, "%v takes directory %d from %v to %v, past %v, and gives %s", cmd, dir, before, after, limit, got.String())
 			r.tally["over-quota"]++
+		case errors.Is(a.Err, ErrSaving):
 		case got == wire.Kind_QUOTA:
 			r.require(cmd.Ops[0].GetSnapshot() != nil && (a.Unfinished || a.Err != nil || cmd.Ops[0].GetSnapshot().Restore) || r.touchesDeleted(a),
 				"%v takes directory %d from %v to %v, within %v, and is refused", cmd, dir, before, after, limit)

@@ -51,7 +51,7 @@ func (v *View) extentsOf(handle uint64) iter.Seq2[extent, *inode] {
 			}
 			if ino != e.ino {
 				ino = e.ino
-				file, _ = v.inodes.get(ino)
+				file = v.fileOf(ino)
 			}
 			if !yield(e, &file) {
 				return

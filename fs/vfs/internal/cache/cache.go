@@ -93,7 +93,7 @@ func (c *Cache[L]) unchanged(n *Node[L], began uint64) bool {
 // Fill caches an entry of a reply, and reports whether it could.
 func (c *Cache[L]) Fill(e *wire.Entry, began uint64) bool {
 	n := c.Node(e.Attr.Ino)
-	if e.Leased || !c.unchanged(n, began) {
+	if e.Leased || wire.IsSnapshotDir(n.Ino) || !c.unchanged(n, began) {
 		return false
 	}
 	// The reply may show a command of this client's that it has yet to learn of.

@@ -87,6 +87,9 @@ func New(mon *monitor.Monitor, config Config) *Conn {
 // Current returns the session in which new commands are made.
 func (c *Conn) Current() *Session { return c.session }
 
+// Cluster returns the cluster's id.
+func (c *Conn) Cluster() string { return c.cluster }
+
 // Coherent reports whether the lease still runs, so that the cache may be used.
 func (c *Conn) Coherent() bool { return c.LeaseEnd.Left(c.config.Clock()) > 0 }
 

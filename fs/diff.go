@@ -1,0 +1,269 @@
+package fs
+
+import (
+	"bytes"
+	"cmp"
+	"context"
+	"path"
+	"slices"
+	"strings"
+	"sync"
+
+	"golang.org/x/sync/errgroup"
+
+	"github.com/gfs/gfs/fs/posix"
+	"github.com/gfs/gfs/fs/wire"
+)
+
+// parallelComparisons is how many calls a Diff has out at a time.
+const parallelComparisons = 16
+
+// Change is one name as two snapshots have it. Where both have it, it is the same file.
+type Change struct {
+	// The paths start at the directories that are compared, which are ".". OldPath is empty for what
+	// was added, and NewPath for what was removed. Old or New is then not to be used.
+	OldPath, NewPath string
+	Old, New         Info
+	// Moved is set if it got another name or directory itself, and did not only go along with one.
+	Moved bool
+	// Ranges has, for a regular file in both, the bytes that were written or cut in between.
+	Ranges []Range
+}
+
+// Range is the bytes of a file from Start up to End.
+type Range struct {
+	Start int64 `json:"start"`
+	End   int64 `json:"end"`
+}
+
+// Diff compares a directory as two of the directory snapshots of one directory have it, and reads
+// no data. It costs by the changes, and the names in the directories that have any. If the two
+// are not such a pair, it fails with errors.ErrUnsupported. If from is empty, all of to is added.
+//
+// The changes are sorted by path. They have each name in a tree that was added or removed, each
+// directory above a change, and each name of a file that changed. A file that gained a name
+// comes with one that it had. Some changes may turn out to have changed nothing.
+func (c *Client) Diff(ctx context.Context, from, to string) ([]Change, error) {
+	d := &diff{Client: c}
+	d.tasks, d.ctx = errgroup.WithContext(ctx)
+	d.tasks.SetLimit(parallelComparisons)
+	d.tasks.Go(func() error { return d.begin(from, to) })
+	err := d.tasks.Wait()
+	if err == nil {
+		err = d.finish(ctx)
+	}
+	if err != nil {
+		return nil, linkError("compare", from, to, err)
+	}
+	return d.changes, nil
+}
+
+// diff is one call of Diff.
+type diff struct {
+	*Client
+	ctx      context.Context
+	tasks    *errgroup.Group
+	old, new side // The tops. The first is zero if there is none.
+
+	mu      sync.Mutex // Guards changes.
+	changes []Change
+}
+
+// side is a name in one of the two snapshots.
+type side struct {
+	path string
+	attr *wire.Attr
+}
+
+func (s side) child(name string, attr *wire.Attr) side { return side{path.Join(s.path, name), attr} }
+func (s side) info() Info                              { return Info{path.Base(s.path), s.attr} }
+
+func (d *diff) begin(from, to string) (err error) {
+	if d.new.attr, err = d.findDir(d.ctx, to); err != nil {
+		return err
+	} else if d.new.path = "."; from == "" {
+		return d.oneSided(d.new, true)
+	} else if d.old.attr, err = d.findDir(d.ctx, from); err != nil {
+		return err
+	} else if d.old.path = "."; d.old.attr.Origin == 0 || d.old.attr.Origin != d.new.attr.Origin {
+		return wire.Errorf(wire.Kind_UNSUPPORTED, "they are not the same directory in two snapshots")
+	}
+	return d.pair(d.old, d.new, false)
+}
+
+func (d *diff) add(before, after side, moved bool) {
+	d.mu.Lock()
+	defer d.mu.Unlock()
+	d.changes = append(d.changes, Change{OldPath: before.path, NewPath: after.path, Old: before.info(), New: after.info(), Moved: moved})
+}
+
+// do runs a task beside the caller, or in its place if enough are running.
+func (d *diff) do(task func() error) error {
+	if d.tasks.TryGo(task) {
+		return nil
+	}
+	return task()
+}
+
+// pair compares one inode in the two snapshots.
+func (d *diff) pair(before, after side, moved bool) error {
+	if d.add(before, after, moved); !posix.IsDir(before.attr) {
+		return nil
+	}
+	return d.do(func() error {
+		for call := (&wire.ListChanges{Ino: before.attr.Ino, Other: after.attr.Ino}); ; {
+			reply, err := d.vfs.Ask(d.ctx, &wire.Call{Cred: d.cred, Call: &wire.Call_ListChanges{ListChanges: call}})
+			if err != nil {
+				return pathError("list", after.path, err)
+			} else if err := d.page(before, after, reply); err != nil || !reply.More {
+				return err
+			}
+			call.After = reply.Last
+		}
+	})
+}
+
+func (d *diff) page(before, after side, reply *wire.Reply) (err error) {
+	added := map[string]*wire.Attr{}
+	for _, e := range reply.Others {
+		added[string(e.Name)] = e.Attr
+	}
+	for _, e := range reply.Entries {
+		if name := string(e.Name); added[name].GetOrigin() == e.Attr.Origin {
+			err = cmp.Or(err, d.pair(before.child(name, e.Attr), after.child(name, added[name]), false))
+			delete(added, name)
+		} else {
+			err = cmp.Or(err, d.oneSided(before.child(name, e.Attr), false))
+		}
+	}
+	for name, attr := range added {
+		err = cmp.Or(err, d.oneSided(after.child(name, attr), true))
+	}
+	return err
+}
+
+// oneSided takes a name that only one snapshot has. A directory that the other has elsewhere was moved.
+func (d *diff) oneSided(s side, added bool) error {
+	before, after, other := s, side{}, d.new
+	if added {
+		before, after, other = side{}, s, d.old
+	}
+	if !posix.IsDir(s.attr) {
+		d.add(before, after, false)
+		return nil
+	}
+	return d.do(func() error {
+		switch twin, err := d.twin(s.attr, other); {
+		case err != nil, twin.attr != nil && !added:
+			return err
+		case twin.attr != nil:
+			return d.pair(twin, s, true)
+		}
+		d.add(before, after, false)
+		for info, err := range d.list(d.ctx, s.attr, "") {
+			if err != nil {
+				return pathError("list", s.path, err)
+			} else if err := d.oneSided(s.child(info.name, info.attr), added); err != nil {
+				return err
+			}
+		}
+		return nil
+	})
+}
+
+// twin finds a name of an inode below the top of the other snapshot.
+func (d *diff) twin(attr *wire.Attr, top side) (side, error) {
+	if top.attr == nil {
+		return side{}, nil
+	}
+	reply, err := d.vfs.Ask(d.ctx, &wire.Call{Cred: d.cred, Call: &wire.Call_FindTwin{FindTwin: &wire.FindTwin{Ino: attr.Ino, Other: top.attr.Ino}}})
+	if len(reply.GetEntries()) == 0 || len(reply.Steps) == 0 {
+		return side{}, err
+	}
+	return side{string(bytes.Join(reply.Steps, []byte("/"))), reply.Entries[0].Attr}, nil
+}
+
+func (d *diff) sort() {
+	slices.SortFunc(d.changes, func(a, b Change) int {
+		return cmp.Or(cmp.Compare(cmp.Or(a.NewPath, a.OldPath), cmp.Or(b.NewPath, b.OldPath)), cmp.Compare(b.OldPath, a.OldPath))
+	})
+}
+
+// finish finds the files that were moved, linked or written.
+func (d *diff) finish(ctx context.Context) error {
+	d.sort()
+	d.joinMoves()
+	d.ctx = ctx
+	if err := d.addKeptLinks(); err != nil {
+		return err
+	}
+	d.sort()
+	d.tasks, d.ctx = errgroup.WithContext(ctx)
+	d.tasks.SetLimit(parallelComparisons)
+	for i, c := range d.changes {
+		if a, b := c.Old.attr, c.New.attr; a != nil && b != nil && posix.IsRegular(a) && (a.Generation != b.Generation || a.Size != b.Size || a.Stored != b.Stored) {
+			d.tasks.Go(func() error { return d.findRanges(&d.changes[i]) })
+		}
+	}
+	return d.tasks.Wait()
+}
+
+// joinMoves makes one change of a name that a file has lost and one that it has gained.
+func (d *diff) joinMoves() {
+	lost := map[uint64][]*Change{}
+	for i, c := range d.changes {
+		if c.NewPath == "" && !c.Old.IsDir() {
+			lost[c.Old.Origin()] = append(lost[c.Old.Origin()], &d.changes[i])
+		}
+	}
+	for i := range d.changes {
+		if c := &d.changes[i]; c.OldPath == "" && c.NewPath != "" && len(lost[c.New.Origin()]) > 0 {
+			was := lost[c.New.Origin()][0]
+			c.OldPath, c.Old, c.Moved, was.OldPath = was.OldPath, was.Old, true, ""
+			lost[c.New.Origin()] = lost[c.New.Origin()][1:]
+		}
+	}
+	d.changes = slices.DeleteFunc(d.changes, func(c Change) bool { return c.OldPath == "" && c.NewPath == "" })
+}
+
+// addKeptLinks looks for the old name of a file that has gained one without a change to itself, as
+// when a directory with another link to it is moved in.
+func (d *diff) addKeptLinks() error {
+	known, dirs := map[uint64]bool{}, map[string]string{}
+	for _, c := range d.changes {
+		if c.OldPath != "" && c.NewPath != "" {
+			if known[c.New.Origin()] = true; c.New.IsDir() {
+				dirs[c.OldPath] = c.NewPath
+			}
+		}
+	}
+	for _, c := range d.changes {
+		if c.OldPath != "" || c.New.IsDir() || c.New.Links() < 2 || known[c.New.Origin()] {
+			continue
+		}
+		known[c.New.Origin()] = true
+		twin, err := d.twin(c.New.attr, d.old)
+		if err != nil {
+			return err
+		} else if twin.attr != nil {
+			dir := path.Dir(twin.path)
+			for dirs[dir] == "" {
+				dir = path.Dir(dir)
+			}
+			d.add(twin, side{path.Join(dirs[dir], strings.TrimPrefix(twin.path, dir+"/")), c.New.attr}, false)
+		}
+	}
+	return nil
+}
+
+func (d *diff) findRanges(c *Change) error {
+	for call := (&wire.ListRanges{Ino: c.Old.Ino(), Other: c.New.Ino()}); ; {
+		reply, err := d.vfs.Ask(d.ctx, &wire.Call{Cred: d.cred, Call: &wire.Call_ListRanges{ListRanges: call}})
+		for _, r := range reply.GetRanges() {
+			c.Ranges, call.Offset = append(c.Ranges, Range{int64(r.Start), int64(r.End)}), r.End
+		}
+		if !reply.GetMore() {
+			return pathError("read", c.NewPath, err)
+		}
+	}
+}
