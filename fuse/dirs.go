@@ -23,7 +23,10 @@ func (d *driver) OpenDir(_ <-chan struct{}, _ *gofuse.OpenIn, out *gofuse.OpenOu
 	return gofuse.OK
 }
 
-func (d *driver) ReleaseDir(in *gofuse.ReleaseIn) { d.dirs.remove(in.Fh) }
+func (d *driver) ReleaseDir(in *gofuse.ReleaseIn) {
+	d.commands.end(in.Fh)
+	d.dirs.remove(in.Fh)
+}
 
 func (d *driver) FsyncDir(cancel <-chan struct{}, in *gofuse.FsyncIn) gofuse.Status {
 	r := d.begin(cancel, &in.InHeader)

@@ -15,7 +15,11 @@ import (
 )
 
 func (d *driver) Ioctl(cancel <-chan struct{}, in *gofuse.IoctlIn, argument []byte, _ *gofuse.IoctlOut, out []byte) gofuse.Status {
-	r := d.begin(cancel, &in.InHeader)
+	header := in.InHeader
+	if in.Cmd == abi.RunCommand {
+		header.NodeId = 0 // The kernel holds no lock for it, so no notification need wait for it.
+	}
+	r := d.begin(cancel, &header)
 	defer r.end()
 	switch in.Cmd {
 	case abi.CreateSnapshot, abi.DeleteSnapshot:
@@ -34,6 +38,10 @@ func (d *driver) Ioctl(cancel <-chan struct{}, in *gofuse.IoctlIn, argument []by
 			return gofuse.EISDIR
 		}
 		return d.recordAppend(r, in.Fh, a, out)
+	case abi.RunCommand:
+		if piece, errno := abi.DecodeAppend(argument); errno == 0 && in.Flags&gofuse.IOCTL_DIR != 0 && d.commands.run != nil {
+			return d.command(r, in, piece, out)
+		}
 	}
 	return gofuse.Status(syscall.ENOTTY)
 }
@@ -49,7 +57,12 @@ func (d *driver) snapshot(r *request, in *gofuse.IoctlIn, s abi.Snapshot) error 
 	} else {
 		dir = s.Directory
 		source, err := d.describe(r, in.NodeId)
-		if err := cmp.Or(d.mayReach(r, op.Cred, dir), err); err != nil {
+		if dir == 0 {
+			dir, err = wire.OwnSnapshots, cmp.Or(err, wire.NeedLevel(d.client.Level(), wire.SnapshotLevel))
+		} else {
+			err = cmp.Or(d.mayReach(r, op.Cred, dir), err)
+		}
+		if err != nil {
 			return err
 		}
 		op.Op = &wire.Op_Snapshot{Snapshot: &wire.Snapshot{

@@ -35,6 +35,11 @@ const ClusterXattr = "system.gfs.cluster"
 // commit. Reading it at the mount point asks the cluster nothing.
 const SettledXattr = "system.gfs.settled"
 
+// VersionXattr names an unlisted attribute of each regular file. Two files, or one file at two
+// times, have the same value only if they have the same bytes, whatever their times say. A file in
+// a directory snapshot has the value that it had when that was taken.
+const VersionXattr = "system.gfs.version"
+
 // Options say how to mount.
 type Options struct {
 	fs.Config
@@ -47,6 +52,9 @@ type Options struct {
 	NoExec bool
 	// Wait is how long Mount waits for the cluster. Zero is as long as fs.Dial does.
 	Wait time.Duration
+	// Command, if set, answers the requests of ioctl.Command. Its client acts as the caller, and
+	// has the directory that the caller has open as its root.
+	Command func(ctx context.Context, client *fs.Client, request []byte) (reply []byte)
 }
 
 // Server serves one mount.
@@ -68,6 +76,7 @@ type driver struct {
 	dirs                 handles[*dirHandle]
 	positions            positions
 	stage                stage
+	commands             commands
 	device               atomic.Uint64 // The mount's number, once it is mounted.
 	beganReadOnly        bool
 }
@@ -83,6 +92,7 @@ func Mount(ctx context.Context, dir string, options Options) (*Server, error) {
 	}
 	options.ReadOnly = client.ReadOnly()
 	d := &driver{RawFileSystem: gofuse.NewDefaultRawFileSystem(), client: client, beganReadOnly: options.ReadOnly}
+	d.commands.run, d.commands.config, d.commands.exchanges = options.Command, options.Config, map[uint64]*exchange{}
 	d.requests.metrics = newMetrics(client)
 	d.kernel = newKernel(client, &d.requests)
 	server, err := gofuse.NewServer(d, dir, options.forKernel(client))

@@ -38,7 +38,10 @@ func (d *driver) GetXAttr(cancel <-chan struct{}, in *gofuse.InHeader, name stri
 	}
 	r := d.begin(cancel, in)
 	defer r.end()
-	if from, ok := strings.CutPrefix(name, locations); ok {
+	if name == VersionXattr {
+		version, err := d.client.Version(r, in.NodeId)
+		return fit([]byte(version), dest, err)
+	} else if from, ok := strings.CutPrefix(name, locations); ok {
 		value, err := d.locations(r, in.NodeId, from)
 		return fit(value, dest, err)
 	}

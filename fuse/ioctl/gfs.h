@@ -8,7 +8,7 @@
 #define GFS_SNAPSHOT_READ_ONLY 1
 
 struct gfs_snapshot {
-	__u64 directory; /* st_ino of the directory that gets the snapshot */
+	__u64 directory; /* st_ino of the directory that gets the snapshot, or zero for the source's .snapshot */
 	__u32 flags;
 	__u32 reserved; /* zero */
 	char name[256]; /* ends with a zero byte */
@@ -35,5 +35,7 @@ struct gfs_append {
 /* On a file that is open for writing. A call without flags ends the record, and
  * returns when it is on disk. EMSGSIZE and ENOBUFS discard the record. */
 #define GFS_IOC_APPEND _IOWR('G', 0x83, struct gfs_append)
+
+/* Number 0x84 is for gfsctl. */
 
 #endif

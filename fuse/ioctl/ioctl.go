@@ -43,7 +43,7 @@ func split(path string) (dir, name string, err error) {
 }
 
 // Snapshot makes dst, on the same mount, a copy of the file or tree src as it is
-// at one instant.
+// at one instant. If dst is src/.snapshot/NAME, that is a directory snapshot.
 func Snapshot(src, dst string, readOnly bool) error {
 	if err := snapshot(src, dst, readOnly); err != nil {
 		return &os.LinkError{Op: "snapshot", Old: src, New: dst, Err: err}
@@ -65,7 +65,14 @@ func snapshot(src, dst string, readOnly bool) error {
 	if err := syscall.Stat(src, &from); err != nil {
 		return err
 	}
-	if err := syscall.Stat(dir, &to); err != nil {
+	err = syscall.Stat(dir, &to)
+	if above, ok := strings.CutSuffix("/"+dir, "/.snapshot/."); ok && err == syscall.ENOENT { // It has no snapshot yet.
+		if err = syscall.Stat((above + "/.")[1:], &to); err == nil && to.Ino != from.Ino {
+			err = syscall.EINVAL
+		}
+		to.Ino = 0
+	}
+	if err != nil {
 		return err
 	}
 	if from.Dev != to.Dev {
@@ -78,7 +85,7 @@ func snapshot(src, dst string, readOnly bool) error {
 	return call(source, abi.CreateSnapshot, argument.Encode())
 }
 
-// DeleteSnapshot moves a snapshot, read-only or not, to the trash.
+// DeleteSnapshot moves a snapshot, read-only or not, to the trash. A directory snapshot is deleted for good.
 func DeleteSnapshot(path string) error {
 	if err := deleteSnapshot(path); err != nil {
 		return &os.PathError{Op: "delete snapshot", Path: path, Err: err}
@@ -117,6 +124,26 @@ func RecordAppend(f *os.File, record []byte) (int64, error) {
 		}
 		if piece, _ = abi.DecodeAppend(argument); len(record) == 0 {
 			return int64(piece.Offset), nil
+		}
+	}
+}
+
+// Command has the process that serves a mount answer a request of up to 4 MiB, on behalf of
+// the caller and within a directory. See fuse.Options.
+func Command(dir *os.File, request []byte) (reply []byte, _ error) {
+	argument := make([]byte, abi.AppendSize)
+	for {
+		piece := abi.Append{Data: request[:min(len(request), abi.AppendPiece)]}
+		if request = request[len(piece.Data):]; len(request) > 0 {
+			piece.Flags = abi.More
+		}
+		piece.Encode(argument)
+		if err := call(dir, abi.RunCommand, argument); err != nil {
+			return nil, &os.PathError{Op: "run a command in", Path: dir.Name(), Err: err}
+		}
+		piece, _ = abi.DecodeAppend(argument)
+		if reply = append(reply, piece.Data...); len(request) == 0 && piece.Flags == 0 {
+			return reply, nil
 		}
 	}
 }

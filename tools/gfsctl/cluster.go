@@ -113,6 +113,9 @@ func connect(cmd *cobra.Command, targets []target, work func(*fs.Client) error) 
 // cluster. uses says what is done to each; the last goes for any more.
 func onPaths(work func(*cobra.Command, *fs.Client, []target) error, uses ...use) func(*cobra.Command, []string) error {
 	return func(cmd *cobra.Command, args []string) error {
+		if call, ok := cmd.Context().Value(relayKey{}).(relayedCall); ok {
+			return work(cmd, call.client, call.targets)
+		}
 		targets := make([]target, len(args))
 		for i, arg := range args {
 			var err error
@@ -122,6 +125,9 @@ func onPaths(work func(*cobra.Command, *fs.Client, []target) error, uses ...use)
 				return fmt.Errorf("%s is not under a gfs mount; for a path inside the cluster, write %s/path", arg, scheme)
 			}
 		}
+		if mount := relayingMount(cmd, targets); mount != nil {
+			return relay(cmd, mount, targets)
+		}
 		return connect(cmd, targets, func(client *fs.Client) error { return work(cmd, client, targets) })
 	}
 }
@@ -130,6 +136,9 @@ func onPaths(work func(*cobra.Command, *fs.Client, []target) error, uses ...use)
 // admin's keys runs it as root, as does anyone in a cluster without keys.
 func asOperator(work func(*cobra.Command, *fs.Client, []target) error, uses ...use) func(*cobra.Command, []string) error {
 	return onPaths(func(cmd *cobra.Command, client *fs.Client, targets []target) error {
+		if cmd.Context().Value(relayKey{}) != nil { // The keys are the mount's, not the user's.
+			return work(cmd, client, targets)
+		}
 		config, err := findCluster(cmd, targets...)
 		if err != nil {
 			return err

@@ -133,6 +133,7 @@ func profiled(name string, run func() error) error {
 // serveMount returns when the mount is gone and its changes are committed.
 func serveMount(ctx context.Context, dir string, options fuse.Options, metrics string) error {
 	daemon.Ballast(32 << 20)
+	options.Command = runRelayed
 	server, err := mountWithMetrics(ctx, dir, options, metrics)
 	if err != nil {
 		return err

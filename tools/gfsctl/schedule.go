@@ -41,8 +41,9 @@ func addScheduleCommand() *cobra.Command {
 		Short: "Snapshot the directory SRC into DIR at intervals",
 		Long: `Make a read-only snapshot of the directory SRC now, and then once in every interval,
 as DIR/NAME-TIME. Intervals start on round times in UTC. Beyond the number to keep, the
-oldest that this schedule made go to the trash. DIR must exist, and lie outside SRC.`,
-		Example: "  gfsctl snapshot schedule add hourly /gfs/db /gfs/snapshots --every 1h --keep 24",
+oldest that this schedule made are deleted. DIR is SRC/.snapshot, where they cost the least,
+or else a directory outside SRC.`,
+		Example: "  gfsctl snapshot schedule add hourly /gfs/db /gfs/db/.snapshot --every 1h --keep 24",
 		Args:    cobra.ExactArgs(3),
 		RunE: func(cmd *cobra.Command, args []string) error {
 			if s.Every <= 0 || s.Keep <= 0 {

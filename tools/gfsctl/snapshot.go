@@ -1,6 +1,7 @@
 package main
 
 import (
+	"errors"
 	"fmt"
 	"time"
 
@@ -13,9 +14,14 @@ import (
 func snapshotCommand() *cobra.Command {
 	var readOnly bool
 	create := &cobra.Command{
-		Use:     "create SRC DST",
-		Short:   "Make DST a copy of the file or tree SRC as it is at one instant",
-		Example: "  gfsctl snapshot create /gfs/db /gfs/db-monday --read-only",
+		Use:   "create SRC DST",
+		Short: "Make DST a copy of the file or tree SRC as it is at one instant",
+		Long: `Make DST a copy of the file or tree SRC as it is at one instant.
+
+If DST is SRC/.snapshot/NAME, the snapshot is read-only, and costs the same for a tree of any
+size. Each directory in it then shows its part under .snapshot/NAME. Any other DST gets a
+tree of its own, which shares the data and takes time and memory by the file.`,
+		Example: "  gfsctl snapshot create /gfs/db /gfs/db/.snapshot/monday\n  gfsctl snapshot create /gfs/db /gfs/db-test",
 		Args:    cobra.ExactArgs(2),
 		RunE: onPaths(func(cmd *cobra.Command, client *fs.Client, t []target) error {
 			return client.Snapshot(cmd.Context(), t[0].path, t[1].path, readOnly)
@@ -29,6 +35,7 @@ func snapshotCommand() *cobra.Command {
 	}, create, reporting(&cobra.Command{
 		Use:     "list",
 		Short:   "List the snapshots that you can reach, oldest first",
+		Long:    "List the snapshots that you can reach, oldest first. For those under .snapshot, EXCLUSIVE is\nwhat deleting that one alone would free, without copies.",
 		Example: "  gfsctl snapshot list",
 		Args:    cobra.NoArgs,
 		RunE:    onPaths(listSnapshots),
@@ -36,14 +43,15 @@ func snapshotCommand() *cobra.Command {
 		Use:   "restore SNAPSHOT DST",
 		Short: "Put DST back as it is in a snapshot",
 		Long: `Make DST a writable copy of a snapshot, in one step. What was at DST goes to the
-trash, and the snapshot stays. The directories in DST keep the quotas that they have.`,
-		Example: "  gfsctl snapshot restore /gfs/db-monday /gfs/db",
+trash, and the snapshot stays. The directories in DST keep the quotas that they have, and DST
+keeps those under its .snapshot.`,
+		Example: "  gfsctl snapshot restore /gfs/db/.snapshot/monday /gfs/db",
 		Args:    cobra.ExactArgs(2),
 		RunE:    onPaths(restoreSnapshot, reads, changesName),
 	}, &cobra.Command{
 		Use:     "delete SNAPSHOT",
-		Short:   "Move a snapshot, read-only or not, to the trash",
-		Example: "  gfsctl snapshot delete /gfs/db-monday",
+		Short:   "Delete a snapshot: one under .snapshot for good, and any other to the trash",
+		Example: "  gfsctl snapshot delete /gfs/db/.snapshot/monday",
 		Args:    cobra.ExactArgs(1),
 		RunE: onPaths(func(cmd *cobra.Command, client *fs.Client, t []target) error {
 			return client.DeleteSnapshot(cmd.Context(), t[0].path)
@@ -61,7 +69,7 @@ func restoreSnapshot(cmd *cobra.Command, client *fs.Client, t []target) error {
 	if there, err := client.Lstat(ctx, to.path); err == nil && there.IsDir() {
 		if !source.IsDir() {
 			return fmt.Errorf("will not replace the directory %s with the %s %s; give the path that it is to have", to.arg, typeName(source.Mode()), from.arg)
-		} else if inside(ctx, client, from.path, there.Ino()) {
+		} else if source.Origin() == source.Ino() && inside(ctx, client, from.path, there.Ino()) {
 			return fmt.Errorf("%s lies in %s, and would go to the trash with it; give the path that it is to have", from.arg, to.arg)
 		}
 	}
@@ -74,16 +82,27 @@ func listSnapshots(cmd *cobra.Command, client *fs.Client, _ []target) error {
 		return err
 	}
 	type snapshot struct {
-		Path     cli.Name  `json:"path"`
-		Source   cli.Name  `json:"source"`
-		Time     time.Time `json:"time"`
-		ReadOnly bool      `json:"read_only"`
+		Path      cli.Name  `json:"path"`
+		Source    cli.Name  `json:"source"`
+		Time      time.Time `json:"time"`
+		ReadOnly  bool      `json:"read_only"`
+		Exclusive *int64    `json:"exclusive"` // Null for a copy, and for one that the user may not read.
 	}
 	all := []snapshot{}
 	for _, s := range found {
-		all = append(all, snapshot{cli.Name(scheme + s.Path), cli.Name(scheme + s.Source), s.Time, s.ReadOnly})
+		row := snapshot{cli.Name(scheme + s.Path), cli.Name(scheme + s.Source), s.Time, s.ReadOnly, nil}
+		if bytes, err := client.ExclusiveBytes(cmd.Context(), s.Path); err == nil {
+			row.Exclusive = &bytes
+		} else if errors.Is(err, fs.ErrUnavailable) {
+			return err
+		}
+		all = append(all, row)
 	}
-	return reportTable(cmd, all, "MADE\tREAD-ONLY\tPATH\tSOURCE", func(s snapshot) string {
-		return fmt.Sprintf("%s\t%t\t%s\t%s", timeText(s.Time), s.ReadOnly, s.Path, s.Source)
+	return reportTable(cmd, all, "MADE\tREAD-ONLY\tEXCLUSIVE\tPATH\tSOURCE", func(s snapshot) string {
+		exclusive := "-"
+		if s.Exclusive != nil {
+			exclusive = sizeText(*s.Exclusive)
+		}
+		return fmt.Sprintf("%s\t%t\t%s\t%s\t%s", timeText(s.Time), s.ReadOnly, exclusive, s.Path, s.Source)
 	})
 }

@@ -3,6 +3,8 @@ package main
 import (
 	"fmt"
 	"io"
+	"os/user"
+	"strconv"
 	"time"
 
 	"github.com/spf13/cobra"
@@ -18,11 +20,11 @@ func trashCommand() *cobra.Command {
 		Long: `Deleted and replaced files stay in the trash for a day, unless the masters are told
 otherwise or space runs short. You see what you deleted or own. Root sees all.`,
 	}, reporting(&cobra.Command{
-		Use:     "list",
-		Short:   "List the trash, oldest first",
-		Example: "  gfsctl trash list",
-		Args:    cobra.NoArgs,
-		RunE:    onPaths(listTrash),
+		Use:     "list [PATH]",
+		Short:   "List the trash, or what was deleted at or below PATH, oldest first",
+		Example: "  gfsctl trash list\n  gfsctl trash list .",
+		Args:    cobra.MaximumNArgs(1),
+		RunE:    onPaths(listTrash, use{}),
 	}), &cobra.Command{
 		Use:   "restore PATH",
 		Short: "Bring back what was last deleted at a path",
@@ -34,35 +36,52 @@ Nothing is ever replaced.`,
 			return client.Undelete(cmd.Context(), targets[0].path)
 		}, changesName),
 	}, reporting(&cobra.Command{
-		Use:     "empty",
+		Use:     "empty [PATH]",
 		Short:   "Delete for good all that list shows",
-		Example: "  gfsctl trash empty",
-		Args:    cobra.NoArgs,
-		RunE: onPaths(func(cmd *cobra.Command, client *fs.Client, _ []target) error {
-			n, err := client.EmptyTrash(cmd.Context())
+		Example: "  gfsctl trash empty /gfs/scratch",
+		Args:    cobra.MaximumNArgs(1),
+		RunE: onPaths(func(cmd *cobra.Command, client *fs.Client, targets []target) error {
+			n, err := client.EmptyTrashAt(cmd.Context(), append(targets, wholeCluster)[0].path)
 			if err != nil {
 				return err
 			}
 			return report(cmd, map[string]int{"deleted": n}, func(w io.Writer) { fmt.Fprintln(w, "deleted for good:", n) })
-		}),
+		}, changesName),
 	}))
 }
 
-func listTrash(cmd *cobra.Command, client *fs.Client, _ []target) error {
+func listTrash(cmd *cobra.Command, client *fs.Client, targets []target) error {
 	type trashed struct {
 		Path    cli.Name  `json:"path"`
 		Deleted time.Time `json:"deleted"`
 		Type    string    `json:"type"`
 		Size    int64     `json:"size"`
+		By      *int      `json:"deleted_by"` // Null if the masters are too old to say.
 	}
 	all := []trashed{}
-	for t, err := range client.Trash(cmd.Context()) {
+	for t, err := range client.TrashAt(cmd.Context(), append(targets, wholeCluster)[0].path) {
 		if err != nil {
 			return err
 		}
-		all = append(all, trashed{cli.Name(scheme + t.Path), t.Deleted, typeName(t.Info.Mode()), t.Info.Size()})
+		row := trashed{cli.Name(scheme + t.Path), t.Deleted, typeName(t.Info.Mode()), t.Info.Size(), nil}
+		if t.By >= 0 {
+			row.By = &t.By
+		}
+		all = append(all, row)
 	}
-	return reportTable(cmd, all, "DELETED\tTYPE\tSIZE\tPATH", func(t trashed) string {
-		return fmt.Sprintf("%s\t%s\t%s\t%s", timeText(t.Deleted), t.Type, sizeText(t.Size), t.Path)
+	names := map[int]cli.Name{}
+	nameOf := func(uid *int) cli.Name {
+		if uid == nil {
+			return "-"
+		} else if names[*uid] == "" {
+			names[*uid] = cli.Name(strconv.Itoa(*uid))
+			if u, err := user.LookupId(strconv.Itoa(*uid)); err == nil {
+				names[*uid] = cli.Name(u.Username)
+			}
+		}
+		return names[*uid]
+	}
+	return reportTable(cmd, all, "DELETED\tBY\tTYPE\tSIZE\tPATH", func(t trashed) string {
+		return fmt.Sprintf("%s\t%s\t%s\t%s\t%s", timeText(t.Deleted), nameOf(t.By), t.Type, sizeText(t.Size), t.Path)
 	})
 }

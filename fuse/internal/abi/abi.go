@@ -22,6 +22,8 @@ const (
 	CreateSnapshot = 1<<30 | SnapshotSize<<16 | 'G'<<8 | 0x81
 	DeleteSnapshot = 1<<30 | SnapshotSize<<16 | 'G'<<8 | 0x82
 	RecordAppend   = 3<<30 | AppendSize<<16 | 'G'<<8 | 0x83
+	// RunCommand carries a request and its reply in pieces, each laid out as an Append.
+	RunCommand = 3<<30 | AppendSize<<16 | 'G'<<8 | 0x84
 )
 
 // The flags of a Snapshot, and of an Append.

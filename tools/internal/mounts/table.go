@@ -58,16 +58,34 @@ func At(dir string) (*Mount, error) {
 	return m, nil
 }
 
-// Of returns the mounts that can be seen of the cluster that has these masters.
-func Of(masters []string) (found []*Mount, _ error) {
-	table, err := mountinfo.GetMounts(nil)
+// Nearest returns the mount that the working directory lies in, or else the only one that
+// there is, or else nil.
+func Nearest() *Mount {
+	table, _ := mountinfo.GetMounts(nil)
+	if dir, err := syscall.Getwd(); err == nil && under(table, dir) != nil {
+		return under(table, dir)
+	}
+	if all := visible(table); len(all) == 1 {
+		return all[0]
+	}
+	return nil
+}
+
+func visible(table []*mountinfo.Info) (found []*Mount) {
 	for _, info := range table {
-		m := under(table, info.Mountpoint)
-		if m != nil && m.id == info.ID && slices.ContainsFunc(m.Masters, func(a string) bool { return slices.Contains(masters, a) }) {
+		if m := under(table, info.Mountpoint); m != nil && m.id == info.ID {
 			found = append(found, m)
 		}
 	}
-	return found, err
+	return found
+}
+
+// Of returns the mounts that can be seen of the cluster that has these masters.
+func Of(masters []string) ([]*Mount, error) {
+	table, err := mountinfo.GetMounts(nil)
+	return slices.DeleteFunc(visible(table), func(m *Mount) bool {
+		return !slices.ContainsFunc(m.Masters, func(a string) bool { return slices.Contains(masters, a) })
+	}), err
 }
 
 // Within reports whether the clean, absolute path name is dir or lies below it.
