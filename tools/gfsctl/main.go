@@ -40,7 +40,7 @@ Exit status: 0 done, 1 failed or found damage, 2 wrong usage.`,
 	root.PersistentFlags().Bool("plain-data", false, "send chunk data without encryption, which the chunkservers must allow")
 	root.AddCommand(upCommand(), downCommand(), mountCommand(), gatewayCommand(), benchCommand(), versionCommand())
 	// These work on files.
-	root.AddCommand(lsCommand(), infoCommand(), duCommand(), cpCommand(), rmCommand(), appendCommand())
+	root.AddCommand(lsCommand(), infoCommand(), duCommand(), cpCommand(), rmCommand(), appendCommand(), mirrorCommand())
 	root.AddCommand(snapshotCommand(), trashCommand(), quotaCommand(), replicationCommand())
 	// These show how the cluster is.
 	root.AddCommand(statusCommand(), dfCommand(), topCommand(), clientsCommand(), doctorCommand(), fsckCommand(), okToStopCommand())

@@ -13,6 +13,15 @@ import (
 	"github.com/gfs/gfs/tools/internal/inode"
 )
 
+// Apply gives a file, which is to be known as name, the attributes of another.
+func (c *Copier) Apply(name string, file, original inode.Inode) error {
+	want, err := readAttrs(original)
+	if err != nil {
+		return err
+	}
+	return c.apply(name, file, want)
+}
+
 // apply gives the copy that is to be known as name its original's attributes.
 func (c *Copier) apply(name string, file inode.Inode, original attrs) error {
 	now, err := readAttrs(file)
