@@ -96,6 +96,10 @@ func TestNFSReexport(t *testing.T) {
 		}
 	}
 	listWhileRemoving(t, c, export, other)
+	shellIn(t, c, other.Join("d"), "echo old >past; gfsctl snapshot create . .snapshot/s; rm past")
+	for _, version := range []string{"3", "4"} {
+		printsExactly(t, cluster.Succeed(t, c.Command("nfs-cat", export+"/d/.snapshot/s/past?version="+version)), "old")
+	}
 	cluster.Succeed(t, c.Command("nfs-cp", local, export+"/d/by-root"))
 	if info, err := os.Stat(other.Join("d/by-root")); err != nil || info.Sys().(*syscall.Stat_t).Uid == 0 {
 		t.Errorf("root is not squashed: %v", err)

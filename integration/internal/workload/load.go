@@ -25,7 +25,7 @@ import (
 const hangAfter = 90 * time.Second
 
 // Checks names the counts that a run must have for its silence to mean anything.
-var Checks = []string{"name operations checked", "records checked", "file versions checked", "sequences checked", "locks checked", "snapshots", "old files read again"}
+var Checks = []string{"name operations checked", "records checked", "file versions checked", "sequences checked", "locks checked", "snapshots", "directory snapshots checked", "old files read again"}
 
 // Alarming finds the lines of a log that show a failure which a later restart or
 // repair hides.
@@ -87,7 +87,7 @@ type worker struct {
 // New makes the directories in which the workloads run.
 func New(config Config) (*Load, error) {
 	l := &Load{Config: config, began: time.Now(), counts: map[string]int{}, claimed: map[string]bool{}}
-	for _, dir := range append([]string{"names", "records", "files", "snapshots"}, sequenceHomes...) {
+	for _, dir := range append([]string{"names", "records", "files", "snapshots", historyTop, historyAside}, sequenceHomes...) {
 		if err := l.Admin.Mkdir(background, dir, 0o755); err != nil {
 			return nil, err
 		}
@@ -104,6 +104,7 @@ func New(config Config) (*Load, error) {
 	l.addSequenceWorkers()
 	l.addCounterWorkers()
 	l.addAuditor()
+	l.addHistorian()
 	return l, nil
 }
 

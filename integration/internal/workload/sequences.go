@@ -45,7 +45,8 @@ func (l *Load) runSequence(w *worker, home string, random *rand.Rand) error {
 	snapshotAt, snapshotted := 1+random.IntN(2*sequenceLength), make(chan error, 1)
 	excused := c.watch()
 	failure := c.Mkdir(s.dir)
-	for failure == nil && s.closed < sequenceLength {
+	// A client that is killed between two files loses what it had queued, and its successor cannot tell.
+	for failure == nil && s.closed < sequenceLength && !excused() {
 		if failure = l.extend(s, c, random.IntN(15) == 0 || s.closed == sequenceLength-1); s.closed == snapshotAt && failure == nil {
 			go func(before sequence) { snapshotted <- l.snapshotSequence(before, c, excused) }(*s)
 			snapshotAt = 0
@@ -70,7 +71,7 @@ func (l *Load) runSequence(w *worker, home string, random *rand.Rand) error {
 	if err != nil {
 		return fmt.Errorf("%s: %w", s.dir, err)
 	}
-	if l.Count("sequences checked", 1); failure != nil {
+	if l.Count("sequences checked", 1); s.closed < sequenceLength {
 		l.Count("sequences cut short on the "+c.Name, 1)
 	}
 	return l.Admin.RemoveAll(background, s.dir)
