@@ -82,6 +82,10 @@ var plantedBugs = []planted{{
 	old: "len(h.good)+len(h.waiting) < c.Copies:", with: "len(h.good)+len(h.waiting) < c.Copies-1:",
 	sign: "to heal|to be drained",
 }, {
+	name: "a deleted snapshot drops what an older one needs", file: "masterd/internal/namespace/handover.go",
+	old: "needed := t.mayHave(heir, ino)", with: "needed := false",
+	sign: "its full copy|has the directories|history/.snapshot",
+}, {
 	name: "the compactor never hears of deletions", file: "masterd/compact.go",
 	old: "range a.Shrunk {", with: "range a.Shrunk[:0] {",
 	faults: "chunkserver", sign: "room after a deletion|the compactor",
