@@ -2,10 +2,12 @@ package integration
 
 import (
 	"fmt"
+	"slices"
 	"testing"
 	"time"
 
 	"github.com/gfs/gfs/fs"
+	"github.com/gfs/gfs/fs/wire"
 	"github.com/gfs/gfs/integration/internal/cluster"
 )
 
@@ -28,17 +30,22 @@ func BenchmarkScaleUpkeep(b *testing.B) {
 		work()
 		return c.Masters[0].Metric("process_cpu_seconds_total") - before
 	}
-	fill("tree", 1)
+	fill("tree", wire.BlockSize) // Whole blocks leave nothing to compact.
 	for _, thousands := range []int{1000, 10_000} {
 		for ; made < thousands; made++ {
 			cluster.Must(b, client.Snapshot(ctx, "tree", fmt.Sprint("copy", made), false))
 		}
 		dir := fmt.Sprint("churn", thousands)
 		fill(dir, 32<<10)
-		for cpu(func() { time.Sleep(2 * time.Second) }) > 0.2 { // A checkpoint is being written.
+		for cpu(func() { time.Sleep(5 * time.Second) }) > 0.5 { // A checkpoint is being written.
 		}
 		b.Run(fmt.Sprint("files=", thousands*1000), func(b *testing.B) {
-			b.ReportMetric(cpu(func() { time.Sleep(10 * time.Second) })*100, "idle-ms/s")
+			var idle []float64
+			for range 11 {
+				idle = append(idle, 1000*cpu(func() { time.Sleep(time.Second) }))
+			}
+			b.Log("idle, in ms each second:", idle)
+			b.ReportMetric(slices.Sorted(slices.Values(idle))[len(idle)/2], "idle-ms/s")
 			b.ReportMetric(1000*cpu(func() {
 				before := chunkserversSum(c, "used_bytes")
 				for i := range 900 {
