@@ -44,7 +44,8 @@ func rootCommand() *cobra.Command {
 A line's key ends at its first tab. A reducer's input is sorted by key, then by value.
 After a crash, the same command keeps the tasks that had finished.`,
 		Example: `  gfsmr --input /gfs/books --output /gfs/counts --mapper "tr -cs A-Za-z '\n'" --reducer 'uniq -c'
-  gfsmr --input /gfs/logs/*.gz --output /gfs/sorted --mapper cat --reducers 8 --partition range`,
+  gfsmr --input /gfs/logs/*.gz --output /gfs/sorted --mapper cat --reducers 8 --partition range
+  gfsmr --input /gfs/logs --output /gfs/today --mapper "cut -f 1" --reducer 'uniq -c' --incremental /gfs/kept`,
 		CompletionOptions: cobra.CompletionOptions{HiddenDefaultCmd: true},
 		Args: func(_ *cobra.Command, args []string) error {
 			if len(args) > 0 {

@@ -46,6 +46,7 @@ func (o *options) define(flags *pflag.FlagSet) {
 	flags.StringVar((*string)(&o.spec.Format), "format", string(input.Auto), "of the input: auto, text, records or records-base64")
 	flags.Var(&o.splitSize, "split-size", "the most input for one map task")
 	flags.BoolVar(&o.spec.Snapshot, "snapshot", false, "read a frozen view of the input (gfs only)")
+	flags.StringVar(&o.spec.Incremental, "incremental", "", "keep map output in `DIR`, and map only the files on gfs that have changed since")
 	flags.IntVar(&o.attempts, "attempts", 4, "how often a task may fail before the job does")
 	flags.IntVar(&o.workers, "workers", runtime.GOMAXPROCS(0), "tasks at once on a machine, which share --memory")
 	flags.Lookup("workers").DefValue = "one for each CPU" // A man page must not have the number of the machine that made it.
@@ -96,6 +97,11 @@ func (o *options) job() (j job.Job, err error) {
 	}
 	if j.Output, err = filepath.Abs(o.output); err != nil {
 		return j, err
+	}
+	if j.Incremental != "" {
+		if j.Incremental, err = filepath.Abs(j.Incremental); err != nil {
+			return j, err
+		}
 	}
 	if j.Inputs, err = input.Expand(o.inputs); err != nil {
 		return j, err

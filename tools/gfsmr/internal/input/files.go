@@ -40,7 +40,8 @@ type File struct {
 	Name     string // as the mapper is told it
 	Path     string // where it is read, which differs in a snapshot
 	Size     int64
-	Modified int64 // in nanoseconds since 1970
+	Modified int64  // in nanoseconds since 1970
+	Version  string // see Version; List leaves it empty
 }
 
 // Expand returns the absolute paths that patterns name, each once. A pattern
@@ -118,13 +119,19 @@ func List(name, path string) ([]File, error) {
 	return list(name, path, nil)
 }
 
+// Lists reports whether List of root would reach path. Both are absolute and clean.
+func Lists(root, path string) bool {
+	below, inside := strings.CutPrefix(path+"/", strings.TrimSuffix(root, "/")+"/")
+	return inside && !slices.ContainsFunc(strings.Split(below, "/"), hidden)
+}
+
 func list(name, path string, parents []fs.FileInfo) ([]File, error) {
 	info, err := os.Stat(path)
 	switch {
 	case err != nil:
 		return nil, fmt.Errorf("input %q: %w", name, errors.Unwrap(err))
 	case info.Mode().IsRegular():
-		return []File{{name, path, info.Size(), info.ModTime().UnixNano()}}, nil
+		return []File{{Name: name, Path: path, Size: info.Size(), Modified: info.ModTime().UnixNano()}}, nil
 	case !info.IsDir():
 		return nil, fmt.Errorf("input %q is a pipe, socket or device, which a retry cannot read again: save it to a file", name)
 	case slices.ContainsFunc(parents, func(p fs.FileInfo) bool { return os.SameFile(p, info) }):

@@ -18,13 +18,9 @@ import (
 
 const blockSize = 256 << 10
 
-// Copy writes the split's lines to w, each ended by one newline.
-func (s Split) Copy(w io.Writer) error {
-	opened, err := os.Open(s.Path)
-	if err != nil {
-		return err
-	}
-	defer opened.Close()
+// Copy writes the split's lines to w, each ended by one newline. It reads
+// them from opened, which is the file at s.Path.
+func (s Split) Copy(w io.Writer, opened *os.File) (err error) {
 	file := io.NewSectionReader(unshrunk{opened}, 0, s.Size)
 	var text io.Reader
 	switch s.Format {

@@ -24,9 +24,12 @@ func listed(t *testing.T, data string) File {
 func readSplits(t *testing.T, file File, format Format, limit int) string {
 	splits, err := Splits(file, format, int64(limit))
 	mrtest.Must(t, err)
+	opened, err := os.Open(file.Path)
+	mrtest.Must(t, err)
+	defer opened.Close()
 	var all strings.Builder
 	for _, split := range splits {
-		mrtest.Must(t, split.Copy(&all))
+		mrtest.Must(t, split.Copy(&all, opened))
 	}
 	return all.String()
 }
@@ -76,7 +79,10 @@ func TestFileThatChangesAfterItIsListed(t *testing.T) {
 	mrtest.Equal(t, readSplits(t, file, Auto, 100), "one\ntwo\n")
 
 	mrtest.Must(t, os.Truncate(file.Path, 4))
-	err := Split{File: file, Format: Text, End: file.Size}.Copy(&strings.Builder{})
+	opened, err := os.Open(file.Path)
+	mrtest.Must(t, err)
+	defer opened.Close()
+	err = Split{File: file, Format: Text, End: file.Size}.Copy(&strings.Builder{}, opened)
 	if err == nil || !strings.Contains(err.Error(), "shrank") {
 		t.Fatalf("reading a file that shrank: %v", err)
 	}

@@ -118,4 +118,10 @@ func (w *Work) Failure(name string) *TaskError {
 	return &TaskError{string(message)}
 }
 
-func (w *Work) data(task Task) string { return w.path("done", task.Name, dataName) }
+// data returns the path of a finished task's output.
+func (w *Work) data(task Task) string {
+	if reused, ok := w.plan.Reused[task.Name]; ok {
+		return filepath.Join(w.plan.Spec.Incremental, reused.Key)
+	}
+	return w.path("done", task.Name, dataName)
+}

@@ -21,16 +21,31 @@ func (c Counters) add(other Counters) {
 	}
 }
 
+// counters returns those of a full run, and for an incremental job how much of that was reused.
 func (w *Work) counters() (Counters, error) {
 	total := Counters{}
+	if w.plan.Spec.Incremental != "" {
+		total["map.reused_tasks"], total["map.reused_bytes"] = int64(len(w.plan.Reused)), 0
+		for _, reused := range w.plan.Reused {
+			total["map.reused_bytes"] += reused.Counters["map.input_bytes"]
+		}
+	}
 	for _, task := range slices.Concat(w.maps(), w.reduces()) {
-		var counters Counters
-		if err := readGob(w.path("done", task.Name, countersName), &counters); err != nil {
+		counters, err := w.taskCounters(task)
+		if err != nil {
 			return nil, err
 		}
 		total.add(counters)
 	}
 	return total, nil
+}
+
+func (w *Work) taskCounters(task Task) (counters Counters, err error) {
+	if reused, ok := w.plan.Reused[task.Name]; ok {
+		return reused.Counters, nil
+	}
+	err = readGob(w.path("done", task.Name, countersName), &counters)
+	return counters, err
 }
 
 const (

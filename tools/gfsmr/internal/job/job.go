@@ -4,7 +4,8 @@
 //
 //	.NAME.gfsmr/lock              held by the one process that coordinates the job
 //	            plan              the Spec and the splits; without it the rest is garbage
-//	            frozen/N          the snapshot of the Nth input
+//	            frozen/N          a read-only copy of the Nth input, or else:
+//	            frozen/gfsmr-*    a link to a directory snapshot that shows it
 //	            ID/attempts/*/    attempts in progress, or cut off by a crash
 //	            ID/done/TASK/     the data and counters of the first attempt to finish
 //	            ID/failed/TASK    why the last attempt failed
@@ -15,6 +16,9 @@
 // attempt wins, and the others leave no trace. An Engine only decides where
 // and when. The ID is new with each plan, which keeps the stray tasks of an
 // earlier job out of this one.
+//
+// An incremental job also has a directory of kept map output: see keptDir. Its
+// plan says which map tasks are done already, and their data is read from there.
 package job
 
 import (
@@ -38,6 +42,7 @@ type Spec struct {
 	Format                    input.Format
 	SplitSize                 int64
 	Snapshot                  bool
+	Incremental               string // the directory of kept map output, if any
 	Mapper, Combiner, Reducer string // shell commands; all but Mapper may be empty
 	Reducers                  int    // with none, each mapper's output is a part
 	ByRange                   bool
@@ -49,6 +54,8 @@ type Spec struct {
 // An Engine runs the tasks of each phase with Work.Run, a phase after the
 // other. It returns a *TaskError if it gives up on a task.
 type Engine func(ctx context.Context, work *Work, phases [][]Task) error
+
+var errInterrupted = errors.New("interrupted")
 
 // A Job is a Spec and the means to run it.
 type Job struct {
@@ -65,20 +72,28 @@ func (j Job) Run(ctx context.Context) (Counters, error) {
 	if err := j.refuseExistingOutput(dir); err != nil {
 		return nil, err
 	}
+	var kept *keptDir
+	if j.Incremental != "" {
+		var err error
+		if kept, err = j.openIncremental(); err != nil {
+			return nil, fmt.Errorf("--incremental %q: %w", j.Incremental, err)
+		}
+		defer kept.close()
+	}
 	lock, err := lockDir(dir)
 	if err != nil {
 		return nil, err
 	}
 	defer lock.Close()
 
-	work, err := j.resumeOrPlan(dir)
+	work, err := j.resumeOrPlan(dir, kept)
 	if err != nil {
 		if missing(filepath.Join(dir, planName)) {
 			j.remove(dir)
 		}
 		return nil, err
 	}
-	counters, err := j.finish(ctx, work)
+	counters, err := j.finish(ctx, work, kept)
 	// A failure is mended by changing a script, which a rerun cannot see, so
 	// what the old script made must go.
 	if _, failed := errors.AsType[*TaskError](err); err == nil || failed {
@@ -104,7 +119,7 @@ func (j Job) refuseExistingOutput(dir string) error {
 	return fmt.Errorf("output %q exists: remove it, or choose another --output", j.Output)
 }
 
-func (j Job) resumeOrPlan(dir string) (*Work, error) {
+func (j Job) resumeOrPlan(dir string, kept *keptDir) (*Work, error) {
 	var files []input.File
 	var err error
 	if !j.Snapshot {
@@ -114,7 +129,7 @@ func (j Job) resumeOrPlan(dir string) (*Work, error) {
 	}
 	old, err := Open(dir)
 	switch {
-	case err == nil && reflect.DeepEqual(old.plan.Spec, j.Spec) && (j.Snapshot || reflect.DeepEqual(old.plan.Files, files)):
+	case err == nil && reflect.DeepEqual(old.plan.Spec, j.Spec) && (j.Snapshot || reflect.DeepEqual(old.plan.Files, files)) && old.reusedIsKept(kept):
 		slog.Info("resuming", "from", dir)
 		return old, nil
 	case err == nil || errors.Is(err, errOtherVersion):
@@ -130,13 +145,13 @@ func (j Job) resumeOrPlan(dir string) (*Work, error) {
 			return nil, err
 		}
 	}
-	return create(dir, j.Spec, files)
+	return create(dir, j.Spec, files, kept)
 }
 
 func (j Job) listInputs() ([]input.File, error) {
 	var files []input.File
 	for _, path := range j.Inputs {
-		some, err := input.List(path, path)
+		some, err := j.list(path, path)
 		if err != nil {
 			return nil, err
 		}
@@ -145,7 +160,21 @@ func (j Job) listInputs() ([]input.File, error) {
 	return files, nil
 }
 
-func (j Job) finish(ctx context.Context, work *Work) (Counters, error) {
+// list is input.List, with the files' versions if the job is incremental.
+func (j Job) list(name, path string) ([]input.File, error) {
+	files, err := input.List(name, path)
+	if err != nil || j.Incremental == "" {
+		return files, err
+	}
+	for i, file := range files {
+		if files[i].Version, err = input.Version(file.Path); err != nil {
+			return nil, err
+		}
+	}
+	return files, nil
+}
+
+func (j Job) finish(ctx context.Context, work *Work, kept *keptDir) (Counters, error) {
 	phases, err := work.pending()
 	if err != nil {
 		return nil, err
@@ -159,7 +188,7 @@ func (j Job) finish(ctx context.Context, work *Work) (Counters, error) {
 		reporter.Wait()
 	}
 	if ctx.Err() != nil {
-		return nil, errors.New("interrupted")
+		return nil, errInterrupted
 	}
 	if err != nil {
 		return nil, err
@@ -167,6 +196,11 @@ func (j Job) finish(ctx context.Context, work *Work) (Counters, error) {
 	counters, err := work.counters()
 	if err != nil {
 		return nil, err
+	}
+	if kept != nil {
+		if err := work.keep(ctx, kept); err != nil {
+			return nil, fmt.Errorf("keeping map output in %q: %w", kept.dir, err)
+		}
 	}
 	return counters, work.commit(j.Output)
 }

@@ -17,7 +17,7 @@ import (
 
 const (
 	planName = "plan"
-	// planVersion covers every file of the work directory.
+	// planVersion covers every file of the work directory, and so kept output too.
 	planVersion = 2
 	maxMaps     = 1_000_000
 )
@@ -31,6 +31,7 @@ type plan struct {
 	Spec    Spec
 	Files   []input.File
 	Splits  []input.Split
+	Reused  map[string]reusedMap // by the task's name
 }
 
 // Work is a planned job. It is safe for concurrent use.
@@ -51,7 +52,8 @@ func Open(dir string) (*Work, error) {
 	return w, nil
 }
 
-func create(dir string, spec Spec, files []input.File) (*Work, error) {
+// create plans a job. kept is nil unless the job is incremental.
+func create(dir string, spec Spec, files []input.File, kept *keptDir) (*Work, error) {
 	w := &Work{dir, plan{Version: planVersion, ID: rand.Text(), Spec: spec, Files: files}}
 	seen := map[string]bool{} // a file may be named, and lie in a named directory too
 	for _, file := range files {
@@ -70,6 +72,9 @@ func create(dir string, spec Spec, files []input.File) (*Work, error) {
 	}
 	if len(w.plan.Splits) == 0 {
 		slog.Warn("the input is empty")
+	}
+	if kept != nil {
+		w.plan.Reused = w.reusable(kept)
 	}
 	for _, name := range []string{"attempts", "done", "failed", "output"} {
 		if err := os.MkdirAll(w.path(name), 0o777); err != nil {
@@ -133,6 +138,9 @@ func (w *Work) done() (map[string]bool, error) {
 	done := map[string]bool{}
 	for _, entry := range entries {
 		done[entry.Name()] = true
+	}
+	for name := range w.plan.Reused {
+		done[name] = true
 	}
 	return done, err
 }

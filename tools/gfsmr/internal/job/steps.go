@@ -5,15 +5,29 @@ import (
 	"context"
 	"encoding/gob"
 	"io"
+	"os"
 
 	"github.com/gfs/gfs/tools/gfsmr/internal/shuffle"
 )
 
 func (a *attempt) runMap(ctx context.Context, out io.Writer) error {
-	spec, split := a.plan.Spec, a.plan.Splits[a.number]
+	split := a.plan.Splits[a.number]
+	opened, err := os.Open(split.Path)
+	if err != nil {
+		return err
+	}
+	defer opened.Close()
 	a.counters["map.tasks"] = 1
 	a.counters["map.input_bytes"] = split.End - split.Start
-	mapper := command{"mapper", spec.Mapper, a.counted("map.input_lines", split.Copy)}
+	lines := a.counted("map.input_lines", func(w io.Writer) error { return split.Copy(w, opened) })
+	if err := a.mapAndCombine(ctx, command{"mapper", a.plan.Spec.Mapper, lines}, out); err != nil {
+		return err
+	}
+	return a.markIfChanged(split.File, opened)
+}
+
+func (a *attempt) mapAndCombine(ctx context.Context, mapper command, out io.Writer) error {
+	spec := a.plan.Spec
 	if spec.Reducers == 0 {
 		return a.copyOutput(ctx, mapper, out, "map.output_lines")
 	}

@@ -10,20 +10,34 @@ import (
 	"path/filepath"
 	"slices"
 
+	"golang.org/x/sync/errgroup"
 	"golang.org/x/sys/unix"
 )
 
 const (
 	lockName    = "lock"
 	successName = "_SUCCESS"
+	// maxCopiers is how many files are copied at once, so that their syncs overlap.
+	maxCopiers = 16
 )
+
+var errLocked = errors.New("locked by another process")
 
 // lockDir makes a work directory if need be, and holds it until the result is closed.
 func lockDir(dir string) (io.Closer, error) {
 	if err := os.MkdirAll(dir, 0o777); err != nil {
 		return nil, fmt.Errorf("%w: --output must be in a directory that you can write to", err)
 	}
-	file, err := os.OpenFile(filepath.Join(dir, lockName), os.O_RDWR|os.O_CREATE, 0o666)
+	lock, err := lockFile(filepath.Join(dir, lockName))
+	if errors.Is(err, errLocked) {
+		return nil, fmt.Errorf("another gfsmr is writing this output, in %q: wait for it, or choose another --output", dir)
+	}
+	return lock, err
+}
+
+// lockFile makes a file if need be, and locks it without waiting.
+func lockFile(path string) (io.Closer, error) {
+	file, err := os.OpenFile(path, os.O_RDWR|os.O_CREATE, 0o666)
 	if err != nil {
 		return nil, err
 	}
@@ -37,7 +51,7 @@ func lockDir(dir string) (io.Closer, error) {
 	}
 	file.Close()
 	if err == nil || errors.Is(err, unix.EWOULDBLOCK) {
-		return nil, fmt.Errorf("another gfsmr is writing this output, in %q: wait for it, or choose another --output", dir)
+		return nil, errLocked
 	}
 	return nil, fmt.Errorf("locking %s: %w", file.Name(), err)
 }
@@ -73,12 +87,13 @@ func (w *Work) commit(output string) error {
 		tasks = w.maps()
 	}
 	staged := w.path("output")
+	var copiers errgroup.Group
+	copiers.SetLimit(maxCopiers)
 	for i, task := range tasks {
-		if part := filepath.Join(staged, fmt.Sprintf("part-%05d", i)); !exists(part) {
-			if err := os.Rename(w.data(task), part); err != nil {
-				return err
-			}
-		}
+		copiers.Go(func() error { return w.stage(task, filepath.Join(staged, fmt.Sprintf("part-%05d", i))) })
+	}
+	if err := copiers.Wait(); err != nil {
+		return err
 	}
 	empty := func(io.Writer) error { return nil }
 	if err := errors.Join(writeFile(filepath.Join(staged, successName), empty), syncDir(staged)); err != nil {
@@ -89,6 +104,37 @@ func (w *Work) commit(output string) error {
 		return fmt.Errorf("cannot commit the output %q: %w", output, errors.Unwrap(err))
 	}
 	return syncDir(filepath.Dir(output))
+}
+
+// stage makes a task's output a part, unless it is one. Kept output is copied,
+// so that a later change to the part cannot reach it.
+func (w *Work) stage(task Task, part string) error {
+	if exists(part) {
+		return nil
+	}
+	data := w.data(task)
+	if _, reused := w.plan.Reused[task.Name]; reused {
+		draft := w.path("attempts", task.Name)
+		if _, err := copyFile(data, draft); err != nil {
+			return err
+		}
+		data = draft
+	}
+	return os.Rename(data, part)
+}
+
+// copyFile makes a synced copy. Within a gfs mount, the two files share their data.
+func copyFile(from, to string) (size int64, err error) {
+	source, err := os.Open(from)
+	if err != nil {
+		return 0, err
+	}
+	defer source.Close()
+	err = writeFile(to, func(w io.Writer) (err error) {
+		size, err = io.Copy(w, source)
+		return err
+	})
+	return size, err
 }
 
 // writeFile creates a file, fills it and syncs it.
@@ -123,23 +169,31 @@ func emptyDir(dir string, except ...string) error {
 	return err
 }
 
-// discard removes a tree, and empties its tasks' data: gfs would keep that in
-// its trash. A file is emptied only once it has no name that an attempt, still
-// running somewhere, could publish.
+// discard removes a tree, and empties its tasks' data.
 func discard(tree string) error {
 	_ = filepath.WalkDir(tree, func(path string, entry fs.DirEntry, err error) error { // RemoveAll reports what matters.
-		if err != nil || entry.Name() != dataName || !entry.Type().IsRegular() {
-			return nil
-		}
-		if file, err := os.OpenFile(path, os.O_WRONLY, 0); err == nil {
-			if os.Remove(path) == nil {
-				_ = file.Truncate(0)
-			}
-			file.Close()
+		if err == nil && entry.Name() == dataName && entry.Type().IsRegular() {
+			_ = discardFile(path)
 		}
 		return nil
 	})
 	return os.RemoveAll(tree)
+}
+
+// discardFile removes a file and empties it, as gfs would keep its data in the
+// trash. It is emptied only once it has no name that an attempt, still running
+// somewhere, could publish.
+func discardFile(path string) error {
+	file, err := os.OpenFile(path, os.O_WRONLY, 0)
+	if err != nil {
+		return os.Remove(path)
+	}
+	defer file.Close()
+	if err := os.Remove(path); err != nil {
+		return err
+	}
+	_ = file.Truncate(0) // The trash lets the data go in time.
+	return nil
 }
 
 func exists(path string) bool {
