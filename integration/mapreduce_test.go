@@ -17,7 +17,7 @@ import (
 const mapReduceExamples = "../tools/gfsmr/examples/"
 
 // gcide returns the text of dict-gcide, and how often each of its words occurs.
-func gcide(t *testing.T) ([]byte, map[string]int) {
+func gcide(t testing.TB) ([]byte, map[string]int) {
 	packed, err := os.ReadFile("/usr/share/dictd/gcide.dict.dz")
 	if err != nil {
 		cluster.Unable(t, "install dict-gcide: %v", err)
@@ -38,9 +38,9 @@ func gcide(t *testing.T) ([]byte, map[string]int) {
 }
 
 // jobOutput returns the parts of a finished job, joined.
-func jobOutput(t *testing.T, dir string) string {
+func jobOutput(t testing.TB, dir string) string {
 	t.Helper()
-	holdsText(t, dir+"/_SUCCESS", "")
+	fileHolds(t, dir+"/_SUCCESS", nil)
 	parts, err := filepath.Glob(dir + "/part-*")
 	cluster.Must(t, err)
 	var all []byte
