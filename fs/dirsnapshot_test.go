@@ -100,6 +100,16 @@ func TestADirectoryWithSnapshotsIsRestoredButNotRemoved(t *testing.T) {
 	})
 }
 
+func TestADirectoryThatWasOutOfReachKeepsItsPastPrivate(t *testing.T) {
+	t.Parallel()
+	c := connect(t)
+	build(t, c, "private/d/", "private/d/key")
+	ok(t, errors.Join(c.Chmod(ctx, "private", 0o700), c.Snapshot(ctx, "private", "private/.snapshot/s", true)))
+	ok(t, errors.Join(c.Remove(ctx, "private/d/key"), c.Rename(ctx, "private/d", "d")))
+	wantFile(t, c, "d/.snapshot/s/key", "private/d/key")
+	wantError(t, failure(c.As(bob, staff).ReadFile(ctx, "d/.snapshot/s/key")), iofs.ErrPermission)
+}
+
 func TestARealEntryHidesTheSnapshots(t *testing.T) {
 	t.Parallel()
 	c := connect(t)

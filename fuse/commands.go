@@ -100,7 +100,7 @@ func (d *driver) command(r *request, in *gofuse.IoctlIn, piece abi.Append, out [
 // Its root is the directory that the caller has open, since a bind mount must not lead out of itself.
 func (d *driver) runCommand(r *request, dir uint64, request []byte) ([]byte, error) {
 	config := d.commands.config
-	config.Masters, config.ReadOnly, config.Writeback, config.Logger = d.client.Masters(), d.readOnlyFor(r), false, slog.New(slog.DiscardHandler)
+	config.Masters, config.ReadOnly, config.Writeback, config.Logger = d.client.Masters(), d.readOnlyFor(r, dir), false, slog.New(slog.DiscardHandler)
 	where, err := d.client.Path(r, dir)
 	if err != nil {
 		return nil, err

@@ -26,7 +26,7 @@ func (d *driver) Ioctl(cancel <-chan struct{}, in *gofuse.IoctlIn, argument []by
 		s, errno := abi.DecodeSnapshot(argument)
 		if errno != 0 {
 			return gofuse.Status(errno)
-		} else if d.readOnlyFor(r) {
+		} else if d.readOnlyFor(r, cmp.Or(s.Directory, in.NodeId)) {
 			return gofuse.EROFS
 		}
 		return status(d.snapshot(r, in, s))

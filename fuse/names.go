@@ -16,7 +16,11 @@ func (d *driver) Lookup(cancel <-chan struct{}, in *gofuse.InHeader, name string
 	if name == "." || name == ".." {
 		return status(d.lookupByHandle(r, in.NodeId, name == "..", out))
 	}
-	e, err := d.client.Lookup(r, nil, in.NodeId, name)
+	var cred *wire.Cred
+	if wire.IsSnapshotDir(in.NodeId) { // Only the master knows who could reach the directory then. No answer is cached.
+		cred = r.unchecked()
+	}
+	e, err := d.client.Lookup(r, cred, in.NodeId, name)
 	if err == nil {
 		d.kernel.giveEntry(r, in.NodeId, name, e, out)
 	}

@@ -13,8 +13,8 @@ import (
 // it refuses every change by itself but those of ioctls, which must look in the mount table.
 
 // mountsIn returns how many mounts of this filesystem a process's mount table has, and
-// whether any is writable. ok is false if that cannot be told.
-func (d *driver) mountsIn(table string) (count int, writable, ok bool) {
+// whether any is writable. If some show the given directory, only those count. ok is false if that cannot be told.
+func (d *driver) mountsIn(table, dir string) (count int, writable, ok bool) {
 	file, err := os.Open(table)
 	if err != nil {
 		return 0, false, false
@@ -24,6 +24,10 @@ func (d *driver) mountsIn(table string) (count int, writable, ok bool) {
 	mounts, err := mountinfo.GetMountsFromReader(file, func(m *mountinfo.Info) (skip, stop bool) {
 		return unix.Mkdev(uint32(m.Major), uint32(m.Minor)) != device, false
 	})
+	shows := func(m *mountinfo.Info) bool { return strings.HasPrefix(dir+"/", strings.TrimSuffix(m.Root, "/")+"/") }
+	if dir != "" && slices.ContainsFunc(mounts, shows) {
+		mounts = slices.DeleteFunc(mounts, func(m *mountinfo.Info) bool { return !shows(m) })
+	}
 	writable = slices.ContainsFunc(mounts, func(m *mountinfo.Info) bool {
 		return !slices.Contains(strings.Split(m.Options+","+m.VFSOptions, ","), "ro")
 	})
@@ -33,16 +37,17 @@ func (d *driver) mountsIn(table string) (count int, writable, ok bool) {
 // readOnly reports whether the mount is read-only now. One that has left the table
 // counts as it began.
 func (d *driver) readOnly() bool {
-	if count, writable, _ := d.mountsIn("/proc/self/mountinfo"); count > 0 {
+	if count, writable, _ := d.mountsIn("/proc/self/mountinfo", ""); count > 0 {
 		return !writable
 	}
 	return d.beganReadOnly
 }
 
-// readOnlyFor is readOnly for a caller, who may be in a container that has only a
+// readOnlyFor is readOnly for a directory and a caller, who may be in a container that has only a
 // read-only bind mount, and may have hidden that by a chroot.
-func (d *driver) readOnlyFor(r *request) bool {
-	if _, writable, ok := d.mountsIn(r.procFile("mountinfo")); ok {
+func (d *driver) readOnlyFor(r *request, dir uint64) bool {
+	where, _ := d.client.Path(r, dir) // The change fails too, if this does.
+	if _, writable, ok := d.mountsIn(r.procFile("mountinfo"), where); ok {
 		return !writable
 	}
 	return d.readOnly()

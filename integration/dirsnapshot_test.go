@@ -98,7 +98,7 @@ func TestAUserWithoutKeysHasTheMountActWithTheirOwnRights(t *testing.T) {
 	m := s.Mount("--allow-other", "--keys", own+"/keys")
 	cd := "cd " + m.Join(s.Home) + "; "
 	got := run(cd + `user sh -ec 'cd mine; echo text >a; echo text >b; gfsctl snapshot create . .snapshot/s; gfsctl rm a b; gfsctl trash list; gfsctl trash restore a
-		gfsctl trash empty b; gfsctl du . ../group; gfsctl info a; gfsctl quota list; gfsctl snapshot list --json; gfsctl snapshot diff .snapshot/s .; gfsctl snapshot delete .snapshot/s'`)
+		gfsctl trash empty b; gfsctl du . ../group; gfsctl info a; gfsctl quota list; gfsctl snapshot list --json; gfsctl snapshot diff .snapshot/s .; gfsctl snapshot delete .snapshot/s; touch c; rm c'`)
 	cluster.Contains(t, strings.Join(strings.Fields(got), " "), "2001 file 5 B gfs:"+s.Home+"/mine/a", "deleted for good: 1", "../group", "1 10 gfs:"+s.Home+"/mine", `"exclusive"`, "removed b")
 	if strings.Contains(got, "theirs") {
 		t.Errorf("the user is shown another's names:\n%s", got)
@@ -109,4 +109,10 @@ func TestAUserWithoutKeysHasTheMountActWithTheirOwnRights(t *testing.T) {
 	// What a bind mount hides stays hidden.
 	got = run(cd + `unshare --mount sh -ec 'mount --bind mine /mnt; cd /mnt; setpriv --reuid 2001 --regid 3000 --clear-groups env HOME=/nonexistent gfsctl du'`)
 	cluster.Contains(t, strings.Join(strings.Fields(got), " "), "15 B 1 0 gfs:/")
+	// One that is read-only takes no change, though another part of the mount is writable.
+	got = run(cd + `unshare --mount sh -ec 'mount --bind -o ro mine /mnt; mount --bind group /media; cd /mnt
+		for other in $(findmnt -nt fuse.gfs -o TARGET -l | grep -v "^/mnt\|^/media"); do umount -l $other; done
+		setpriv --reuid 2001 --regid 3000 --clear-groups env HOME=/nonexistent gfsctl trash empty 2>&1 || true
+		setpriv --reuid 2001 --regid 3000 --clear-groups env HOME=/nonexistent gfsctl du'`)
+	cluster.Contains(t, got, "read-only", "gfs:/")
 }

@@ -91,7 +91,6 @@ type tx struct {
 	refused *[]uint64
 	// budget is how many more extents this command may deal with one by one.
 	budget *int
-	alone  bool // The command has no other operation.
 }
 
 var errReadOnly = wire.Errorf(wire.Kind_READ_ONLY, "part of a read-only snapshot")
@@ -151,12 +150,14 @@ func (m *Machine) Apply(cmd *wire.Command) *Applied {
 	a.Outcome = &wire.Outcome{}
 	var refused []uint64
 	budget := extentBudget
-	m.work = 0
+	if m.work = 0; !m.saveAhead(cmd) {
+		return &Applied{Err: ErrSaving, Work: m.work}
+	}
 	for _, op := range cmd.Ops {
-		t := &tx{Machine: m, actor: actor{m.CallerOf(cmd.Session, op.Cred), op.Time}, applied: a, result: &wire.Result{}, logged: cmd.Time, refused: &refused, budget: &budget, alone: len(cmd.Ops) == 1}
-		err := t.run(m.atLevel(op))
-		if kind := wire.KindOf(err); t.alone && (kind == wire.Kind_LEASED || kind == wire.Kind_UNAVAILABLE) {
-			return &Applied{Err: err, Work: m.work} // Not remembered: it will be tried again.
+		t := &tx{Machine: m, actor: actor{m.CallerOf(cmd.Session, op.Cred), op.Time}, applied: a, result: &wire.Result{}, logged: cmd.Time, refused: &refused, budget: &budget}
+		err := t.run(m.atLevel(op), len(cmd.Ops) == 1)
+		if kind := wire.KindOf(err); len(cmd.Ops) == 1 && (kind == wire.Kind_LEASED || kind == wire.Kind_UNAVAILABLE) {
+			return &Applied{Err: err} // Not remembered: it will be tried again.
 		}
 		t.result.Failure = wire.Fail(err)
 		for _, c := range t.result.Changes {
@@ -174,7 +175,7 @@ func (m *Machine) Apply(cmd *wire.Command) *Applied {
 // fenced reports whether the session has ended since its command began.
 func (t *tx) fenced() bool { return t.Session != 0 && t.sessions[t.Session] == nil }
 
-func (t *tx) run(op *wire.Op) error {
+func (t *tx) run(op *wire.Op, alone bool) error {
 	if t.fenced() {
 		return wire.Kind_EXPIRED
 	}
@@ -212,7 +213,7 @@ func (t *tx) run(op *wire.Op) error {
 	case *wire.Op_SetLock:
 		return t.setLock(op.SetLock)
 	case *wire.Op_Snapshot:
-		if t.alone {
+		if alone {
 			return t.snapshot(op.Snapshot, "")
 		}
 	case *wire.Op_Undelete:

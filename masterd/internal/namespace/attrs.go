@@ -49,9 +49,6 @@ func (t *tx) setAttr(op *wire.SetAttr) error {
 	}
 	if op.Size != nil && (!op.GrowOnly || *op.Size > n.Size) {
 		if *op.Size < n.Size {
-			if err := t.saveAhead(n.Ino, *op.Size, n.Size); err != nil {
-				return err
-			}
 			t.cut(n, *op.Size, n.Size)
 		}
 		n.Size = *op.Size

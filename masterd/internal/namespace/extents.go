@@ -167,9 +167,6 @@ func (t *tx) punch(op *wire.Punch) error {
 	if err := checkRange(op.Offset, op.Length); err != nil {
 		return err
 	}
-	if err := t.saveAhead(n.Ino, op.Offset, op.Offset+op.Length); err != nil {
-		return err
-	}
 	t.cut(n, op.Offset, op.Offset+op.Length)
 	t.modified(n)
 	t.put(n)
@@ -204,9 +201,6 @@ func (t *tx) clone(op *wire.Clone) error {
 		shared = append(shared, e.clip(start, end))
 	}
 	if err := t.affordClone(n, op.Offset, op.Offset+end-start, shared); err != nil {
-		return err
-	}
-	if err := t.saveAhead(n.Ino, op.Offset, op.Offset+end-start); err != nil {
 		return err
 	}
 	t.result.Value = end - start

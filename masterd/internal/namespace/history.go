@@ -255,12 +255,52 @@ func (m *Machine) deleteSavedName(row savedName) {
 // ErrSaving refuses a command that has saved some of what it would destroy, and is to be made again at once.
 var ErrSaving = wire.Errorf(wire.Kind_UNAVAILABLE, "the file's old extents are being saved for a snapshot")
 
-// saveAhead saves a range of a file that an operation is about to cut, which may take many commands.
-func (t *tx) saveAhead(ino, start, end uint64) error {
-	if t.alone && !t.saveRange(ino, start, end, t.spend) {
-		return ErrSaving
+// saveAhead saves the ranges of files that a command is about to cut, and reports whether it has
+// finished. So the work for a file of any size is spread over as many commands as it takes.
+func (m *Machine) saveAhead(cmd *wire.Command) bool {
+	if m.dirSnapshots.count == 0 {
+		return true
 	}
-	return nil
+	budget := extentBudget
+	for _, op := range cmd.Ops {
+		t := &tx{Machine: m, actor: actor{Caller: m.CallerOf(cmd.Session, op.Cred)}, applied: &Applied{}, budget: &budget}
+		ino, ranges := t.cuts(op)
+		if len(ranges) == 0 || t.Admit(op) != nil {
+			continue
+		} else if _, err := t.writable(ino); err != nil {
+			continue
+		}
+		for _, r := range ranges {
+			if !t.saveRange(ino, r[0], r[1], t.spend) {
+				return false
+			}
+		}
+	}
+	return true
+}
+
+// cuts returns the file whose bytes an operation replaces, and the ranges of those.
+func (t *tx) cuts(op *wire.Op) (ino uint64, ranges [][2]uint64) {
+	switch op := op.Op.(type) {
+	case *wire.Op_SetAttr:
+		if ino = op.SetAttr.Ino; op.SetAttr.Size != nil && !op.SetAttr.GrowOnly {
+			ranges = append(ranges, [2]uint64{*op.SetAttr.Size, wire.MaxFileSize})
+		}
+	case *wire.Op_Punch:
+		ino, ranges = op.Punch.Ino, append(ranges, [2]uint64{op.Punch.Offset, op.Punch.Offset + op.Punch.Length})
+	case *wire.Op_Clone:
+		source, _ := t.inode(op.Clone.Source)
+		length := min(op.Clone.Length, source.size-min(source.size, op.Clone.SourceOffset))
+		ino, ranges = op.Clone.Ino, append(ranges, [2]uint64{op.Clone.Offset, op.Clone.Offset + length})
+	case *wire.Op_Write:
+		for _, e := range op.Write.Extents {
+			if ino = op.Write.Ino; !op.Write.Append {
+				ranges = append(ranges, [2]uint64{e.Offset, e.Offset + uint64(e.Length)})
+			}
+		}
+	}
+	file, _ := t.inodes.get(ino)
+	return ino, slices.DeleteFunc(ranges, func(r [2]uint64) bool { return r[0] >= min(r[1], file.size) })
 }
 
 // saveRange reports whether it has saved all of the range. It stops when more returns false.
@@ -285,7 +325,7 @@ func (t *tx) fillLayer(layer uint64, segments iter.Seq[segment], source uint64, 
 	for s := range segments {
 		if s.source != source {
 			continue
-		} else if whole = whole && (ranges == nil || more()); !whole {
+		} else if whole = whole && more(); !whole {
 			break
 		}
 		first := true

@@ -48,7 +48,8 @@ func TestNoCommandWorksByTheExtentsThatASnapshotKeeps(t *testing.T) {
 		}
 		return a
 	}
-	for errors.Is(bounded(f.send(by(root, &wire.SetAttr{Ino: ino, Size: new(uint64)}))).Err, ErrSaving) {
+	overwrite := &wire.Write{Ino: ino, Extents: []*wire.Extent{{Handle: handle, ChunkOffset: extents, Length: extents}}}
+	for errors.Is(bounded(f.send(by(root, overwrite), by(root, &wire.SetAttr{Ino: ino, Size: new(uint64)}))).Err, ErrSaving) {
 	}
 	for f.drop("/", "2"); f.Untidy(); {
 		bounded(f.own(&wire.Tidy{}))
@@ -88,6 +89,10 @@ func TestAConfinedClientReachesOnlyItsPartOfASnapshot(t *testing.T) {
 		t.Errorf("its own file gives %v", err)
 	}
 	p, _ := f.decode(top)
+	narrow, _ := f.decode(f.take("/team", "own"))
+	if _, err := f.CallerOf(0, root).List(&wire.List{Ino: narrow.id(0, f.ino("/other"))}); !errors.Is(err, wire.Kind_STALE) {
+		t.Errorf("a directory outside a snapshot gives %v", err)
+	}
 	for depth := range uint64(3) {
 		for _, name := range []string{"/", "/other", "/other/f"} {
 			if err := c.Reach(p.id(depth, f.ino(name))); !errors.Is(err, wire.Kind_STALE) {
@@ -95,4 +100,15 @@ func TestAConfinedClientReachesOnlyItsPartOfASnapshot(t *testing.T) {
 			}
 		}
 	}
+}
+
+func TestADirectoryWithSnapshotsCannotBeMovedIntoADeletedTree(t *testing.T) {
+	f := newBoundedFixture(t)
+	for _, dir := range []string{"/kept", "/gone", "/gone/sub"} {
+		f.make(dir, directory|0o755, 0, 0)
+	}
+	sub := f.ino("/gone/sub")
+	f.take("/kept", "s")
+	f.must(root, f.removal("/gone", wire.Remove_TREE))
+	f.expect(wire.Kind_NOT_EMPTY, root, &wire.Rename{Parent: wire.RootIno, Name: []byte("kept"), NewParent: sub, NewName: []byte("kept")})
 }

@@ -81,6 +81,7 @@ func (c *call) move(from, f, to *file) {
 	c.takeName(from, f)
 	c.changeDir(to)
 	c.refuse(f.readOnly, wire.Kind_READ_ONLY)
+	c.refuse(f.sheltersSnapshots() && !c.root().contains(to), wire.Kind_NOT_EMPTY)
 	if f.isDir() && from != to {
 		c.refuse(slices.Contains(c.above(to), f), wire.Kind_INVALID)
 		c.need(f, 2)
@@ -202,6 +203,7 @@ func (m *model) publish() *call {
 	job, c := m.copying, m.copying.by
 	dir, old := c.destination(job.op, job.top.isDir())
 	if c.refuse(!m.sessions[c.session], wire.Kind_EXPIRED); !c.ok() {
+		job.passQuotas(nil)
 		return &c
 	}
 	job.passQuotas(old)

@@ -48,6 +48,8 @@ func (c Caller) Lookup(call *wire.Lookup) (*wire.Reply, error) {
 		reply.Dir = dir.Attr
 		if ino = c.child(ino, string(call.Name)); ino == 0 {
 			return reply, nil
+		} else if wire.IsSnapshotDir(call.Ino) && c.climbPast(ino, c.Cred) != nil {
+			return nil, wire.Kind_ACCESS
 		}
 	}
 	n, err := c.get(ino)

@@ -84,6 +84,9 @@ func (t *tx) mayMove(from *slot, into *node) error {
 	if from.child.ReadOnly {
 		return errReadOnly
 	}
+	if t.seriesIn(from.child.Ino) > 0 && !t.within(into.Ino, wire.RootIno) { // It would be deleted with that.
+		return errHasSnapshots
+	}
 	if isDir && into != from.dir { // Its ".." changes.
 		return from.child.permit(t.Cred, posix.Write)
 	}

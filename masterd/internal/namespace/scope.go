@@ -87,7 +87,7 @@ func (c Caller) Reach(ino uint64) error {
 	switch {
 	case !ok || c.halfCopied(ino):
 		return wire.Kind_STALE
-	case !c.hidesInodes() || ino == c.Root():
+	case !c.hidesInodes() && !wire.InSnapshot(ino) || ino == c.Root(): // A number in a snapshot may be made up.
 		return nil
 	case ino == wire.RootIno:
 		return wire.Kind_STALE
@@ -110,16 +110,34 @@ func (c Caller) enter(dir uint64) error { return c.climb(dir, c.principal.GetUse
 // climb fails unless dir lies in the subtree, and cred may search it and all
 // above it there.
 func (c Caller) climb(dir uint64, cred *wire.Cred) (err error) {
-	for ino := range c.ancestry(dir) {
+	for ino, in := range c.ancestry(dir) {
 		if err == nil && !posix.Exempt(cred) {
 			n, _ := c.node(ino)
-			err = n.permit(cred, posix.Search)
+			if err = n.permit(cred, posix.Search); err == nil && wire.IsSnapshotDir(in.parent) {
+				err = c.climbPast(ino, cred)
+			}
 		}
 		if ino == c.Root() {
 			return err
 		}
 	}
 	return wire.Kind_STALE
+}
+
+// climbPast fails unless cred could search the directories that were above an entry of a .snapshot,
+// up to the snapshot's top. Those that are above the caller's root never count.
+func (c Caller) climbPast(id uint64, cred *wire.Cred) error {
+	p, _ := c.decode(id)
+	in, _ := c.inode(p.id(0, p.ino))
+	for ino := range c.ancestry(in.parent) {
+		n, _ := c.node(ino)
+		if !wire.InSnapshot(ino) || n.Origin != c.Root() && c.within(c.Root(), n.Origin) {
+			break
+		} else if err := n.permit(cred, posix.Search); err != nil {
+			return err
+		}
+	}
+	return nil
 }
 
 // SeesNames reports whether the caller may hear which names a directory gains

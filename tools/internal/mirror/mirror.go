@@ -108,13 +108,16 @@ func (r *run) claim() (err error) {
 	} else if empty { // It may have been emptied to start again.
 		r.state = state{ID: cmp.Or(r.state.ID, newID())}
 		return r.top.writeState(r.state)
-	} else if r.state.ID == "" {
+	} else if r.state.Last == 0 && r.state.Next == 0 {
 		return fmt.Errorf("%s holds something that is not a mirror; give a directory that is empty or missing", r.Destination)
 	}
-	for number, needed := range map[int]bool{r.state.Finished: r.state.Finished > 0 || r.state.Stage == idle, r.state.Finished + 1: r.state.Stage != idle} {
-		if _, err := r.Client.Stat(r.ctx, r.snapshotOf(number)); needed && errors.Is(err, os.ErrNotExist) {
-			return fmt.Errorf("%s is a mirror of another directory, or its snapshot %s was deleted; to start again, empty it", r.Destination, r.snapshotOf(number))
-		} else if needed && err != nil {
+	for i, ino := range []uint64{r.state.Last, r.state.Next} {
+		name := r.snapshotOf(r.state.Finished + i)
+		if ino == 0 {
+			continue
+		} else if info, err := r.Client.Stat(r.ctx, name); errors.Is(err, os.ErrNotExist) || err == nil && info.Ino() != ino {
+			return fmt.Errorf("%s is a mirror of another directory, or its snapshot %s was deleted; to start again, empty it", r.Destination, name)
+		} else if err != nil {
 			return err
 		}
 	}
@@ -144,7 +147,11 @@ func (r *run) takeSnapshot() error {
 	if err := r.Client.Snapshot(r.ctx, r.Source, r.snapshotOf(r.state.Finished+1), true); err != nil {
 		return err
 	}
-	r.state.Stage = clearing
+	top, err := r.Client.Stat(r.ctx, r.snapshotOf(r.state.Finished+1))
+	if err != nil {
+		return err
+	}
+	r.state.Stage, r.state.Next = clearing, top.Ino()
 	return r.top.writeState(r.state)
 }
 
@@ -160,7 +167,7 @@ func (r *run) apply() (err error) {
 			return err
 		}
 	}
-	if err := r.advance(r.fill(), func(s *state) { s.Stage, s.Finished, s.Time = idle, s.Finished+1, s.Taken }); err != nil {
+	if err := r.advance(r.fill(), func(s *state) { *s = state{ID: s.ID, Finished: s.Finished + 1, Time: s.Taken, Last: s.Next} }); err != nil {
 		return err
 	}
 	return cmp.Or(r.dropSnapshots(), r.snapshotDestination())

@@ -315,7 +315,7 @@ func TestAMirrorGoesOnAfterItsSourceIsRestored(t *testing.T) {
 
 func TestADestinationThatHoldsSomethingElseIsRefused(t *testing.T) {
 	p := newPair(t)
-	p.put("src/file", "text")
+	ok(p.MkdirAll(background, "src/src", 0o755))
 	p.mirror()
 	refused := func(p *pair, cause string) {
 		t.Helper()
@@ -326,6 +326,8 @@ func TestADestinationThatHoldsSomethingElseIsRefused(t *testing.T) {
 	other := *p
 	other.home += "/out"
 	ok(p.Mkdir(background, "out/src", 0o755))
+	refused(&other, "mirror of another directory")
+	other.home = p.home + "/src" // It shows the snapshots of the directory above.
 	refused(&other, "mirror of another directory")
 	ok(Detach(p.dst))
 	refused(p, "not a mirror")

@@ -38,6 +38,9 @@ type state struct {
 	Time     time.Time `json:"time"`     // The last of those snapshots is no older.
 	Stage    string    `json:"stage"`    // Of the run after that,
 	Taken    time.Time `json:"taken"`    // whose snapshot is no older than this.
+	// These are the inode numbers of the two snapshots. Another directory may show one of the same name.
+	Last uint64 `json:"last"`
+	Next uint64 `json:"next"`
 }
 
 func newID() string { return strings.ToLower(rand.Text()[:12]) }
