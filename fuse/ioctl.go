@@ -57,7 +57,9 @@ func (d *driver) snapshot(r *request, in *gofuse.IoctlIn, s abi.Snapshot) error 
 	} else {
 		dir = s.Directory
 		source, err := d.describe(r, in.NodeId)
-		if dir == 0 {
+		if own := s.Flags&abi.OwnDirectory != 0; own && dir != 0 {
+			return wire.Kind_INVALID
+		} else if own {
 			dir, err = wire.OwnSnapshots, cmp.Or(err, wire.NeedLevel(d.client.Level(), wire.SnapshotLevel))
 		} else {
 			err = cmp.Or(d.mayReach(r, op.Cred, dir), err)

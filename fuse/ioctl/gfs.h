@@ -6,9 +6,10 @@
 #include <linux/types.h>
 
 #define GFS_SNAPSHOT_READ_ONLY 1
+#define GFS_SNAPSHOT_OWN_DIRECTORY 2 /* it goes in the source's .snapshot, and directory is zero */
 
 struct gfs_snapshot {
-	__u64 directory; /* st_ino of the directory that gets the snapshot, or zero for the source's .snapshot */
+	__u64 directory; /* st_ino of the directory that gets the snapshot */
 	__u32 flags;
 	__u32 reserved; /* zero */
 	char name[256]; /* ends with a zero byte */

@@ -79,7 +79,9 @@ func snapshot(src, dst string, readOnly bool) error {
 		return syscall.EXDEV
 	}
 	argument := abi.Snapshot{Directory: to.Ino, Name: name}
-	if readOnly {
+	if to.Ino == 0 {
+		argument.Flags = abi.OwnDirectory
+	} else if readOnly {
 		argument.Flags = abi.ReadOnly
 	}
 	return call(source, abi.CreateSnapshot, argument.Encode())

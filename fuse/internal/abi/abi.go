@@ -28,7 +28,8 @@ const (
 
 // The flags of a Snapshot, and of an Append.
 const (
-	ReadOnly = 1
+	ReadOnly     = 1
+	OwnDirectory = 2
 
 	More    = 1
 	Discard = 2
@@ -54,7 +55,7 @@ func (s Snapshot) Encode() []byte {
 
 // DecodeSnapshot returns a nonzero errno for a malformed structure.
 func DecodeSnapshot(b []byte) (Snapshot, syscall.Errno) {
-	if len(b) != SnapshotSize || order.Uint32(b[8:])&^ReadOnly != 0 || order.Uint32(b[12:]) != 0 {
+	if len(b) != SnapshotSize || order.Uint32(b[8:])&^(ReadOnly|OwnDirectory) != 0 || order.Uint32(b[12:]) != 0 {
 		return Snapshot{}, syscall.EINVAL
 	}
 	name, _, ended := bytes.Cut(b[snapshotHeader:], []byte{0})
