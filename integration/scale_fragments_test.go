@@ -3,6 +3,7 @@ package integration
 import (
 	"bytes"
 	"fmt"
+	"io"
 	"math/rand/v2"
 	"os"
 	"slices"
@@ -29,21 +30,28 @@ func overwriteAtRandom(b *testing.B, client *fs.Client, name string, old []byte,
 	return data
 }
 
-// timeReading reads a file in order through a new client, which has no layout cached.
-func timeReading(b *testing.B, c *cluster.Cluster, name string, want []byte) (took time.Duration) {
-	client, buf := c.Client(), make([]byte, 1<<20)
-	f, err := client.Open(b.Context(), name)
+// timeReading reads a file in order through a new client or mount, which has nothing cached.
+func timeReading(b *testing.B, c *cluster.Cluster, mounted bool, name string, want []byte) (took time.Duration) {
+	var f io.ReadCloser
+	var err error
+	if mounted {
+		m := c.Mount()
+		defer m.Unmount()
+		f, err = os.Open(m.Join(name))
+	} else {
+		client := c.Client()
+		defer client.Close()
+		f, err = client.Open(b.Context(), name)
+	}
 	cluster.Must(b, err)
+	buf := make([]byte, 1<<20)
 	for at := 0; at < len(want); at += len(buf) {
-		began := time.Now()
-		_, err = f.ReadAt(buf, int64(at))
-		took += time.Since(began)
+		took += timed(func() { _, err = io.ReadFull(f, buf) })
 		if cluster.Must(b, err); !bytes.Equal(buf[:64], want[at:][:64]) {
 			b.Fatalf("%s is wrong at %d", name, at)
 		}
 	}
 	cluster.Must(b, f.Close())
-	cluster.Must(b, client.Close())
 	return took
 }
 
@@ -67,10 +75,12 @@ func BenchmarkScaleOverwrittenReads(b *testing.B) {
 	}
 	figures := map[string][]float64{}
 	for b.Loop() {
-		for name, want := range files {
-			fresh := timeReading(b, c, "fresh", image).Seconds()
-			figures["fresh-MiB/s"] = append(figures["fresh-MiB/s"], 256/fresh)
-			figures[name+"/fresh"] = append(figures[name+"/fresh"], fresh/timeReading(b, c, name, want).Seconds())
+		for way, mounted := range map[string]bool{"library-": false, "mount-": true} {
+			for name, want := range files {
+				fresh := timeReading(b, c, mounted, "fresh", image).Seconds()
+				figures[way+"MiB/s"] = append(figures[way+"MiB/s"], 256/fresh)
+				figures[way+name] = append(figures[way+name], fresh/timeReading(b, c, mounted, name, want).Seconds())
+			}
 		}
 	}
 	for unit, all := range figures {

@@ -44,7 +44,6 @@ func BenchmarkScaleUpkeep(b *testing.B) {
 			for range 11 {
 				idle = append(idle, 1000*cpu(func() { time.Sleep(time.Second) }))
 			}
-			b.Log("idle, in ms each second:", idle)
 			b.ReportMetric(slices.Sorted(slices.Values(idle))[len(idle)/2], "idle-ms/s")
 			b.ReportMetric(1000*cpu(func() {
 				before := chunkserversSum(c, "used_bytes")

@@ -75,7 +75,7 @@ func (c *comparison) listOneSided(removed, added map[string]*treeFile) {
 	for name, f := range removed {
 		if inOther(name, removed) || !c.renames && inOther(name, added) {
 			continue
-		} else if added[name] != nil && !(c.renames && f.IsDir()) {
+		} else if added[name] != nil && (!c.renames || !f.IsDir()) {
 			c.do(func() error { return c.compare(f, added[name]) })
 		} else {
 			c.add(f, "removed")

@@ -165,9 +165,10 @@ func (p *pair) change(random *rand.Rand) {
 		if f, err := p.OpenFile(background, name, os.O_WRONLY|os.O_CREATE, 0o644); err == nil {
 			before := must(f.Stat())
 			must(f.WriteAt(fmt.Append(nil, random.Uint64()), random.Int64N(10_000)))
-			if roll == 4 {
+			switch roll {
+			case 4:
 				ok(f.Truncate(random.Int64N(10_000)))
-			} else if roll == 5 {
+			case 5:
 				ok(f.Truncate(random.Int64N(5000)), f.Truncate(before.Size()), f.Chtimes(time.Time{}, before.ModTime()))
 			}
 			ok(f.Close())
