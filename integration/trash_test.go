@@ -63,7 +63,8 @@ func TestUsersHaveTheirOwnTrash(t *testing.T) {
 
 func TestTrashGivesWayWhenSpaceRunsShort(t *testing.T) {
 	t.Parallel()
-	c := cluster.Start(t, cluster.Options{Masters: 1, ChunkserverFlags: []string{"--capacity", "100MiB"}})
+	// Less the compactor's reserve of a sixth, this has ample room for two of the files, and none for three.
+	c := cluster.Start(t, cluster.Options{Masters: 1, ChunkserverFlags: []string{"--capacity", "130MiB"}})
 	m, data := c.Mount(), cluster.Bytes(1, 40<<20)
 	for _, name := range []string{"oldest", "newer"} {
 		cluster.Must(t, os.WriteFile(m.Join(name), data, 0o644))
