@@ -239,6 +239,20 @@ func (c *compactor) setCopies(set *wire.SetWantedCopies) error {
 	return err
 }
 
+// salvage plans rewrites of chunks that cannot be repaired, in case the damage is in dead bytes.
+func (c *compactor) salvage(most int) (jobs []*rewriteJob) {
+	for _, handle := range c.replicas.TakeUnrepairable(most) {
+		chunk, _ := c.store.Chunk(handle)
+		if use, used := c.frozen().Examine(handle); used && use.Sealed && use.Live < chunk.Length {
+			plan := c.frozen().NewPlan(nil)
+			plan.Empty(handle)
+			c.queue.Postpone(handle, 1) // So it is in no other job of this round.
+			jobs = append(jobs, &rewriteJob{plan: plan, victims: []uint64{handle}})
+		}
+	}
+	return jobs
+}
+
 // choose plans the round's rewrites.
 func (c *compactor) choose(starved bool) (jobs []*rewriteJob) {
 	least, short := waste.Least(c.replicas.Space())
@@ -246,11 +260,14 @@ func (c *compactor) choose(starved bool) (jobs []*rewriteJob) {
 		least, short = 1, true
 	}
 	most := min(max(c.replicas.Live()/wire.DefaultCopies, 1), maxRewrites)
+	if jobs = c.salvage(most); len(jobs) == most {
+		return jobs
+	}
 	var heldBelow uint64
 	if short { // To rewrite a chunk that a backup holds frees nothing.
 		heldBelow = query(c.store, func(s *namespace.State) uint64 { return s.HeldBelow(time.Now().UnixNano()) })
 	}
-	for _, victims := range c.queue.Groups(c.queue.Worst(least, short), c.replicas.RewriteRooms(), heldBelow, most) {
+	for _, victims := range c.queue.Groups(c.queue.Worst(least, short), c.replicas.RewriteRooms(), heldBelow, most-len(jobs)) {
 		plan := c.frozen().NewPlan(nil)
 		for _, handle := range victims {
 			plan.Empty(handle)

@@ -162,10 +162,11 @@ func mendsFromPieces(c *cluster, kept []byte) error {
 	}), c.library.expect("kept", kept))
 }
 
+// Another file shares the chunk, so the cluster heals only if the compactor moves that one out.
 func keepsLastCopy(c *cluster, kept []byte) error {
 	extent, err := c.extentOfKept()
 	if err == nil {
-		err = c.flipEverywhere(extent, func(int) int64 { return 0 })
+		err = cmp.Or(c.operator.write("beside", kept), c.flipEverywhere(extent, func(int) int64 { return 0 }))
 	}
 	if err != nil {
 		return err
@@ -183,7 +184,7 @@ func keepsLastCopy(c *cluster, kept []byte) error {
 	if _, err := f.ReadAt(end, int64(len(kept)-len(end))); err != nil || !bytes.HasSuffix(kept, end) {
 		return fmt.Errorf("the undamaged end of a file is lost: %w", err)
 	}
-	return cmp.Or(f.Close(), library.Remove(ctx, "kept"))
+	return cmp.Or(f.Close(), library.Remove(ctx, "kept"), c.steady.expect("beside", kept))
 }
 
 func refusesWhenFull(c *cluster, kept []byte) error {

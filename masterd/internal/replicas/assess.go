@@ -23,6 +23,7 @@ type assessment struct {
 	agedAt     time.Duration
 
 	under, missing handleSet      // No chunk is in both.
+	unrepairable   handleSet      // See TakeUnrepairable.
 	garbage        handleSet      // Only what is on a server that is up.
 	unknown        map[uint64]int // Replicas at or past next, by page.
 	queues         [needNothing]handleSet

@@ -60,6 +60,9 @@ func (l *leader) start(j *job) {
 			delete(l.retries, c.Handle)
 			return
 		}
+		if l.missing.has(c.Handle) && wire.KindOf(err) == wire.Kind_CORRUPT {
+			l.unrepairable.add(c.Handle)
+		}
 		retry := l.retries[c.Handle]
 		retry.fail(l.clock, maxChunkPause)
 		l.retries[c.Handle] = retry
