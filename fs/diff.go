@@ -18,12 +18,16 @@ import (
 // parallelComparisons is how many calls a Diff has out at a time.
 const parallelComparisons = 16
 
+var errUnrelated = wire.Errorf(wire.Kind_UNSUPPORTED, "they are not the same directory in two snapshots")
+
 // Change is one name as two snapshots have it. Where both have it, it is the same file.
 type Change struct {
 	// The paths start at the directories that are compared, which are ".". OldPath is empty for what
 	// was added, and NewPath for what was removed. Old or New is then not to be used.
 	OldPath, NewPath string
 	Old, New         Info
+	// Origin is the inode number that the file had when it was live.
+	Origin uint64
 	// Moved is set if it got another name or directory itself, and did not only go along with one.
 	Moved bool
 	// Ranges has, for a regular file in both, the bytes that were written or cut in between.
@@ -71,22 +75,36 @@ type diff struct {
 
 // side is a name in one of the two snapshots.
 type side struct {
-	path string
-	attr *wire.Attr
+	path   string
+	attr   *wire.Attr
+	origin uint64
 }
 
-func (s side) child(name string, attr *wire.Attr) side { return side{path.Join(s.path, name), attr} }
-func (s side) info() Info                              { return Info{path.Base(s.path), s.attr} }
+func (s side) child(e *wire.Entry) side {
+	return side{path.Join(s.path, string(e.Name)), e.Attr, e.Origin}
+}
+func (s side) info() Info { return Info{path.Base(s.path), s.attr} }
+
+func (d *diff) top(dir string) (s side, err error) {
+	if s.attr, err = d.findDir(d.ctx, dir); err != nil {
+		return s, err
+	} else if !wire.InSnapshot(s.attr.Ino) {
+		return s, errUnrelated
+	}
+	s.path = "."
+	s.origin, err = d.vfs.Origin(d.ctx, s.attr.Ino)
+	return s, err
+}
 
 func (d *diff) begin(from, to string) (err error) {
-	if d.new.attr, err = d.findDir(d.ctx, to); err != nil {
+	if d.new, err = d.top(to); err != nil {
 		return err
-	} else if d.new.path = "."; from == "" {
+	} else if from == "" {
 		return d.oneSided(d.new, true)
-	} else if d.old.attr, err = d.findDir(d.ctx, from); err != nil {
+	} else if d.old, err = d.top(from); err != nil {
 		return err
-	} else if d.old.path = "."; d.old.attr.Origin == 0 || d.old.attr.Origin != d.new.attr.Origin {
-		return wire.Errorf(wire.Kind_UNSUPPORTED, "they are not the same directory in two snapshots")
+	} else if d.old.origin != d.new.origin {
+		return errUnrelated
 	}
 	return d.pair(d.old, d.new, false)
 }
@@ -94,7 +112,7 @@ func (d *diff) begin(from, to string) (err error) {
 func (d *diff) add(before, after side, moved bool) {
 	d.mu.Lock()
 	defer d.mu.Unlock()
-	d.changes = append(d.changes, Change{OldPath: before.path, NewPath: after.path, Old: before.info(), New: after.info(), Moved: moved})
+	d.changes = append(d.changes, Change{OldPath: before.path, NewPath: after.path, Old: before.info(), New: after.info(), Origin: cmp.Or(before.origin, after.origin), Moved: moved})
 }
 
 // do runs a task beside the caller, or in its place if enough are running.
@@ -124,20 +142,20 @@ func (d *diff) pair(before, after side, moved bool) error {
 }
 
 func (d *diff) page(before, after side, reply *wire.Reply) (err error) {
-	added := map[string]*wire.Attr{}
+	added := map[string]*wire.Entry{}
 	for _, e := range reply.Others {
-		added[string(e.Name)] = e.Attr
+		added[string(e.Name)] = e
 	}
 	for _, e := range reply.Entries {
-		if name := string(e.Name); added[name].GetOrigin() == e.Attr.Origin {
-			err = cmp.Or(err, d.pair(before.child(name, e.Attr), after.child(name, added[name]), false))
+		if name := string(e.Name); added[name].GetOrigin() == e.Origin {
+			err = cmp.Or(err, d.pair(before.child(e), after.child(added[name]), false))
 			delete(added, name)
 		} else {
-			err = cmp.Or(err, d.oneSided(before.child(name, e.Attr), false))
+			err = cmp.Or(err, d.oneSided(before.child(e), false))
 		}
 	}
-	for name, attr := range added {
-		err = cmp.Or(err, d.oneSided(after.child(name, attr), true))
+	for _, e := range added {
+		err = cmp.Or(err, d.oneSided(after.child(e), true))
 	}
 	return err
 }
@@ -160,15 +178,27 @@ func (d *diff) oneSided(s side, added bool) error {
 			return d.pair(twin, s, true)
 		}
 		d.add(before, after, false)
-		for info, err := range d.list(d.ctx, s.attr, "") {
-			if err != nil {
-				return pathError("list", s.path, err)
-			} else if err := d.oneSided(s.child(info.name, info.attr), added); err != nil {
+		return d.below(s, added)
+	})
+}
+
+// below takes the names in a directory that only one snapshot has.
+func (d *diff) below(dir side, added bool) error {
+	for call := (&wire.List{Ino: dir.attr.Ino}); ; {
+		reply, err := d.vfs.Ask(d.ctx, &wire.Call{Cred: d.cred, Call: &wire.Call_List{List: call}})
+		if err != nil {
+			return pathError("list", dir.path, err)
+		}
+		for _, e := range reply.Entries {
+			call.After = e.Name
+			if err := d.oneSided(dir.child(e), added); err != nil {
 				return err
 			}
 		}
-		return nil
-	})
+		if !reply.More {
+			return nil
+		}
+	}
 }
 
 // twin finds a name of an inode below the top of the other snapshot.
@@ -180,7 +210,7 @@ func (d *diff) twin(attr *wire.Attr, top side) (side, error) {
 	if len(reply.GetEntries()) == 0 || len(reply.Steps) == 0 {
 		return side{}, err
 	}
-	return side{string(bytes.Join(reply.Steps, []byte("/"))), reply.Entries[0].Attr}, nil
+	return side{string(bytes.Join(reply.Steps, []byte("/"))), reply.Entries[0].Attr, reply.Entries[0].Origin}, nil
 }
 
 func (d *diff) sort() {
@@ -213,14 +243,14 @@ func (d *diff) joinMoves() {
 	lost := map[uint64][]*Change{}
 	for i, c := range d.changes {
 		if c.NewPath == "" && !c.Old.IsDir() {
-			lost[c.Old.Origin()] = append(lost[c.Old.Origin()], &d.changes[i])
+			lost[c.Origin] = append(lost[c.Origin], &d.changes[i])
 		}
 	}
 	for i := range d.changes {
-		if c := &d.changes[i]; c.OldPath == "" && c.NewPath != "" && len(lost[c.New.Origin()]) > 0 {
-			was := lost[c.New.Origin()][0]
+		if c := &d.changes[i]; c.OldPath == "" && c.NewPath != "" && len(lost[c.Origin]) > 0 {
+			was := lost[c.Origin][0]
 			c.OldPath, c.Old, c.Moved, was.OldPath = was.OldPath, was.Old, true, ""
-			lost[c.New.Origin()] = lost[c.New.Origin()][1:]
+			lost[c.Origin] = lost[c.Origin][1:]
 		}
 	}
 	d.changes = slices.DeleteFunc(d.changes, func(c Change) bool { return c.OldPath == "" && c.NewPath == "" })
@@ -232,16 +262,16 @@ func (d *diff) addKeptLinks() error {
 	known, dirs := map[uint64]bool{}, map[string]string{}
 	for _, c := range d.changes {
 		if c.OldPath != "" && c.NewPath != "" {
-			if known[c.New.Origin()] = true; c.New.IsDir() {
+			if known[c.Origin] = true; c.New.IsDir() {
 				dirs[c.OldPath] = c.NewPath
 			}
 		}
 	}
 	for _, c := range d.changes {
-		if c.OldPath != "" || c.New.IsDir() || c.New.Links() < 2 || known[c.New.Origin()] {
+		if c.OldPath != "" || c.New.IsDir() || c.New.Links() < 2 || known[c.Origin] {
 			continue
 		}
-		known[c.New.Origin()] = true
+		known[c.Origin] = true
 		twin, err := d.twin(c.New.attr, d.old)
 		if err != nil {
 			return err
@@ -250,7 +280,7 @@ func (d *diff) addKeptLinks() error {
 			for dirs[dir] == "" {
 				dir = path.Dir(dir)
 			}
-			d.add(twin, side{path.Join(dirs[dir], strings.TrimPrefix(twin.path, dir+"/")), c.New.attr}, false)
+			d.add(twin, side{path.Join(dirs[dir], strings.TrimPrefix(twin.path, dir+"/")), c.New.attr, c.Origin}, false)
 		}
 	}
 	return nil

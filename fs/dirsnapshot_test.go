@@ -100,6 +100,19 @@ func TestADirectoryWithSnapshotsIsRestoredButNotRemoved(t *testing.T) {
 	})
 }
 
+func TestWritebackQueuesNoRemovalOfADirectoryWithSnapshots(t *testing.T) {
+	t.Parallel()
+	c, other := dial(t, fs.Config{Writeback: true}), dial(t, fs.Config{})
+	ok(t, errors.Join(other.Mkdir(ctx, "theirs", 0o755), other.Snapshot(ctx, "theirs", "theirs/.snapshot/s", true)))
+	ok(t, errors.Join(c.Mkdir(ctx, "own", 0o755), c.Snapshot(ctx, "own", "own/.snapshot/s", true)))
+	for _, dir := range []string{"own", "theirs"} {
+		ok(t, errors.Join(c.Mkdir(ctx, dir+"/e", 0o755), c.Remove(ctx, dir+"/e")))
+		must(c.ReadDir(ctx, dir))
+		wantError(t, c.Remove(ctx, dir), fs.ErrNotEmpty)
+	}
+	ok(t, c.Sync(ctx))
+}
+
 func TestADirectoryThatWasOutOfReachKeepsItsPastPrivate(t *testing.T) {
 	t.Parallel()
 	c := connect(t)

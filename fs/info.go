@@ -1,7 +1,6 @@
 package fs
 
 import (
-	"cmp"
 	"io/fs"
 	"syscall"
 	"time"
@@ -70,9 +69,6 @@ func (i Info) ChangeTime() time.Time { return time.Unix(0, i.attr.Ctime) }
 
 // Ino returns the inode number, which is never reused.
 func (i Info) Ino() uint64 { return i.attr.Ino }
-
-// Origin is Ino, but for a file in a directory snapshot it is the number of the live file that it was.
-func (i Info) Origin() uint64 { return cmp.Or(i.attr.Origin, i.attr.Ino) }
 
 // Device returns the number of a device, as st_rdev has it.
 func (i Info) Device() uint64 { return uint64(i.attr.Rdev) }

@@ -87,8 +87,7 @@ Change.Name name ino:untouched
 Outcome results
 Result failure attr value:untouched chain changes token
 Attr ino:inode mode uid gid nlink rdev size stored atime mtime ctime generation copies read_only has_xattrs parent:inode target room
-Attr origin:untouched has_snapshots
-Entry name attr layout leased
+Entry name attr layout leased origin:untouched
 Layout start end extents locations tokens
 Location handle replicas length
 Xattr name value

@@ -93,10 +93,28 @@ func (c *Client) Version(ctx context.Context, ino uint64) (string, error) {
 		return "", err
 	}
 	e, err := c.stat(ctx, ino)
-	if a := e.Attr; err == nil && posix.IsRegular(a) {
-		return fmt.Sprint(c.conn.Cluster(), " ", cmp.Or(a.Origin, a.Ino), a.Generation, a.Size, a.Stored), nil
+	if err != nil || !posix.IsRegular(e.Attr) {
+		return "", cmp.Or(err, error(wire.Kind_NO_ATTRIBUTE))
 	}
-	return "", cmp.Or(err, error(wire.Kind_NO_ATTRIBUTE))
+	origin, err := c.origin(ctx, ino)
+	return fmt.Sprint(c.conn.Cluster(), " ", origin, e.Attr.Generation, e.Attr.Size, e.Attr.Stored), err
+}
+
+// Origin returns ino or, for a file in a directory snapshot, the number of the live file that it was.
+func (c *Client) Origin(ctx context.Context, ino uint64) (uint64, error) {
+	defer c.mon.Enter().Unlock()
+	return c.origin(ctx, ino)
+}
+
+func (c *Client) origin(ctx context.Context, ino uint64) (uint64, error) {
+	if !wire.InSnapshot(ino) {
+		return ino, nil
+	}
+	reply, err := c.conn.Ask(ctx, &wire.Call{Call: &wire.Call_Lookup{Lookup: &wire.Lookup{Ino: ino}}})
+	if len(reply.GetEntries()) == 0 {
+		return 0, cmp.Or(err, error(wire.Kind_STALE))
+	}
+	return reply.Entries[0].Origin, nil
 }
 
 // Usage returns the totals of an inode, with all that this client has done.

@@ -1146,6 +1146,7 @@ type Entry struct {
 	Attr          *Attr                  `protobuf:"bytes,2,opt,name=attr,proto3" json:"attr,omitempty"`
 	Layout        *Layout                `protobuf:"bytes,3,opt,name=layout,proto3" json:"layout,omitempty"`  // Of the start of a file, or of the part asked for.
 	Leased        bool                   `protobuf:"varint,4,opt,name=leased,proto3" json:"leased,omitempty"` // Another session may be changing attr: look it up to be sure.
+	Origin        uint64                 `protobuf:"varint,5,opt,name=origin,proto3" json:"origin,omitempty"` // In a directory snapshot: the inode number that it had when it was live.
 	unknownFields protoimpl.UnknownFields
 	sizeCache     protoimpl.SizeCache
 }
@@ -1206,6 +1207,13 @@ func (x *Entry) GetLeased() bool {
 		return x.Leased
 	}
 	return false
+}
+
+func (x *Entry) GetOrigin() uint64 {
+	if x != nil {
+		return x.Origin
+	}
+	return 0
 }
 
 type GetLayout struct {
@@ -3253,12 +3261,13 @@ const file_master_proto_rawDesc = "" +
 	"\x04name\x18\x02 \x01(\fR\x04name\".\n" +
 	"\x04List\x12\x10\n" +
 	"\x03ino\x18\x01 \x01(\x04R\x03ino\x12\x14\n" +
-	"\x05after\x18\x02 \x01(\fR\x05after\"w\n" +
+	"\x05after\x18\x02 \x01(\fR\x05after\"\x8f\x01\n" +
 	"\x05Entry\x12\x12\n" +
 	"\x04name\x18\x01 \x01(\fR\x04name\x12\x1d\n" +
 	"\x04attr\x18\x02 \x01(\v2\t.gfs.AttrR\x04attr\x12#\n" +
 	"\x06layout\x18\x03 \x01(\v2\v.gfs.LayoutR\x06layout\x12\x16\n" +
-	"\x06leased\x18\x04 \x01(\bR\x06leased\"5\n" +
+	"\x06leased\x18\x04 \x01(\bR\x06leased\x12\x16\n" +
+	"\x06origin\x18\x05 \x01(\x04R\x06origin\"5\n" +
 	"\tGetLayout\x12\x10\n" +
 	"\x03ino\x18\x01 \x01(\x04R\x03ino\x12\x16\n" +
 	"\x06offset\x18\x02 \x01(\x04R\x06offset\"\x9c\x01\n" +

@@ -491,8 +491,6 @@ type Attr struct {
 	// Set only if a quota over it is nearly used up: the bytes that still fit. It
 	// is a hint, and caches are not told when it changes.
 	Room          *uint64 `protobuf:"varint,18,opt,name=room,proto3,oneof" json:"room,omitempty"`
-	Origin        uint64  `protobuf:"varint,19,opt,name=origin,proto3" json:"origin,omitempty"`                                 // In a directory snapshot: the inode number that it had when it was live.
-	HasSnapshots  bool    `protobuf:"varint,20,opt,name=has_snapshots,json=hasSnapshots,proto3" json:"has_snapshots,omitempty"` // Of its own, which keep it from being removed.
 	unknownFields protoimpl.UnknownFields
 	sizeCache     protoimpl.SizeCache
 }
@@ -651,20 +649,6 @@ func (x *Attr) GetRoom() uint64 {
 		return *x.Room
 	}
 	return 0
-}
-
-func (x *Attr) GetOrigin() uint64 {
-	if x != nil {
-		return x.Origin
-	}
-	return 0
-}
-
-func (x *Attr) GetHasSnapshots() bool {
-	if x != nil {
-		return x.HasSnapshots
-	}
-	return false
 }
 
 // Extent maps a range of a file onto a range of a chunk.
@@ -2386,7 +2370,7 @@ func (x *Seal) GetHandle() uint64 {
 // Lease takes or gives up the sole use of a directory's names.
 type Lease struct {
 	state         protoimpl.MessageState `protogen:"open.v1"`
-	Ino           uint64                 `protobuf:"varint,1,opt,name=ino,proto3" json:"ino,omitempty"`
+	Ino           uint64                 `protobuf:"varint,1,opt,name=ino,proto3" json:"ino,omitempty"` // The result's value is 1 if it has snapshots of its own, which keep it from being removed.
 	Release       bool                   `protobuf:"varint,2,opt,name=release,proto3" json:"release,omitempty"`
 	Reserve       bool                   `protobuf:"varint,3,opt,name=reserve,proto3" json:"reserve,omitempty"` // Instead, reserve inode numbers; the result's value is the first.
 	unknownFields protoimpl.UnknownFields
@@ -4356,7 +4340,7 @@ const file_namespace_proto_rawDesc = "" +
 	"\x04name\x18\x02 \x01(\tR\x04name\x12\x18\n" +
 	"\asubtree\x18\x03 \x01(\fR\asubtree\x12\x1b\n" +
 	"\tread_only\x18\x04 \x01(\bR\breadOnly\x12\x1d\n" +
-	"\x04user\x18\x05 \x01(\v2\t.gfs.CredR\x04user\"\xeb\x03\n" +
+	"\x04user\x18\x05 \x01(\v2\t.gfs.CredR\x04user\"\xae\x03\n" +
 	"\x04Attr\x12\x10\n" +
 	"\x03ino\x18\x01 \x01(\x04R\x03ino\x12\x12\n" +
 	"\x04mode\x18\x02 \x01(\rR\x04mode\x12\x10\n" +
@@ -4379,9 +4363,7 @@ const file_namespace_proto_rawDesc = "" +
 	"has_xattrs\x18\x0f \x01(\bR\thasXattrs\x12\x16\n" +
 	"\x06parent\x18\x10 \x01(\x04R\x06parent\x12\x16\n" +
 	"\x06target\x18\x11 \x01(\fR\x06target\x12\x17\n" +
-	"\x04room\x18\x12 \x01(\x04H\x00R\x04room\x88\x01\x01\x12\x16\n" +
-	"\x06origin\x18\x13 \x01(\x04R\x06origin\x12#\n" +
-	"\rhas_snapshots\x18\x14 \x01(\bR\fhasSnapshotsB\a\n" +
+	"\x04room\x18\x12 \x01(\x04H\x00R\x04room\x88\x01\x01B\a\n" +
 	"\x05_room\"s\n" +
 	"\x06Extent\x12\x16\n" +
 	"\x06offset\x18\x01 \x01(\x04R\x06offset\x12\x16\n" +

@@ -8,6 +8,7 @@ import (
 	"github.com/spf13/cobra"
 
 	"github.com/gfs/gfs/fs"
+	"github.com/gfs/gfs/fs/wire"
 	"github.com/gfs/gfs/tools/internal/cli"
 )
 
@@ -69,7 +70,7 @@ func restoreSnapshot(cmd *cobra.Command, client *fs.Client, t []target) error {
 	if there, err := client.Lstat(ctx, to.path); err == nil && there.IsDir() {
 		if !source.IsDir() {
 			return fmt.Errorf("will not replace the directory %s with the %s %s; give the path that it is to have", to.arg, typeName(source.Mode()), from.arg)
-		} else if source.Origin() == source.Ino() && inside(ctx, client, from.path, there.Ino()) {
+		} else if !wire.InSnapshot(source.Ino()) && inside(ctx, client, from.path, there.Ino()) {
 			return fmt.Errorf("%s lies in %s, and would go to the trash with it; give the path that it is to have", from.arg, to.arg)
 		}
 	}

@@ -75,7 +75,7 @@ func (c Caller) ListChanges(call *wire.ListChanges) (*wire.Reply, error) {
 		}
 		for i, side := range []*[]*wire.Entry{&reply.Entries, &reply.Others} {
 			if n, err := c.node(both[i].id(both[i].depth, inos[i])); err == nil {
-				*side = append(*side, &wire.Entry{Name: []byte(e.name), Attr: n.Attr})
+				*side = append(*side, &wire.Entry{Name: []byte(e.name), Attr: n.Attr, Origin: n.origin})
 			}
 		}
 	}
@@ -126,7 +126,7 @@ func (c Caller) FindTwin(call *wire.FindTwin) (*wire.Reply, error) {
 	if !ok {
 		return &wire.Reply{}, nil
 	}
-	reply, length := &wire.Reply{Entries: []*wire.Entry{{Attr: n.Attr}}}, 0
+	reply, length := &wire.Reply{Entries: []*wire.Entry{{Attr: n.Attr, Origin: n.origin}}}, 0
 	for n.Ino != call.Other {
 		if length += len(n.name) + 1; length > maxPath {
 			return nil, errLongPath
@@ -159,7 +159,7 @@ func (v *View) placeBelow(ino, top uint64) (*node, bool) {
 // MayMeasure fails unless the caller may ask View.Exclusive about an inode.
 func (c Caller) MayMeasure(ino uint64) error {
 	n, err := c.dir(ino, posix.Read|posix.Search)
-	if p, _ := c.decode(ino); err == nil && (!wire.InSnapshot(ino) || n.Origin != p.top) {
+	if p, _ := c.decode(ino); err == nil && (!wire.InSnapshot(ino) || n.origin != p.top) {
 		return wire.Errorf(wire.Kind_INVALID, "not the top of a directory's snapshot")
 	}
 	return err

@@ -202,7 +202,12 @@ func (t *tx) passSeries(old, top *node) {
 	t.seriesOf.set(top.Ino, id)
 	t.sheltered.set(top.Ino, 1) // Those above count it once it has its name.
 	t.setMark(mark{top.Ino, covering{id, t.newestUpTo(id, math.MaxUint64)}, true})
-	old.HasSnapshots, top.HasSnapshots = false, true
+}
+
+// hasSnapshots reports whether a directory has snapshots of its own.
+func (v *View) hasSnapshots(dir uint64) bool {
+	_, has := v.seriesOf.get(dir)
+	return has
 }
 
 // seriesOver returns the series that may have a directory, the nearest first.

@@ -69,7 +69,7 @@ func TestSnapshotsNumberTheirInodesAcrossARestoreAndAWrap(t *testing.T) {
 	second := f.take("/", "2")
 	origin := func(top uint64, name string) uint64 {
 		n, _ := f.node(f.child(top, name))
-		return n.Origin
+		return n.origin
 	}
 	if origin(first, "old") != old || origin(second, "old") != old || origin(second, "recent") != recent || f.child(first, "recent") != 0 || second != first+2 {
 		t.Errorf("the snapshots are %x and %x", first, second)

@@ -45,6 +45,7 @@ type node struct {
 	xattrs   []*wire.Xattr
 	trashed  uint32
 	linkable bool
+	origin   uint64 // In a directory snapshot: its number when it was live.
 }
 
 func (v *View) node(ino uint64) (*node, error) {
@@ -63,8 +64,6 @@ func (v *View) node(ino uint64) (*node, error) {
 	}
 	if !isLive(ino) {
 		v.describePast(n)
-	} else if in.isDir() {
-		_, n.HasSnapshots = v.seriesOf.get(ino)
 	}
 	return n, nil
 }

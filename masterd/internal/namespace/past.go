@@ -318,7 +318,7 @@ func (v *View) yieldPastExtents(id, start, end uint64, yield func(extent) bool) 
 func (v *View) describePast(n *node) {
 	if wire.InSnapshot(n.Ino) {
 		p, _ := v.decode(n.Ino)
-		n.Origin = p.ino
+		n.origin = p.ino
 		return
 	}
 	for _, id := range v.seriesOver(n.Parent) { // An NFS client keeps a listing until these change.

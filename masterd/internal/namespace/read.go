@@ -30,7 +30,7 @@ func (v *View) ExtentPage(ino, offset uint64, limit int) *wire.Layout {
 }
 
 func (c Caller) entry(name string, n *node, extents int) *wire.Entry {
-	e := &wire.Entry{Name: []byte(name), Attr: n.Attr}
+	e := &wire.Entry{Name: []byte(name), Attr: n.Attr, Origin: n.origin}
 	if n.permitOpen(c.Cred, posix.Read) == nil {
 		e.Layout = c.ExtentPage(n.Ino, 0, extents)
 	}

@@ -131,7 +131,7 @@ func (c Caller) climbPast(id uint64, cred *wire.Cred) error {
 	in, _ := c.inode(p.id(0, p.ino))
 	for ino := range c.ancestry(in.parent) {
 		n, _ := c.node(ino)
-		if !wire.InSnapshot(ino) || n.Origin != c.Root() && c.within(c.Root(), n.Origin) {
+		if !wire.InSnapshot(ino) || n.origin != c.Root() && c.within(c.Root(), n.origin) {
 			break
 		} else if err := n.permit(cred, posix.Search); err != nil {
 			return err

@@ -186,7 +186,9 @@ func (t *tx) delegate(op *wire.Lease) error {
 	} else if !isLive(op.Ino) {
 		return errReadOnly
 	}
-	t.setDelegation(op.Ino, t.Session)
+	if t.setDelegation(op.Ino, t.Session); t.hasSnapshots(op.Ino) {
+		t.result.Value = 1
+	}
 	t.change(dir).AllNames = true
 	return nil
 }

@@ -84,7 +84,7 @@ func (t *tx) destination(op *wire.Snapshot, isDir bool) (*slot, error) {
 		return s, t.mayChange(s.dir)
 	case s.child.ReadOnly:
 		return nil, errReadOnly
-	case t.seriesIn(s.child.Ino) > 1 || t.seriesIn(s.child.Ino) == 1 && (!s.child.HasSnapshots || !isDir):
+	case t.seriesIn(s.child.Ino) > 1 || t.seriesIn(s.child.Ino) == 1 && (!t.hasSnapshots(s.child.Ino) || !isDir):
 		return nil, errHasSnapshots // Its own pass to a directory that replaces it.
 	}
 	if err := t.mayEmpty(s); err != nil {

@@ -136,10 +136,10 @@ func (r *run) fillFiles() error {
 		for i, c := range r.changes {
 			if c.NewPath == "" || c.New.IsDir() || c.OldPath != "" != old {
 				continue
-			} else if at, ok := index[c.New.Origin()]; ok {
+			} else if at, ok := index[c.Origin]; ok {
 				files[at] = append(files[at], i)
 			} else {
-				index[c.New.Origin()], files, total = len(files), append(files, []int{i}), total+sizeOf(c)
+				index[c.Origin], files, total = len(files), append(files, []int{i}), total+sizeOf(c)
 			}
 		}
 	}

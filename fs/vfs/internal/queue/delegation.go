@@ -69,7 +69,9 @@ func (q *Queue) ask(ctx context.Context, cred *wire.Cred, dir *Node) (err error)
 	needed, reserve := dir.Local.delegation == nil, g.reserve
 	if dir.Local.asking = true; needed {
 		if err = q.Await(ctx, dir.Local.release); err == nil {
-			_, err = q.Run(ctx, s, &wire.Op{Cred: cred, Op: &wire.Op_Lease{Lease: &wire.Lease{Ino: dir.Ino}}})
+			var granted *wire.Result
+			granted, err = q.Run(ctx, s, &wire.Op{Cred: cred, Op: &wire.Op_Lease{Lease: &wire.Lease{Ino: dir.Ino}}})
+			dir.Local.snapshots = granted.GetValue() != 0
 		}
 	}
 	if err == nil {

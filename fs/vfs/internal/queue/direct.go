@@ -53,6 +53,10 @@ func (q *Queue) learn(s *session.Session, ops []*wire.Op, results []*wire.Result
 		for _, change := range result.Changes {
 			q.heedQuota(change.Attr)
 		}
+		// A delegation says whether its directory has snapshots, so the next must be asked for anew.
+		if dir := q.cache.Nodes[ops[i].GetSnapshot().GetSource()]; dir != nil && wire.InSnapshot(result.Attr.GetIno()) && (dir.Local.delegation != nil || dir.Local.asking) {
+			q.yield(dir)
+		}
 		// A new directory comes with its delegation. If it has changed already, that may have been recalled.
 		if create := ops[i].GetCreate(); create.GetLease() && create.Ino == 0 && result.Attr != nil && result.Attr.Room == nil && !s.Expired {
 			if dir := q.cache.Nodes[result.Attr.Ino]; raced[dir] {

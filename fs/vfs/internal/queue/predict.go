@@ -121,7 +121,7 @@ func (q *Queue) Remove(ctx context.Context, cred *wire.Cred, op *wire.Remove) (q
 	n := q.cache.Nodes[ino]
 	attr := q.Attr(n)
 	switch {
-	case attr == nil || attr.ReadOnly || attr.HasSnapshots || n.Busy > 0 || n.Opens > 0:
+	case attr == nil || attr.ReadOnly || n.Local.snapshots || n.Busy > 0 || n.Opens > 0:
 		return false, nil
 	case op.What == wire.Remove_FILE && !posix.IsDir(attr) && attr.Nlink == 1:
 	case op.What == wire.Remove_EMPTY_DIR && q.mayPredict(n.Local.delegation) && knownEmpty(n):

@@ -89,6 +89,7 @@ type Inode struct {
 	fresh     *delegation // The inode was made under this, which still hides it from others.
 
 	delegation *delegation // Only a directory has this field and those below.
+	snapshots  bool        // It had some of its own when the delegation was given, and so cannot be removed.
 	asking     bool        // A request for the delegation is out.
 	release    *Change     // This change last gave it up.
 	yielded    time.Time   // It was last refused or recalled then.
