@@ -102,8 +102,9 @@ func TestADirectoryWithSnapshotsIsRestoredButNotRemoved(t *testing.T) {
 
 func TestWritebackQueuesNoRemovalOfADirectoryWithSnapshots(t *testing.T) {
 	t.Parallel()
-	c, other := dial(t, fs.Config{Writeback: true}), dial(t, fs.Config{})
-	ok(t, errors.Join(other.Mkdir(ctx, "theirs", 0o755), other.Snapshot(ctx, "theirs", "theirs/.snapshot/s", true)))
+	other := dial(t, fs.Config{})
+	ok(t, errors.Join(other.Mkdir(ctx, "theirs", 0o755), other.Snapshot(ctx, "theirs", "theirs/.snapshot/s", true), other.Close()))
+	c := dial(t, fs.Config{Writeback: true}) // Only now, as it gets no delegation that another has.
 	ok(t, errors.Join(c.Mkdir(ctx, "own", 0o755), c.Snapshot(ctx, "own", "own/.snapshot/s", true)))
 	for _, dir := range []string{"own", "theirs"} {
 		ok(t, errors.Join(c.Mkdir(ctx, dir+"/e", 0o755), c.Remove(ctx, dir+"/e")))
