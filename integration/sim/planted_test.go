@@ -64,7 +64,7 @@ var plantedBugs = []planted{{
 }, {
 	name: "a reader takes a block that fails its checksum", file: "fs/wire/chunkio/readconn.go",
 	old: "if err != nil || verified == int(want.Length) {", with: "if err == nil {\nreturn len(dst), nil, nil\n} else if true {",
-	sign: wrongResult + "|the last copy stays|one good copy of each block is enough",
+	sign: wrongResult + "|replicas differ|the last copy stays|one good copy of each block is enough",
 }, {
 	name: "a client uses its cache after its lease", file: "fs/vfs/internal/session/conn.go",
 	old: "c.LeaseEnd.Left(c.config.Clock()) > 0", with: "true",

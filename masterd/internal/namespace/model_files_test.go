@@ -126,7 +126,7 @@ func (c *call) delegation(op *wire.Lease) {
 		c.refuse(f.delegation != 0 && f.delegation != c.session, wire.Kind_LOCKED)
 		c.refuse(!f.isDir(), wire.Kind_NOT_DIR)
 		if c.need(f, 3); c.ok() {
-			f.delegation = c.session
+			f.delegation, c.value = c.session, uint64(min(len(f.snapshots), 1))
 		}
 	}
 }
