@@ -33,7 +33,7 @@ PYTHON_FILES = $(sort $(shell git ls-files '*.py'; git grep -n '^.!.*python' | s
 .NOTPARALLEL:
 
 all:
-	CGO_ENABLED=0 go build -o bin/ ./tools/gfsctl ./tools/masterd ./tools/chunkd ./tools/gfsmr
+	CGO_ENABLED=0 go build -o bin/ $(patsubst %/main.go,./%,$(wildcard tools/*/main.go))
 
 up: all
 	bin/gfsctl up
