@@ -53,7 +53,7 @@ func (k *kernel) dropACLs(ino uint64) {
 	if read.IsZero() {
 		return
 	}
-	k.server.InodeNotify(ino, -1, 0)
+	k.server.InodeNotify(k.root.swap(ino), -1, 0)
 	k.update(ino, func(in *inode) {
 		if in.aclRead.Equal(read) {
 			in.aclRead = time.Time{}

@@ -32,7 +32,7 @@ func nanoseconds(t time.Time) *int64 {
 func (d *driver) GetAttr(cancel <-chan struct{}, in *gofuse.GetAttrIn, out *gofuse.AttrOut) gofuse.Status {
 	r := d.begin(cancel, &in.InHeader)
 	defer r.end()
-	e, code := askUnlessUnmounting(r, d.client.Stat)
+	e, code := askUnlessUnmounting(r, d.kernel.root, d.client.Stat)
 	reading := in.Flags()&gofuse.FUSE_GETATTR_FH != 0 // Not for fstat, which names no descriptor.
 	if reading && code.Ok() {
 		code = status(d.files.get(in.Fh()).ReadErr())
@@ -94,7 +94,7 @@ func (d *driver) Readlink(cancel <-chan struct{}, in *gofuse.InHeader) ([]byte, 
 func (d *driver) StatFs(cancel <-chan struct{}, in *gofuse.InHeader, out *gofuse.StatfsOut) gofuse.Status {
 	r := d.begin(cancel, in)
 	defer r.end()
-	space, code := askUnlessUnmounting(r, d.client.Space)
+	space, code := askUnlessUnmounting(r, d.kernel.root, d.client.Space)
 	*out = gofuse.StatfsOut{
 		Blocks: space.GetTotal() / wire.BlockSize, Bfree: space.GetFree() / wire.BlockSize, Bavail: space.GetFree() / wire.BlockSize,
 		Files: space.GetInodes() + space.GetFreeInodes(), Ffree: space.GetFreeInodes(), Bsize: wire.BlockSize, Frsize: wire.BlockSize, NameLen: wire.MaxName,

@@ -46,8 +46,12 @@ func (d *driver) load(r *request, h *dirHandle, dir, start uint64, after string)
 		if err != nil {
 			return err
 		}
+		parent := self.Attr.Parent
+		if dir == uint64(d.kernel.root) {
+			parent = dir
+		}
 		dots := []gofuse.DirEntry{
-			{Name: ".", Ino: dir, Mode: syscall.S_IFDIR, Off: afterDot}, {Name: "..", Ino: self.Attr.Parent, Mode: syscall.S_IFDIR, Off: afterDotDot},
+			{Name: ".", Ino: dir, Mode: syscall.S_IFDIR, Off: afterDot}, {Name: "..", Ino: parent, Mode: syscall.S_IFDIR, Off: afterDotDot},
 		}
 		page = append(page, dots[start:]...)
 	}

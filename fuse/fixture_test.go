@@ -50,7 +50,7 @@ func newFixture(t *testing.T) fixture {
 	_, err = unix.Write(ends[0], message)
 	must(t, err)
 
-	f := fixture{newKernel(nil, &requests{}), t, ends[0]}
+	f := fixture{newKernel(nil, &requests{}, wire.RootIno), t, ends[0]}
 	f.server, err = gofuse.NewServer(gofuse.NewDefaultRawFileSystem(), fmt.Sprint("/dev/fd/", ends[1]), nil)
 	must(t, err)
 	_, err = unix.Read(ends[0], make([]byte, 256)) // This is the reply to hello.

@@ -16,6 +16,7 @@ import (
 
 func (d *driver) Ioctl(cancel <-chan struct{}, in *gofuse.IoctlIn, argument []byte, _ *gofuse.IoctlOut, out []byte) gofuse.Status {
 	header := in.InHeader
+	in.NodeId = d.kernel.root.swap(in.NodeId)
 	if in.Cmd == abi.RunCommand {
 		header.NodeId = 0 // The kernel holds no lock for it, so no notification need wait for it.
 	}
@@ -88,8 +89,10 @@ func (d *driver) mayReach(r *request, cred *wire.Cred, dir uint64) error {
 		case !posix.IsDir(e.Attr):
 			return wire.Kind_NOT_DIR
 		}
-		if err := d.client.Access(r, cred, e.Attr, posix.Search); err != nil || dir == wire.RootIno {
+		if err := d.client.Access(r, cred, e.Attr, posix.Search); err != nil || dir == uint64(d.kernel.root) {
 			return err
+		} else if dir == wire.RootIno {
+			return wire.Kind_NOT_EXIST
 		}
 		dir = e.Attr.Parent
 	}

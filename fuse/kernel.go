@@ -37,6 +37,7 @@ const (
 type kernel struct {
 	server       *gofuse.Server
 	client       *vfs.Client
+	root         root
 	capabilities uint64
 	requests     *requests
 	moves        *moves
@@ -60,10 +61,10 @@ type inode struct {
 	pages
 }
 
-func newKernel(client *vfs.Client, active *requests) *kernel {
+func newKernel(client *vfs.Client, active *requests, top root) *kernel {
 	return &kernel{
-		client: client, requests: active, moves: newMoves(),
-		inodes: map[uint64]*inode{wire.RootIno: {lookups: 1}}, changed: map[uint64]time.Time{},
+		client: client, root: top, requests: active, moves: newMoves(),
+		inodes: map[uint64]*inode{uint64(top): {lookups: 1}}, changed: map[uint64]time.Time{},
 	}
 }
 
@@ -121,7 +122,7 @@ func (k *kernel) giveEntry(r *request, dir uint64, name string, e vfs.Entry, out
 		k.pruneIfFull()
 	}
 	in.lookups++
-	out.NodeId = e.Attr.Ino
+	out.NodeId = k.root.swap(e.Attr.Ino)
 	convert(e.Attr, &out.Attr)
 	if hold := k.grantAttr(r, e, in); !k.aclInDoubt(in) {
 		out.SetAttrTimeout(hold)
@@ -131,7 +132,7 @@ func (k *kernel) giveEntry(r *request, dir uint64, name string, e vfs.Entry, out
 func (k *kernel) forget(ino, lookups uint64) {
 	k.mu.Lock()
 	defer k.mu.Unlock()
-	if in := k.inodes[ino]; in != nil && ino != wire.RootIno {
+	if in := k.inodes[ino]; in != nil && ino != uint64(k.root) {
 		if in.lookups -= lookups; in.lookups == 0 {
 			delete(k.inodes, ino)
 			k.moves.forget(ino)
@@ -177,7 +178,7 @@ func within(deadline time.Time, tell func()) bool {
 // the inode is still on its way.
 func (k *kernel) dropAttr(ino uint64) {
 	until := k.inode(ino).attrUntil
-	for time.Now().Before(k.inode(ino).attrUntil) && k.server.InodeNotify(ino, -1, 0) == gofuse.ENOENT {
+	for time.Now().Before(k.inode(ino).attrUntil) && k.server.InodeNotify(k.root.swap(ino), -1, 0) == gofuse.ENOENT {
 		time.Sleep(time.Millisecond)
 	}
 	k.update(ino, func(in *inode) {
@@ -245,7 +246,7 @@ func (k *kernel) dropName(at place, until time.Time) {
 		time.Sleep(200 * time.Microsecond)
 	}
 	if time.Now().Before(until) {
-		k.server.EntryNotify(at.dir, at.name)
+		k.server.EntryNotify(k.root.swap(at.dir), at.name)
 	}
 }
 

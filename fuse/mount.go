@@ -1,5 +1,5 @@
 // Package fuse mounts a gfs cluster, by mapping the kernel's requests onto the
-// client. Node ids are inode numbers, which are never reused.
+// client. Node ids are inode numbers, which are never reused. root.go has the exception.
 //
 // The kernel checks permissions, and caches names, attributes and pages. kernel.go
 // keeps those caches as fresh as the client's own.
@@ -11,6 +11,7 @@ import (
 	"context"
 	"fmt"
 	"os"
+	"path"
 	"strings"
 	"sync"
 	"sync/atomic"
@@ -24,12 +25,17 @@ import (
 )
 
 // Type is a mount's type in the mount table. Its source there is the masters'
-// addresses, joined by commas, and then the subtree that its keys confine it to.
+// addresses, joined by commas, and then the subtree that its keys confine it to, and then
+// a slash and Options.Root, unless that is "/". An example is a:1,b:1/subtree//root.
 const Type = "fuse.gfs"
 
 // ClusterXattr names an unlisted attribute that says how a mount reaches its cluster
 // now: the masters, joined by commas, a newline, and the directory of its keys.
 const ClusterXattr = "system.gfs.cluster"
+
+// RootXattr names an unlisted attribute with the present path of the mounted directory, as the
+// mount's keys see it. Reading it fails with ESTALE once that directory has been deleted.
+const RootXattr = "system.gfs.root"
 
 // SettledXattr names an unlisted attribute that a mount has while it has nothing to
 // commit. Reading it at the mount point asks the cluster nothing.
@@ -43,6 +49,9 @@ const VersionXattr = "system.gfs.version"
 // Options say how to mount.
 type Options struct {
 	fs.Config
+	// Root is the directory of the cluster to mount, or empty for all of it. The mount stays with
+	// that directory when it is renamed. Only keys can confine a client to it.
+	Root string
 	// AllowOther lets all users in, each with their own permissions.
 	AllowOther bool
 	// Suid honours setuid bits and device nodes. That trusts every client of the
@@ -90,11 +99,16 @@ func Mount(ctx context.Context, dir string, options Options) (*Server, error) {
 	if err != nil {
 		return nil, err
 	}
-	options.ReadOnly = client.ReadOnly()
+	options.ReadOnly, options.Root = client.ReadOnly(), path.Join("/", options.Root)
+	top, err := findRoot(ctx, options)
+	if err != nil {
+		_ = client.Close()
+		return nil, err
+	}
 	d := &driver{RawFileSystem: gofuse.NewDefaultRawFileSystem(), client: client, beganReadOnly: options.ReadOnly}
 	d.commands.run, d.commands.config, d.commands.exchanges = options.Command, options.Config, map[uint64]*exchange{}
 	d.requests.metrics = newMetrics(client)
-	d.kernel = newKernel(client, &d.requests)
+	d.kernel = newKernel(client, &d.requests, top)
 	server, err := gofuse.NewServer(d, dir, options.forKernel(client))
 	if err != nil {
 		_ = client.Close()
@@ -141,6 +155,9 @@ func (o Options) forKernel(client *vfs.Client) *gofuse.MountOptions {
 	source := strings.Join(o.Masters, ",")
 	if own := client.Keys(); own != nil {
 		source += own.Principal().Subtree
+	}
+	if o.Root != "/" {
+		source += "/" + o.Root
 	}
 	flags := []string{"default_permissions"}
 	if o.ReadOnly {

@@ -30,7 +30,7 @@ func (d *driver) Lookup(cancel <-chan struct{}, in *gofuse.InHeader, name string
 // lookupByHandle finds an inode that the kernel has forgotten and an NFS client has not.
 func (d *driver) lookupByHandle(r *request, ino uint64, parent bool, out *gofuse.EntryOut) error {
 	e, err := d.client.Stat(r, ino)
-	if err == nil && parent {
+	if err == nil && parent && ino != uint64(d.kernel.root) {
 		e, err = d.client.Stat(r, e.Attr.Parent)
 	}
 	if err != nil {
@@ -42,7 +42,7 @@ func (d *driver) lookupByHandle(r *request, ino uint64, parent bool, out *gofuse
 	return nil
 }
 
-func (d *driver) Forget(ino, lookups uint64) { d.kernel.forget(ino, lookups) }
+func (d *driver) Forget(id, lookups uint64) { d.kernel.forget(d.kernel.root.swap(id), lookups) }
 
 func (d *driver) make(cancel <-chan struct{}, in *gofuse.InHeader, name string, op *wire.Create, out *gofuse.EntryOut) gofuse.Status {
 	r := d.begin(cancel, in)
@@ -70,7 +70,7 @@ func (d *driver) Symlink(cancel <-chan struct{}, in *gofuse.InHeader, target, na
 func (d *driver) Link(cancel <-chan struct{}, in *gofuse.LinkIn, name string, out *gofuse.EntryOut) gofuse.Status {
 	r := d.begin(cancel, &in.InHeader)
 	defer r.end()
-	e, err := d.client.Link(r, r.checked(), in.Oldnodeid, in.NodeId, name)
+	e, err := d.client.Link(r, r.checked(), d.kernel.root.swap(in.Oldnodeid), in.NodeId, name)
 	if err == nil {
 		d.kernel.giveEntry(r, in.NodeId, name, e, out)
 	}
@@ -97,6 +97,7 @@ func (d *driver) Rename(cancel <-chan struct{}, in *gofuse.RenameIn, name, newNa
 	}
 	r := d.begin(cancel, &in.InHeader)
 	defer r.end()
+	in.Newdir = d.kernel.root.swap(in.Newdir)
 	// The kernel moves a name with its timeout, so the other directory inherits that.
 	d.kernel.shareNames(in.NodeId, in.Newdir)
 	err := d.client.Rename(r, r.checked(), &wire.Rename{

@@ -64,10 +64,10 @@ func (k *kernel) released(ino uint64) {
 func (k *kernel) Lost(ino uint64) {
 	k.update(ino, func(in *inode) {
 		if in.of.generation, in.lost = math.MaxUint64, in.open > 0; in.lost {
-			go k.server.InodeNotify(ino, 0, 0) // For mappings. It may block.
+			go k.server.InodeNotify(k.root.swap(ino), 0, 0) // For mappings. It may block.
 		}
 	})
-	k.server.InodeNotify(ino, -1, 0)
+	k.server.InodeNotify(k.root.swap(ino), -1, 0)
 }
 
 func (k *kernel) distrust(ino uint64) {
@@ -95,7 +95,7 @@ func (k *kernel) dropPages(work *sync.WaitGroup, ino uint64, in *inode) {
 		in.loaded, in.dropped = false, dropped
 		go func() {
 			defer close(dropped)
-			if k.server.InodeNotify(ino, 0, 0); before != nil {
+			if k.server.InodeNotify(k.root.swap(ino), 0, 0); before != nil {
 				<-before
 			}
 		}()

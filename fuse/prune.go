@@ -57,7 +57,9 @@ func (k *kernel) victims() (bare []uint64) {
 	defer k.mu.Unlock()
 	var loaded []uint64
 	for ino, in := range k.inodes {
-		if in.open == 0 && in.loaded {
+		if k.root.swap(ino) != ino {
+			continue
+		} else if in.open == 0 && in.loaded {
 			loaded = append(loaded, ino)
 		} else if in.open == 0 {
 			bare = append(bare, ino)

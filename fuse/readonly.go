@@ -46,8 +46,7 @@ func (d *driver) readOnly() bool {
 // readOnlyFor is readOnly for a directory and a caller, who may be in a container that has only a
 // read-only bind mount, and may have hidden that by a chroot.
 func (d *driver) readOnlyFor(r *request, dir uint64) bool {
-	where, _ := d.client.Path(r, dir) // The change fails too, if this does.
-	if _, writable, ok := d.mountsIn(r.procFile("mountinfo"), where); ok {
+	if _, writable, ok := d.mountsIn(r.procFile("mountinfo"), d.pathInMount(r, dir)); ok {
 		return !writable
 	}
 	return d.readOnly()

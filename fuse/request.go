@@ -34,7 +34,9 @@ type requests struct {
 	active map[*request]bool
 }
 
+// begin notes a request, and turns the node id in its header into an inode number.
 func (d *driver) begin(interrupted <-chan struct{}, header *gofuse.InHeader) *request {
+	header.NodeId = d.kernel.root.swap(header.NodeId)
 	r := &request{interrupted: interrupted, caller: header.Caller, ino: header.NodeId, opcode: header.Opcode, began: time.Now(), of: &d.requests}
 	r.Context, r.cancel = context.WithCancel(context.Background())
 	r.of.mu.Lock()

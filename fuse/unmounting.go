@@ -7,8 +7,6 @@ import (
 	"time"
 
 	gofuse "github.com/hanwen/go-fuse/v2/fuse"
-
-	"github.com/gfs/gfs/fs/wire"
 )
 
 // Before it unmounts, umount(8) calls stat and statfs on the mount point. It must not
@@ -25,8 +23,8 @@ func (r *request) unmounting() bool {
 
 // askUnlessUnmounting makes a call that only reads. If that is slow and holds up an
 // unmount, it fails with EAGAIN.
-func askUnlessUnmounting[T any](r *request, ask func(context.Context, uint64) (T, error)) (T, gofuse.Status) {
-	if r.ino != wire.RootIno {
+func askUnlessUnmounting[T any](r *request, top root, ask func(context.Context, uint64) (T, error)) (T, gofuse.Status) {
+	if r.ino != uint64(top) {
 		answer, err := ask(r, r.ino)
 		return answer, status(err)
 	}

@@ -38,7 +38,10 @@ func (d *driver) GetXAttr(cancel <-chan struct{}, in *gofuse.InHeader, name stri
 	}
 	r := d.begin(cancel, in)
 	defer r.end()
-	if name == VersionXattr {
+	if name == RootXattr {
+		where, err := d.rootPath(r)
+		return fit([]byte(where), dest, err)
+	} else if name == VersionXattr {
 		version, err := d.client.Version(r, in.NodeId)
 		return fit([]byte(version), dest, err)
 	} else if from, ok := strings.CutPrefix(name, locations); ok {

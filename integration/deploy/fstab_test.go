@@ -77,6 +77,16 @@ func testConfinedKeys(t *testing.T, h host, masters string) {
 	h.run(t, "umount "+dir)
 }
 
+func testRootOption(t *testing.T, h host, masters string) {
+	h.setFstab(t, masters+" /mnt/gfs gfs keys=/root/keys,root=/team/,noatime 0 0")
+	h.run(t, `mount -a; mount -a
+		test "$(findmnt -n /mnt/gfs | wc -l)" = 1
+		mount -o remount,ro /mnt/gfs; grep hello /mnt/gfs/plan`)
+	h.refuses(t, "mount -t gfs "+masters+" /mnt/gfs -o keys=/root/keys", "already mounted")
+	h.run(t, "umount /mnt/gfs")
+	h.refuses(t, "mount -t gfs "+masters+" /mnt/gfs -o keys=/root/keys,root=/nowhere", "no such file")
+}
+
 func testUserMount(t *testing.T, h host, masters string) {
 	cluster.NeedProgram(t, "fusermount3", "fuse3")
 	h.run(t, `useradd --create-home gfs-tester

@@ -36,6 +36,7 @@ func TestPackage(t *testing.T) {
 		umount /mnt/gfs`)
 	t.Run("mount options", func(t *testing.T) { testMountOptions(t, h, c.MasterList()) })
 	t.Run("confined keys", func(t *testing.T) { testConfinedKeys(t, h, c.MasterList()) })
+	t.Run("root", func(t *testing.T) { testRootOption(t, h, c.MasterList()) })
 	t.Run("user", func(t *testing.T) { testUserMount(t, h, c.MasterList()) })
 	t.Run("remount", func(t *testing.T) { testRemount(t, h, c.MasterList()) })
 	t.Run("cluster down", func(t *testing.T) { testClusterDown(t, h, c) })

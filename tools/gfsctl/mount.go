@@ -7,6 +7,7 @@ import (
 	"log/slog"
 	"os"
 	"os/exec"
+	"path"
 	"path/filepath"
 	"runtime/pprof"
 	"strings"
@@ -46,6 +47,7 @@ To end it, unmount it (umount, or fusermount3 -u), or send it SIGINT or SIGTERM.
 Either way, it commits all that was written.`,
 		Example: `  gfsctl mount /mnt/gfs --masters 127.0.0.1:7301,127.0.0.1:7302,127.0.0.1:7303
   gfsctl mount ~/build --writeback
+  gfsctl mount /srv/www --root /sites/www
   gfsctl mount /mnt/gfs --wait 10m`,
 		Args: cobra.ExactArgs(1),
 		RunE: func(cmd *cobra.Command, args []string) error {
@@ -57,6 +59,10 @@ Either way, it commits all that was written.`,
 				options.Wait = options.Timeout
 			} else if options.Wait <= 0 {
 				return cli.Usagef("--wait must be above zero")
+			}
+			var err error
+			if options.Root, err = rootPath(options.Root); err != nil {
+				return err
 			}
 			dir, err := mounts.Resolve(args[0], true)
 			if err != nil {
@@ -81,6 +87,7 @@ Either way, it commits all that was written.`,
 	}
 	f := cmd.Flags()
 	f.BoolVar(&foreground, "foreground", false, "stay until unmounted, and log to standard error")
+	f.StringVar(&options.Root, "root", "/", "mount only this `DIR` of the cluster")
 	f.BoolVar(&options.AllowOther, "allow-other", false, "let all users in, each with their own permissions")
 	f.BoolVar(&options.Writeback, "writeback", false, "let changes return before they are committed, as a local disk does")
 	f.BoolVar(&options.ReadOnly, "read-only", false, "refuse changes, and keep reading when the masters have no majority")
@@ -93,6 +100,14 @@ Either way, it commits all that was written.`,
 	f.StringVar(&profile, "cpu-profile", "", "write a CPU profile to `FILE`")
 	f.Lookup("cpu-profile").Hidden = true
 	return cmd
+}
+
+// rootPath cleans the value of --root. An empty one is refused, as it may be a script's unset variable.
+func rootPath(value string) (string, error) {
+	if name := strings.TrimPrefix(value, scheme); path.IsAbs(name) {
+		return path.Clean(name), nil
+	}
+	return "", cli.Usagef("--root must be a path inside the cluster, which starts with /")
 }
 
 func mountInBackground(cmd *cobra.Command, dir string, config fs.Config) error {

@@ -1,6 +1,7 @@
 package main
 
 import (
+	"cmp"
 	"fmt"
 	"os"
 	"slices"
@@ -32,9 +33,10 @@ func mountSettledCommand() *cobra.Command {
 
 // subtreeMountedCommand is for the package's mount.gfs, which says why it asks.
 func subtreeMountedCommand() *cobra.Command {
-	return &cobra.Command{
+	var root string
+	cmd := &cobra.Command{
 		Use:    "subtree-mounted MOUNTPOINT",
-		Short:  "Succeed if these masters are mounted there already, with these keys, which are confined to a subtree",
+		Short:  "Succeed if a part of these masters' cluster is mounted there already, with these keys and this root",
 		Hidden: true,
 		Args:   cobra.ExactArgs(1),
 		RunE: func(cmd *cobra.Command, args []string) error {
@@ -42,22 +44,27 @@ func subtreeMountedCommand() *cobra.Command {
 			if err != nil {
 				return err
 			}
+			if root, err = rootPath(root); err != nil {
+				return err
+			}
 			m, err := mounts.At(dir)
 			if err != nil {
 				return err
-			} else if m == nil || m.Subtree == "" || m.Dead() {
+			} else if m == nil || m.Subtree+m.Given == "" || cmp.Or(m.Given, "/") != root || m.Dead() {
 				return cli.ErrReported
 			}
 			wanted, err := findCluster(cmd)
 			if err != nil {
 				return err
 			}
-			if _, keys := m.Cluster(); !slices.Equal(m.Masters, wanted.Masters) || !sameDir(keys, wanted.Keys) {
+			if _, keys := m.Cluster(); !slices.Equal(m.Masters, wanted.Masters) || keys != wanted.Keys && !sameDir(keys, wanted.Keys) {
 				return cli.ErrReported
 			}
 			return nil
 		},
 	}
+	cmd.Flags().StringVar(&root, "root", "/", "as for gfsctl mount")
+	return cmd
 }
 
 func sameDir(a, b string) bool {

@@ -3,6 +3,7 @@ package mounts
 
 import (
 	"cmp"
+	"fmt"
 	"io/fs"
 	"os"
 	"path"
@@ -21,9 +22,10 @@ const maxLinks = 40
 // Mount is a place where a cluster, or a part of one, is mounted.
 type Mount struct {
 	Dir      string
-	Root     string   // What Dir is inside the cluster: "/", but for a bind mount.
+	Root     string   // What Dir is inside the cluster: "/", but for a bind mount or one with --root.
 	Masters  []string // As it was given them.
 	Subtree  string   // What its keys confine it to, which is its "/". Empty for none.
+	Given    string   // Its --root, unless that is "/". Only Under and Nearest include it in Root.
 	ReadOnly bool
 	id       int
 }
@@ -46,12 +48,33 @@ func (m *Mount) Cluster() (masters []string, keys string) {
 // Under returns the mount that a resolved path lies in, or nil if that is not gfs.
 func Under(name string) (*Mount, error) {
 	table, err := mountinfo.GetMounts(nil)
-	return under(table, name), err
+	if err != nil {
+		return nil, err
+	}
+	return under(table, name).located()
 }
 
-// At returns the gfs mount that is seen at a resolved path, or nil.
+// located completes the Root of a mount, which may be nil. It asks one that has a --root, since
+// that directory may have been renamed, and its old path may lead to another.
+func (m *Mount) located() (*Mount, error) {
+	if m == nil || m.Given == "" {
+		return m, nil
+	}
+	value := make([]byte, 64<<10)
+	n, err := syscall.Getxattr(m.Dir, fuse.RootXattr, value)
+	if err == syscall.ESTALE {
+		return nil, fmt.Errorf("the directory that is mounted at %s has been deleted", m.Dir)
+	} else if err != nil {
+		return nil, fmt.Errorf("cannot tell which directory is mounted at %s: %w", m.Dir, err)
+	}
+	m.Root = path.Join(string(value[:n]), m.Root)
+	return m, nil
+}
+
+// At returns the gfs mount that is seen at a resolved path, or nil. It asks the mount nothing.
 func At(dir string) (*Mount, error) {
-	m, err := Under(dir)
+	table, err := mountinfo.GetMounts(nil)
+	m := under(table, dir)
 	if m == nil || m.Dir != dir {
 		return nil, err
 	}
@@ -62,13 +85,15 @@ func At(dir string) (*Mount, error) {
 // there is, or else nil.
 func Nearest() *Mount {
 	table, _ := mountinfo.GetMounts(nil)
-	if dir, err := syscall.Getwd(); err == nil && under(table, dir) != nil {
-		return under(table, dir)
+	var m *Mount
+	if dir, err := syscall.Getwd(); err == nil {
+		m = under(table, dir)
 	}
-	if all := visible(table); len(all) == 1 {
-		return all[0]
+	if all := visible(table); m == nil && len(all) == 1 {
+		m = all[0]
 	}
-	return nil
+	m, _ = m.located()
+	return m
 }
 
 func visible(table []*mountinfo.Info) (found []*Mount) {
@@ -107,8 +132,12 @@ func under(table []*mountinfo.Info, name string) *Mount {
 		return nil
 	}
 	options := strings.Split(top.Options+","+top.VFSOptions, ",")
-	masters, _, _ := strings.Cut(top.Source, "/")
-	return &Mount{top.Mountpoint, top.Root, strings.Split(masters, ","), top.Source[len(masters):], slices.Contains(options, "ro"), top.ID}
+	reach, _, _ := strings.Cut(top.Source, "//")
+	masters, _, _ := strings.Cut(reach, "/")
+	return &Mount{
+		Dir: top.Mountpoint, Root: top.Root, Masters: strings.Split(masters, ","), Subtree: reach[len(masters):],
+		Given: strings.TrimPrefix(top.Source[len(reach):], "/"), ReadOnly: slices.Contains(options, "ro"), id: top.ID,
+	}
 }
 
 // Resolve makes a path absolute, and free of symbolic links but for its last name,
