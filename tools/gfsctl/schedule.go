@@ -55,7 +55,7 @@ or else a directory outside SRC.`,
 			}, reads, writes)(cmd, args[1:])
 		},
 	}
-	cmd.Flags().DurationVar(&s.Every, "every", 0, "the interval, such as 15m or 24h")
+	cmd.Flags().DurationVar(&s.Every, "every", 0, "the interval, such as 15m, 1h or 1d")
 	cmd.Flags().IntVar(&s.Keep, "keep", 0, "how many snapshots to keep, up to 1000")
 	return cmd
 }

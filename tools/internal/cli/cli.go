@@ -60,8 +60,10 @@ func readerLeft(err error) bool {
 }
 
 // prepare has the environment read before anything looks at the flags, and started
-// called once cobra has accepted them.
+// called once cobra has accepted them. It lets every duration take days and weeks.
 func prepare(cmd *cobra.Command, started func()) {
+	cmd.Flags().VisitAll(allowDays)
+	cmd.PersistentFlags().VisitAll(allowDays)
 	if run, check := cmd.RunE, cmd.Args; run != nil {
 		cmd.Args = func(cmd *cobra.Command, args []string) error {
 			if err := readEnvironment(cmd); err != nil || check == nil {

@@ -30,6 +30,11 @@ func TestFlagsFromTheEnvironment(t *testing.T) {
 		says      string
 	}{
 		{"GFS_DIR=a GFS_DEAD_AFTER=3s", "", 0, `["a"] 3s`},
+		{"GFS_DIR=a GFS_DEAD_AFTER=2w", "", 0, `["a"] 336h0m0s`},
+		{"GFS_DIR=a", "--dead-after 1d12h", 0, `["a"] 36h0m0s`},
+		{"GFS_DIR=a", "--dead-after 1y", 2, "such as 90s, 15m, 12h, 1d or 2w"},
+		{"GFS_DIR=a", "--dead-after 99999w", 2, "give a duration"},
+		{"", "--help", 0, "--dead-after duration   \n"},
 		{"GFS_DIR=a GFS_DEAD_AFTER=bad", "--dir b --dead-after 1s", 0, `["b"] 1s`},
 		{"GFS_DIR=a GFS_P_DIR=b GFS_DEAD_AFTER=", "", 0, `["b"] 0s`},
 		{`GFS_DIR=a,"b,c",d"e`, "", 0, `["a" "b,c" "d\"e"] 0s`},

@@ -9,6 +9,8 @@ import (
 	"strings"
 
 	"github.com/dustin/go-humanize"
+	"github.com/spf13/pflag"
+	"github.com/xhit/go-str2duration/v2"
 )
 
 // Size is a flag that takes a number of bytes, such as 64MiB or 2GB.
@@ -55,3 +57,24 @@ func (a *Addresses) String() string { return strings.Join(*a, ",") }
 
 // Type implements pflag.Value.
 func (*Addresses) Type() string { return "A,B,C" }
+
+// duration is one of pflag's durations that also takes days and weeks.
+type duration struct{ pflag.Value }
+
+func (d duration) Set(text string) error {
+	length, err := str2duration.ParseDuration(text)
+	if err != nil {
+		return errors.New("give a duration such as 90s, 15m, 12h, 1d or 2w")
+	}
+	return d.Value.Set(length.String())
+}
+
+// allowDays makes a flag take days and weeks, if it is a duration.
+func allowDays(flag *pflag.Flag) {
+	if flag.Value.Type() != "duration" {
+		return
+	}
+	if flag.Value = (duration{flag.Value}); flag.DefValue == "0s" {
+		flag.DefValue = "0" // Help leaves out only this default, for a type that pflag does not know.
+	}
+}
