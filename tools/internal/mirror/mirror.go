@@ -51,6 +51,8 @@ type run struct {
 	ctx          context.Context
 	top          tree
 	state        state
+	made         bool // This run made the destination.
+	claimed      bool // This run gave the destination its first state.
 	copier       *transfer.Copier
 	limiter      *rate.Limiter
 	files, bytes atomic.Int64
@@ -73,7 +75,9 @@ func Run(ctx context.Context, options Options) (Copied, error) {
 		return Copied{}, err
 	} else if _, err := r.Client.Sub(ctx, r.Source); err != nil {
 		return Copied{}, err
-	} else if err := os.Mkdir(r.Destination, 0o700); err != nil && !errors.Is(err, os.ErrExist) {
+	}
+	err = os.Mkdir(r.Destination, 0o700)
+	if r.made = err == nil; !r.made && !errors.Is(err, os.ErrExist) {
 		return Copied{}, err
 	} else if r.top, err = lockTree(r.Destination); err != nil {
 		return Copied{}, err
@@ -89,8 +93,22 @@ func Run(ctx context.Context, options Options) (Copied, error) {
 	if err == nil {
 		r.resumed = false
 		err = r.apply()
+	} else {
+		r.withdraw(err)
 	}
 	return Copied{r.files.Load(), r.bytes.Load()}, err
+}
+
+// withdraw leaves the destination of a new mirror as it was found, after a failure to start.
+// If the source may have got a snapshot, the state stays, so that the next run can delete that.
+func (r *run) withdraw(failure error) {
+	switch {
+	case r.state.Next != 0 || r.ctx.Err() != nil || errors.Is(failure, fs.ErrUnavailable) || errors.Is(failure, fs.ErrUnknownOutcome):
+	case r.made:
+		_ = os.Remove(r.Destination) // The failure is what the user needs to hear of.
+	case r.claimed:
+		_ = r.top.removeState()
+	}
 }
 
 // snapshotOf returns the path of the source's snapshot for one run.
@@ -106,6 +124,7 @@ func (r *run) claim() (err error) {
 	if empty, err := r.top.isEmpty(); err != nil {
 		return err
 	} else if empty { // It may have been emptied to start again.
+		r.claimed = r.state.ID == ""
 		r.state = state{ID: cmp.Or(r.state.ID, newID())}
 		return r.top.writeState(r.state)
 	} else if r.state.Last == 0 && r.state.Next == 0 {

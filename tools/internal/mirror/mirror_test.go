@@ -333,3 +333,26 @@ func TestADestinationThatHoldsSomethingElseIsRefused(t *testing.T) {
 	ok(Detach(p.dst))
 	refused(p, "not a mirror")
 }
+
+func TestAMirrorThatIsRefusedItsSnapshotLeavesTheDestinationAsItWas(t *testing.T) {
+	p := newPair(t)
+	refused := func(dst string) {
+		t.Helper()
+		if _, err := Run(background, Options{Client: p.As(54321, 54321), Source: "src", Destination: dst}); !errors.Is(err, os.ErrPermission) {
+			t.Fatalf("the run of a user who does not own the source gives %v", err)
+		}
+	}
+	refused(p.dst)
+	if _, err := os.Stat(p.dst); !errors.Is(err, os.ErrNotExist) {
+		t.Fatalf("a destination that was missing gives %v", err)
+	}
+	ok(os.Mkdir(p.dst, 0o755))
+	refused(p.dst)
+	if _, err := StatusOf(p.dst); !errors.Is(err, errNoMirror) {
+		t.Errorf("a destination that was empty gives %v", err)
+	}
+	p.put("src/file", "text")
+	p.mirror()
+	refused(p.dst)
+	p.mirror()
+}

@@ -72,6 +72,10 @@ func (t tree) writeState(s state) error {
 	return t.changeXattr(func(fd int) error { return unix.Fsetxattr(fd, stateXattr, value, 0) })
 }
 
+func (t tree) removeState() error {
+	return t.changeXattr(func(fd int) error { return unix.Fremovexattr(fd, stateXattr) })
+}
+
 // changeXattr lends the owner the right to, if the top's mode does not give it.
 func (t tree) changeXattr(change func(fd int) error) error {
 	err := change(int(t.Fd()))
@@ -118,7 +122,7 @@ func Detach(destination string) error {
 	if _, err := StatusOf(destination); err != nil {
 		return err
 	}
-	return top.changeXattr(func(fd int) error { return unix.Fremovexattr(fd, stateXattr) })
+	return top.removeState()
 }
 
 // snapshotDestination keeps a whole state of a destination on gfs, through the runs that follow.
