@@ -168,6 +168,44 @@ func TestSnapshotTrashAndReplicationCommands(t *testing.T) {
 	}
 }
 
+func TestCommandsTakeSeveralPaths(t *testing.T) {
+	s := cluster.Shared(t)
+	shellIn(t, s.Cluster, s.A, "mkdir a b empty; echo one >a/x; echo two >b/y")
+	// Each command is also given a path that fails, and must go on past it.
+	partly := func(line string) string {
+		t.Helper()
+		cmd := s.Command("gfsctl", strings.Fields(line)...)
+		cmd.Dir = s.A
+		r := cluster.Run(t, cmd)
+		saysInOneLine(t, r, 1, "missing")
+		return r.Stdout
+	}
+	sh := func(script string) string { t.Helper(); return shellIn(t, s.Cluster, s.A, script) }
+	printsExactly(t, partly("ls a missing empty b/y"), "a/x", "b/y")
+	printsExactly(t, sh("gfsctl ls a; gfsctl ls empty empty --json"), "x", "[]")
+	cluster.Contains(t, partly("fsck a missing b"), "files: 2,")
+	printsExactly(t, partly("replication 2 a missing b/y"), "files and directories changed: 3")
+	objects := json.NewDecoder(strings.NewReader(partly("info a/x missing b/y --json")))
+	for _, want := range []string{"a/x", "b/y"} {
+		var file struct{ Name string }
+		if err := objects.Decode(&file); err != nil || file.Name != want {
+			t.Errorf("info gives %+v, %v; want %s", file, err, want)
+		}
+	}
+	for _, line := range []string{"ls", "info", "fsck", "replication 2"} {
+		printsExactly(t, partly(line+" missing --json"))
+	}
+	partly("quota set a missing b --files 10")
+	printsExactly(t, sh("stat -f -c %c a b"), "10", "10")
+	partly("quota clear a missing b")
+	printsExactly(t, sh("gfsctl quota list | grep -c "+s.Home+"/ || true"), "0")
+	sh("gfsctl snapshot create a a/.snapshot/1; gfsctl snapshot create b copy")
+	partly("snapshot delete a/.snapshot/1 missing copy")
+	printsExactly(t, sh("ls; test ! -e a/.snapshot/1; rm a/x b/y; gfsctl trash list b a a/x | grep -o '/./.$'"), "a", "b", "empty", "/a/x", "/b/y")
+	partly("trash restore a/x missing b/y")
+	printsExactly(t, sh("cat a/x b/y; rm a/x b/y; gfsctl trash empty a b a/x"), "one", "two", "deleted for good: 2")
+}
+
 func TestFsckStatusAndDrainCommands(t *testing.T) {
 	c := cluster.Start(t, cluster.Options{})
 	client := c.Client()
@@ -208,10 +246,25 @@ func TestFsckStatusAndDrainCommands(t *testing.T) {
 	c.Ctl("rm", "gfs:/file", "gfs:/twin")
 	printsExactly(t, c.Ctl("trash", "empty"), "deleted for good: 2")
 
-	c.Ctl("drain", c.Chunkservers[0].Address)
+	saysInOneLine(t, c.TryCtl("drain", c.Chunkservers[0].Address), 0, "gfs:/ wants 3 copies, and the other chunkservers number 2")
 	cluster.Eventually(t, "draining", func() bool { return strings.Contains(c.Ctl("status"), "  drain") })
 	c.Ctl("drain", c.Chunkservers[0].Address, "--cancel")
 	cluster.Eventually(t, "health", func() bool { return c.Status().Health == "ok" })
+
+	quiet := func(args ...string) {
+		t.Helper()
+		if r := c.TryCtl(args...); r.Code != 0 || r.Stderr != "" {
+			t.Errorf("%v: %+v", args, r)
+		}
+	}
+	quiet("replication", "2", "gfs:/")
+	quiet("drain", c.Chunkservers[0].Address)
+	quiet("drain", c.Chunkservers[0].Address, "--cancel")
+	cluster.Eventually(t, "the drain to end", func() bool { return !strings.Contains(c.Ctl("status"), "  drain") })
+	shellIn(t, c, t.TempDir(), "mkdir -p a/b; echo text | tee a/b/ledger >a/other; gfsctl cp a gfs:/a")
+	quiet("replication", "3", "gfs:/a/b/ledger")
+	saysInOneLine(t, c.TryCtl("replication", "5", "gfs:/a/b/ledger"), 0, "5 copies take 5 chunkservers, and those in service number 3")
+	saysInOneLine(t, c.TryCtl("drain", c.Chunkservers[0].Address), 0, "gfs:/a/b/ledger wants 5 copies")
 
 	followers := c.Followers()
 	followers[0].Freeze()
@@ -231,7 +284,7 @@ func TestGfsctlRefusesBadInput(t *testing.T) {
 	}{
 		{"frobnicate", 2, "unknown command"},
 		{"snapshot", 2, "give a command"},
-		{"info", 2, "accepts 1 arg"},
+		{"info", 2, "at least 1 arg"},
 		{"status --masters nonsense", 2, "HOST:PORT"},
 		{"up --port 70000", 2, "--port must be"},
 		{"mount dir --buffers 1KiB", 2, "16MiB"},

@@ -3,11 +3,8 @@ package main
 import (
 	"cmp"
 	"context"
-	"errors"
 	"fmt"
 	"log/slog"
-	"os"
-	"path/filepath"
 	"slices"
 	"strings"
 
@@ -16,17 +13,13 @@ import (
 	"github.com/gfs/gfs/fs"
 	"github.com/gfs/gfs/fs/keys"
 	"github.com/gfs/gfs/fs/vfs"
-	"github.com/gfs/gfs/tools/internal/cli"
-	"github.com/gfs/gfs/tools/internal/local"
+	"github.com/gfs/gfs/tools/internal/discover"
 )
-
-var errNoCluster = errors.New("no cluster is known; give --masters, set GFS_MASTERS, or run gfsctl up")
 
 // findCluster says how to reach the cluster that a command is meant for. It refuses
 // a path that is under a mount of another.
-func findCluster(cmd *cobra.Command, targets ...target) (config fs.Config, err error) {
-	config.Masters, config.Keys = *cmd.Flag("masters").Value.(*cli.Addresses), givenKeys(cmd)
-	config.PlainData, _ = cmd.Flags().GetBool("plain-data")
+func findCluster(cmd *cobra.Command, targets ...target) (fs.Config, error) {
+	config := discover.Given(cmd.Flags())
 	for _, t := range targets {
 		if t.mount != nil {
 			if err := joinMount(cmd.Context(), &config, t); err != nil {
@@ -34,36 +27,7 @@ func findCluster(cmd *cobra.Command, targets ...target) (config fs.Config, err e
 			}
 		}
 	}
-	if err := fillIn(&config, installedFile); err != nil {
-		return config, err
-	}
-	if config.Keys != "" {
-		config.Keys, err = filepath.Abs(config.Keys)
-	}
-	return config, err
-}
-
-// fillIn takes what config lacks from the cluster that up started, or else from the
-// installed one. Keys go only to the cluster that they are for.
-func fillIn(config *fs.Config, installedFile string) error {
-	switch c, err := local.Latest(); {
-	case config.Masters == nil && err == nil:
-		config.Masters, config.Keys = c.Masters(), cmp.Or(config.Keys, c.Config().Keys)
-	case config.Masters == nil && !errors.Is(err, os.ErrNotExist):
-		return err
-	case config.Keys == "" && err == nil && overlap(config.Masters, c.Masters()) && c.Running():
-		config.Keys = c.Config().Keys
-	}
-	installed, err := installedCluster(installedFile)
-	if config.Masters == nil {
-		if config.Masters = installed.Masters; config.Masters == nil {
-			return cmp.Or(err, errNoCluster)
-		}
-	}
-	if overlap(config.Masters, installed.Masters) {
-		config.Keys = cmp.Or(config.Keys, installed.Keys)
-	}
-	return nil
+	return discover.Complete(config)
 }
 
 func givenKeys(cmd *cobra.Command) string { return cmd.Flag("keys").Value.String() }
@@ -73,7 +37,7 @@ func joinMount(ctx context.Context, config *fs.Config, t target) error {
 	masters, dir := t.mount.Cluster()
 	if config.Keys = cmp.Or(config.Keys, dir); config.Masters == nil {
 		config.Masters = masters
-	} else if !overlap(config.Masters, slices.Concat(masters, t.mount.Masters)) {
+	} else if !discover.Overlap(config.Masters, slices.Concat(masters, t.mount.Masters)) {
 		one, _ := fs.Status(ctx, *config)
 		other, _ := fs.Status(ctx, fs.Config{Masters: masters, Keys: config.Keys})
 		if one.Cluster == "" || one.Cluster != other.Cluster {
@@ -88,10 +52,6 @@ func joinMount(ctx context.Context, config *fs.Config, t target) error {
 			t.arg, cmp.Or(t.mount.Subtree, "/"), cmp.Or(network.Keys.Principal().Subtree, "/"), scheme)
 	}
 	return err
-}
-
-func overlap(a, b []string) bool {
-	return slices.ContainsFunc(a, func(address string) bool { return slices.Contains(b, address) })
 }
 
 // connect runs work with a client of the targets' cluster. It closes the client

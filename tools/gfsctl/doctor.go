@@ -9,6 +9,7 @@ import (
 	"github.com/spf13/cobra"
 
 	"github.com/gfs/gfs/tools/internal/cli"
+	"github.com/gfs/gfs/tools/internal/discover"
 	"github.com/gfs/gfs/tools/internal/doctor"
 )
 
@@ -24,7 +25,7 @@ not for a warning.`,
 		Args: cobra.NoArgs,
 		RunE: func(cmd *cobra.Command, _ []string) error {
 			config, err := findCluster(cmd)
-			if err != nil && !errors.Is(err, errNoCluster) {
+			if err != nil && !errors.Is(err, discover.ErrNoCluster) {
 				return err
 			}
 			findings := doctor.Examine(cmd.Context(), config)

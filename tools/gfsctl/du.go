@@ -45,12 +45,9 @@ func diskUsage(cmd *cobra.Command, client *fs.Client, targets []target) error {
 		Files       int64    `json:"files"`
 		Directories int64    `json:"directories"`
 	}
-	if len(targets) == 0 {
-		targets = []target{wholeCluster}
-	}
 	all := []usage{}
 	var failures []error
-	for _, t := range targets {
+	for _, t := range orWholeCluster(targets) {
 		if u, err := client.Usage(cmd.Context(), t.path); err != nil {
 			failures = append(failures, err)
 		} else {

@@ -1,11 +1,8 @@
 package main
 
 import (
-	"errors"
-	"fmt"
 	"io"
 	"os"
-	"path/filepath"
 	"slices"
 	"strings"
 	"testing"
@@ -13,7 +10,6 @@ import (
 	"github.com/spf13/cobra"
 	"github.com/spf13/pflag"
 
-	"github.com/gfs/gfs/fs"
 	"github.com/gfs/gfs/tools/internal/cli"
 )
 
@@ -68,32 +64,14 @@ func TestVariablesReachOnlyTheirOwnCommands(t *testing.T) {
 	}
 }
 
-func TestInstalledCluster(t *testing.T) {
-	t.Setenv("XDG_STATE_HOME", t.TempDir())
-	name := filepath.Join(t.TempDir(), "cluster.env")
-	if err := fillIn(&fs.Config{}, name); !errors.Is(err, errNoCluster) {
-		t.Errorf("with no file: %v", err)
-	}
-	const good = "GFS_MASTERS=old:1\n GFS_MASTERS=\"a:1,b:1\"\n#GFS_MASTERS=c:1\nGFS_KEYS=/k"
-	for _, c := range []struct {
-		text  string
-		given fs.Config
-		want  string
-	}{
-		{good, fs.Config{}, "[a:1 b:1] /k <nil>"},
-		{good, fs.Config{Keys: "mine"}, "[a:1 b:1] mine <nil>"},
-		{good, fs.Config{Masters: []string{"b:1"}}, "[b:1] /k <nil>"},
-		{good, fs.Config{Masters: []string{"other:1"}}, "[other:1]  <nil>"},
-		{"GFS_MASTERS=\nGFS_KEYS=/k", fs.Config{}, "[]  " + errNoCluster.Error()},
-		{"GFS_MASTERS=a", fs.Config{}, "[]  GFS_MASTERS in " + name + `: "a" is not HOST:PORT`},
-		{"GFS_MASTERS=a", fs.Config{Masters: []string{"other:1"}}, "[other:1]  <nil>"},
+func TestEveryDurationTakesDaysAndWeeks(t *testing.T) {
+	for args, want := range map[string]string{
+		"snapshot schedule add a b c --every 1d":       "every=24h0m0s",
+		"backup --keep 1w1.5d":                         "keep=204h0m0s",
+		"masterd --dir d --listen l:1 --trash-time 2w": "trash-time=336h0m0s",
 	} {
-		if err := os.WriteFile(name, []byte(c.text), 0o644); err != nil {
-			t.Fatal(err)
-		}
-		err := fillIn(&c.given, name)
-		if got := fmt.Sprintf("%v %s %v", c.given.Masters, c.given.Keys, err); got != c.want {
-			t.Errorf("%q: got %s, want %s", c.text, got, c.want)
+		if got := seen(t, args); !strings.Contains(got, want) {
+			t.Errorf("%s got %q, want %q", args, got, want)
 		}
 	}
 }

@@ -53,43 +53,33 @@ type checker struct {
 func fsckCommand() *cobra.Command {
 	var deep bool
 	cmd := reporting(&cobra.Command{
-		Use:   "fsck [PATH]",
+		Use:   "fsck [PATH...]",
 		Short: "Check the replicas of files, and name what is damaged",
-		Long: `Check that the replicas of each file under PATH, or in the whole cluster, are there.
+		Long: `Check that the replicas of each file under the paths, or in the whole cluster, are there.
 With --deep, every replica is read and compared. Bad ones get replaced.
 
 The exit status is 1 if some range has a bad replica, or no good one in reach. One
 that only has too few is listed, but is not damage.`,
 		Example: `  gfsctl fsck
   gfsctl fsck /gfs/ledger --deep`,
-		Args: cobra.MaximumNArgs(1),
 		RunE: onPaths(func(cmd *cobra.Command, client *fs.Client, targets []target) error {
-			return fsck(cmd, client, append(targets, wholeCluster)[0], deep)
+			return fsck(cmd, client, orWholeCluster(targets), deep)
 		}, reads),
 	})
 	cmd.Flags().BoolVar(&deep, "deep", false, "read every replica, and compare them")
 	return cmd
 }
 
-func fsck(cmd *cobra.Command, client *fs.Client, top target, deep bool) error {
-	info, err := client.Stat(cmd.Context(), top.path)
-	if err != nil {
-		return err
-	}
+func fsck(cmd *cobra.Command, client *fs.Client, targets []target, deep bool) error {
 	c := &checker{
 		workers: newWorkers(cmd, 8), client: client, deep: deep, health: map[uint64]func() (fs.ChunkHealth, error){},
 		report: fsckReport{Damaged: []finding{}, UnderReplicated: []finding{}},
 	}
-	c.visitTree(topOf(client, top, info), func(f *treeFile) error {
-		if !f.Mode().IsRegular() {
-			return nil
-		}
-		c.mu.Lock()
-		c.report.Files++
-		c.mu.Unlock()
-		return c.checkFile(f, span{0, math.MaxInt64}, relocations)
-	})
-	if c.wait() != nil {
+	tops := c.findTops(client, targets)
+	for _, top := range tops {
+		c.visitTree(top, c.visit)
+	}
+	if c.wait() != nil || len(tops) == 0 {
 		return c.finish()
 	}
 	r := c.report
@@ -98,6 +88,16 @@ func fsck(cmd *cobra.Command, client *fs.Client, top target, deep bool) error {
 		slices.SortFunc(findings, func(a, b finding) int { return cmp.Or(cmp.Compare(a.Path, b.Path), cmp.Compare(a.Offset, b.Offset)) })
 	}
 	return cmp.Or(c.finish(), reportVerdict(cmd, len(r.Damaged) == 0, r, r.print))
+}
+
+func (c *checker) visit(f *treeFile) error {
+	if !f.Mode().IsRegular() {
+		return nil
+	}
+	c.mu.Lock()
+	c.report.Files++
+	c.mu.Unlock()
+	return c.checkFile(f, span{0, math.MaxInt64}, relocations)
 }
 
 func (c *checker) checkFile(f *treeFile, within span, tries int) error {

@@ -20,32 +20,52 @@ type piece struct {
 	handle   uint64
 }
 
+// fileInfo is what info says of one path.
+type fileInfo struct {
+	entry
+	Chunks []piece `json:"chunks"`
+}
+
 func infoCommand() *cobra.Command {
 	return reporting(&cobra.Command{
-		Use:   "info PATH",
-		Short: "Describe a file, and say which chunkservers hold it",
+		Use:   "info PATH...",
+		Short: "Describe files, and say which chunkservers hold them",
+		Long:  "Describe files, and say which chunkservers hold them. As JSON, each is an object of its own.",
 		Example: `  gfsctl info /gfs/logs/today
-  gfsctl info gfs:/logs/today --json | jq '.chunks[].replicas'`,
-		Args: cobra.ExactArgs(1),
+  gfsctl info /gfs/logs/* --json | jq '.chunks[].replicas'`,
+		Args: cobra.MinimumNArgs(1),
 		RunE: onPaths(func(cmd *cobra.Command, client *fs.Client, targets []target) error {
-			t := targets[0]
-			info, err := client.Stat(cmd.Context(), t.path)
-			if err != nil {
-				return err
-			}
-			pieces := []piece{}
-			if info.Mode().IsRegular() {
-				if pieces, err = piecesOf(cmd.Context(), client, t.path); err != nil {
-					return err
-				}
-			}
-			e := describe(t.arg, info)
-			return report(cmd, struct {
-				entry
-				Chunks []piece `json:"chunks"`
-			}{e, pieces}, func(w io.Writer) { printInfo(w, e, pieces) })
+			return gather(cmd, targets,
+				func(t target) (fileInfo, error) { return infoOf(cmd.Context(), client, t) },
+				func(files []fileInfo) error { return reportInfo(cmd, files) })
 		}, reads),
 	})
+}
+
+func infoOf(ctx context.Context, client *fs.Client, t target) (fileInfo, error) {
+	info, err := client.Stat(ctx, t.path)
+	if err != nil {
+		return fileInfo{}, err
+	}
+	file := fileInfo{describe(t.arg, info), []piece{}}
+	if info.Mode().IsRegular() {
+		file.Chunks, err = piecesOf(ctx, client, t.path)
+	}
+	return file, err
+}
+
+func reportInfo(cmd *cobra.Command, files []fileInfo) error {
+	for i, file := range files {
+		if err := report(cmd, file, func(w io.Writer) {
+			if i > 0 {
+				fmt.Fprintln(w)
+			}
+			printInfo(w, file.entry, file.Chunks)
+		}); err != nil {
+			return err
+		}
+	}
+	return nil
 }
 
 // piecesOf returns where a file's data is, with neighbouring extents of one chunk merged.

@@ -10,6 +10,7 @@ import (
 
 	"github.com/gfs/gfs/tools/internal/cli"
 	"github.com/gfs/gfs/tools/internal/daemon"
+	"github.com/gfs/gfs/tools/internal/discover"
 )
 
 func main() { cli.Main(rootCommand()) }
@@ -35,9 +36,7 @@ Exit status: 0 done, 1 failed or found damage, 2 wrong usage.`,
 		// The children of up and mount are told all that they need.
 		PersistentPreRun: func(*cobra.Command, []string) { cli.ForgetEnvironment() },
 	}
-	root.PersistentFlags().Var(new(cli.Addresses), "masters", "the masters' addresses, each as HOST:PORT")
-	root.PersistentFlags().String("keys", "", "the `DIR` with an admin's or a client's certificate, from gfsctl keys")
-	root.PersistentFlags().Bool("plain-data", false, "send chunk data without encryption, which the chunkservers must allow")
+	discover.Flags(root.PersistentFlags())
 	root.AddCommand(upCommand(), downCommand(), mountCommand(), gatewayCommand(), benchCommand(), versionCommand())
 	// These work on files.
 	root.AddCommand(lsCommand(), infoCommand(), duCommand(), cpCommand(), rmCommand(), appendCommand(), mirrorCommand())

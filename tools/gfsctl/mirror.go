@@ -12,6 +12,7 @@ import (
 	"github.com/gfs/gfs/fs"
 	"github.com/gfs/gfs/fs/host"
 	"github.com/gfs/gfs/tools/internal/cli"
+	"github.com/gfs/gfs/tools/internal/discover"
 	"github.com/gfs/gfs/tools/internal/mirror"
 	"github.com/gfs/gfs/tools/internal/mounts"
 )
@@ -86,7 +87,7 @@ func (f *mirrorFlags) run(cmd *cobra.Command, args []string) error {
 func (f *mirrorFlags) copy(cmd *cobra.Command, client *fs.Client, src, dst target) error {
 	if config, err := findCluster(cmd, src); err == nil && dst.mount != nil {
 		masters, _ := dst.mount.Cluster()
-		if overlap(config.Masters, slices.Concat(masters, dst.mount.Masters)) && (mounts.Within(dst.path, src.path) || mounts.Within(src.path, dst.path)) {
+		if discover.Overlap(config.Masters, slices.Concat(masters, dst.mount.Masters)) && (mounts.Within(dst.path, src.path) || mounts.Within(src.path, dst.path)) {
 			return fmt.Errorf("one of %s and %s lies in the other; give a DST outside SRC", src.arg, dst.arg)
 		}
 	}

@@ -17,12 +17,12 @@ func quotaCommand() *cobra.Command {
 		Long: `A quota limits the bytes and the files below a directory. A change that would go over
 it fails with EDQUOT, and df shows what is left. Freeing space always works.`,
 	}, setQuotaCommand(), &cobra.Command{
-		Use:     "clear DIR",
-		Short:   "Remove a directory's limits",
+		Use:     "clear DIR...",
+		Short:   "Remove the limits of directories",
 		Example: "  gfsctl quota clear /gfs/home/ada",
-		Args:    cobra.ExactArgs(1),
-		RunE: asOperator(func(cmd *cobra.Command, client *fs.Client, t []target) error {
-			return client.SetQuota(cmd.Context(), t[0].path, fs.Quota{})
+		Args:    cobra.MinimumNArgs(1),
+		RunE: asOperator(func(cmd *cobra.Command, client *fs.Client, targets []target) error {
+			return eachPath(cmd, targets, func(t target) error { return client.SetQuota(cmd.Context(), t.path, fs.Quota{}) })
 		}, writes),
 	}, reporting(&cobra.Command{
 		Use:     "list",
@@ -36,8 +36,8 @@ it fails with EDQUOT, and df shows what is left. Freeing space always works.`,
 func setQuotaCommand() *cobra.Command {
 	var bytes cli.Size
 	var files int64
-	set := func(cmd *cobra.Command, client *fs.Client, t []target) error {
-		u, err := client.Usage(cmd.Context(), t[0].path)
+	set := func(cmd *cobra.Command, client *fs.Client, t target) error {
+		u, err := client.Usage(cmd.Context(), t.path)
 		if err != nil {
 			return err
 		}
@@ -47,25 +47,27 @@ func setQuotaCommand() *cobra.Command {
 		if cmd.Flags().Changed("files") {
 			u.Quota.Files = files
 		}
-		if err = client.SetQuota(cmd.Context(), t[0].path, u.Quota); err == nil && over(u) {
-			fmt.Fprintf(cmd.ErrOrStderr(), "%s is over this quota already, and can only shrink\n", t[0].name())
+		if err = client.SetQuota(cmd.Context(), t.path, u.Quota); err == nil && over(u) {
+			fmt.Fprintf(cmd.ErrOrStderr(), "%s is over this quota already, and can only shrink\n", t.name())
 		}
 		return err
 	}
 	cmd := &cobra.Command{
-		Use:   "set DIR",
+		Use:   "set DIR...",
 		Short: "Limit the bytes or the files below a directory",
-		Long:  "Limit the bytes or the files below a directory. A limit that you leave out stays as it is.",
-		Example: `  gfsctl quota set /gfs/home/ada --bytes 100GiB --files 1000000
+		Long:  "Limit the bytes or the files below each directory. A limit that you leave out stays as it is.",
+		Example: `  gfsctl quota set /gfs/home/* --bytes 100GiB --files 1000000
   gfsctl quota set /gfs/home/ada --files 0`,
-		Args: cobra.ExactArgs(1),
+		Args: cobra.MinimumNArgs(1),
 		RunE: func(cmd *cobra.Command, args []string) error {
 			if !cmd.Flags().Changed("bytes") && !cmd.Flags().Changed("files") {
 				return cli.Usagef("give --bytes, --files or both")
 			} else if files < 0 {
 				return cli.Usagef("--files cannot be below zero")
 			}
-			return asOperator(set, writes)(cmd, args)
+			return asOperator(func(cmd *cobra.Command, client *fs.Client, targets []target) error {
+				return eachPath(cmd, targets, func(t target) error { return set(cmd, client, t) })
+			}, writes)(cmd, args)
 		},
 	}
 	cmd.Flags().Var(&bytes, "bytes", "the most data, without holes and before replication; 0 is no limit")

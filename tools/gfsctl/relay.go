@@ -18,6 +18,7 @@ import (
 	"github.com/gfs/gfs/fs/vfs"
 	"github.com/gfs/gfs/fuse/ioctl"
 	"github.com/gfs/gfs/tools/internal/cli"
+	"github.com/gfs/gfs/tools/internal/discover"
 	"github.com/gfs/gfs/tools/internal/mounts"
 )
 
@@ -66,7 +67,7 @@ func relayingMount(cmd *cobra.Command, targets []target) *mounts.Mount {
 		return nil
 	}
 	// A cluster that needs no keys, or is not the mount's, is reached directly.
-	if masters, keys := mount.Cluster(); err == nil && keys == "" || config.Masters != nil && !overlap(config.Masters, slices.Concat(masters, mount.Masters)) {
+	if masters, keys := mount.Cluster(); err == nil && keys == "" || config.Masters != nil && !discover.Overlap(config.Masters, slices.Concat(masters, mount.Masters)) {
 		return nil
 	}
 	return mount

@@ -4,6 +4,7 @@ import (
 	"encoding/json"
 	"fmt"
 	"io"
+	"slices"
 	"text/tabwriter"
 	"time"
 
@@ -63,3 +64,11 @@ func printAligned(out io.Writer, text func(w io.Writer)) error {
 func sizeText[N int64 | uint64 | float64](bytes N) string { return humanize.IBytes(uint64(bytes)) }
 
 func timeText(t time.Time) string { return t.Local().Format(time.DateTime) }
+
+// concat joins lists of rows. The result is never nil, which JSON would print as null.
+func concat[T any](lists [][]T) []T { return append([]T{}, slices.Concat(lists...)...) }
+
+// warn tells of something that the user will not expect, and that is no failure.
+func warn(cmd *cobra.Command, format string, args ...any) {
+	cmd.PrintErrf("warning: "+format+"\n", args...)
+}

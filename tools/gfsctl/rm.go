@@ -19,25 +19,22 @@ its top. gfsctl trash restore undoes it.`,
   gfsctl rm -r gfs:/build`,
 		Args: cobra.MinimumNArgs(1),
 		RunE: onPaths(func(cmd *cobra.Command, client *fs.Client, targets []target) error {
-			c := newWorkers(cmd, 0) // One path may lie in another, so they go in order.
-			for _, t := range targets {
-				c.do(func() error {
-					if name := t.lastName(); name == "." || name == ".." || t.mount != nil && t.path == t.mount.Root {
-						return fmt.Errorf("will not remove %s; give a path that ends in the name of what is to go", t.arg)
-					}
-					info, err := client.Lstat(c.ctx, t.path)
-					switch {
-					case err != nil:
-						return err
-					case !info.IsDir():
-						return client.Remove(c.ctx, t.path)
-					case !recursive:
-						return fmt.Errorf("%s is a directory; give -r to remove it with all that it holds", t.arg)
-					}
-					return client.RemoveAll(c.ctx, t.path)
-				})
-			}
-			return c.finish()
+			ctx := cmd.Context()
+			return eachPath(cmd, targets, func(t target) error {
+				if name := t.lastName(); name == "." || name == ".." || t.mount != nil && t.path == t.mount.Root {
+					return fmt.Errorf("will not remove %s; give a path that ends in the name of what is to go", t.arg)
+				}
+				info, err := client.Lstat(ctx, t.path)
+				switch {
+				case err != nil:
+					return err
+				case !info.IsDir():
+					return client.Remove(ctx, t.path)
+				case !recursive:
+					return fmt.Errorf("%s is a directory; give -r to remove it with all that it holds", t.arg)
+				}
+				return client.RemoveAll(ctx, t.path)
+			})
 		}, changesName),
 	}
 	cmd.Flags().BoolVarP(&recursive, "recursive", "r", false, "remove directories, with all that they hold")

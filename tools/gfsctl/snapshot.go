@@ -50,12 +50,12 @@ keeps those under its .snapshot.`,
 		Args:    cobra.ExactArgs(2),
 		RunE:    onPaths(restoreSnapshot, reads, changesName),
 	}, &cobra.Command{
-		Use:     "delete SNAPSHOT",
-		Short:   "Delete a snapshot: one under .snapshot for good, and any other to the trash",
+		Use:     "delete SNAPSHOT...",
+		Short:   "Delete snapshots: one under .snapshot for good, and any other to the trash",
 		Example: "  gfsctl snapshot delete /gfs/db/.snapshot/monday",
-		Args:    cobra.ExactArgs(1),
-		RunE: onPaths(func(cmd *cobra.Command, client *fs.Client, t []target) error {
-			return client.DeleteSnapshot(cmd.Context(), t[0].path)
+		Args:    cobra.MinimumNArgs(1),
+		RunE: onPaths(func(cmd *cobra.Command, client *fs.Client, targets []target) error {
+			return eachPath(cmd, targets, func(t target) error { return client.DeleteSnapshot(cmd.Context(), t.path) })
 		}, changesName),
 	})
 }

@@ -31,6 +31,14 @@ type target struct {
 // wholeCluster stands in for a path that was left out.
 var wholeCluster = target{arg: scheme + "/", path: "/", inCluster: true}
 
+// orWholeCluster returns the targets, or the cluster's root if there are none.
+func orWholeCluster(targets []target) []target {
+	if len(targets) == 0 {
+		return []target{wholeCluster}
+	}
+	return targets
+}
+
 func locate(arg string, u use) (target, error) {
 	if inside, ok := strings.CutPrefix(arg, scheme); ok {
 		if !strings.HasPrefix(inside, "/") {

@@ -1,9 +1,11 @@
 package main
 
 import (
+	"cmp"
 	"fmt"
 	"io"
 	"os/user"
+	"slices"
 	"strconv"
 	"time"
 
@@ -20,37 +22,55 @@ func trashCommand() *cobra.Command {
 		Long: `Deleted and replaced files stay in the trash for a day, unless the masters are told
 otherwise or space runs short. You see what you deleted or own. Root sees all.`,
 	}, reporting(&cobra.Command{
-		Use:     "list [PATH]",
-		Short:   "List the trash, or what was deleted at or below PATH, oldest first",
+		Use:     "list [PATH...]",
+		Short:   "List the trash, or what was deleted at or below the paths, oldest first",
 		Example: "  gfsctl trash list\n  gfsctl trash list .",
-		Args:    cobra.MaximumNArgs(1),
 		RunE:    onPaths(listTrash, use{}),
 	}), &cobra.Command{
-		Use:   "restore PATH",
-		Short: "Bring back what was last deleted at a path",
-		Long: `Bring back what was last deleted at a path. For a directory, that undoes rm -rf.
+		Use:   "restore PATH...",
+		Short: "Bring back what was last deleted at each path",
+		Long: `Bring back what was last deleted at each path. For a directory, that undoes rm -rf.
 Nothing is ever replaced.`,
 		Example: "  gfsctl trash restore /gfs/thesis",
-		Args:    cobra.ExactArgs(1),
+		Args:    cobra.MinimumNArgs(1),
 		RunE: onPaths(func(cmd *cobra.Command, client *fs.Client, targets []target) error {
-			return client.Undelete(cmd.Context(), targets[0].path)
+			return eachPath(cmd, targets, func(t target) error { return client.Undelete(cmd.Context(), t.path) })
 		}, changesName),
 	}, reporting(&cobra.Command{
-		Use:     "empty [PATH]",
+		Use:     "empty [PATH...]",
 		Short:   "Delete for good all that list shows",
 		Example: "  gfsctl trash empty /gfs/scratch",
-		Args:    cobra.MaximumNArgs(1),
-		RunE: onPaths(func(cmd *cobra.Command, client *fs.Client, targets []target) error {
-			n, err := client.EmptyTrashAt(cmd.Context(), append(targets, wholeCluster)[0].path)
-			if err != nil {
-				return err
-			}
-			return report(cmd, map[string]int{"deleted": n}, func(w io.Writer) { fmt.Fprintln(w, "deleted for good:", n) })
-		}, changesName),
+		RunE:    onPaths(emptyTrash, changesName),
 	}))
 }
 
+func emptyTrash(cmd *cobra.Command, client *fs.Client, targets []target) error {
+	empty := func(t target) (int, error) { return client.EmptyTrashAt(cmd.Context(), t.path) }
+	return gather(cmd, orWholeCluster(targets), empty, func(counts []int) error {
+		n := 0
+		for _, count := range counts {
+			n += count
+		}
+		return report(cmd, map[string]int{"deleted": n}, func(w io.Writer) { fmt.Fprintln(w, "deleted for good:", n) })
+	})
+}
+
 func listTrash(cmd *cobra.Command, client *fs.Client, targets []target) error {
+	list := func(t target) ([]fs.Trashed, error) { return collect(client.TrashAt(cmd.Context(), t.path)) }
+	return gather(cmd, orWholeCluster(targets), list, func(lists [][]fs.Trashed) error {
+		found := slices.Concat(lists...)
+		if len(lists) > 1 { // One path may lie in another.
+			order := func(a, b fs.Trashed) int {
+				return cmp.Or(a.Deleted.Compare(b.Deleted), cmp.Compare(a.Path, b.Path), cmp.Compare(a.Info.Ino(), b.Info.Ino()))
+			}
+			slices.SortFunc(found, order)
+			found = slices.CompactFunc(found, func(a, b fs.Trashed) bool { return order(a, b) == 0 })
+		}
+		return reportTrash(cmd, found)
+	})
+}
+
+func reportTrash(cmd *cobra.Command, found []fs.Trashed) error {
 	type trashed struct {
 		Path    cli.Name  `json:"path"`
 		Deleted time.Time `json:"deleted"`
@@ -59,10 +79,7 @@ func listTrash(cmd *cobra.Command, client *fs.Client, targets []target) error {
 		By      *int      `json:"deleted_by"` // Null if the masters are too old to say.
 	}
 	all := []trashed{}
-	for t, err := range client.TrashAt(cmd.Context(), append(targets, wholeCluster)[0].path) {
-		if err != nil {
-			return err
-		}
+	for _, t := range found {
 		row := trashed{cli.Name(scheme + t.Path), t.Deleted, typeName(t.Info.Mode()), t.Info.Size(), nil}
 		if t.By >= 0 {
 			row.By = &t.By

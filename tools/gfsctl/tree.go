@@ -104,3 +104,14 @@ func (w *workers) visitTree(f *treeFile, visit func(*treeFile) error) {
 		return nil
 	})
 }
+
+// findTops returns the tops of the targets' trees. It reports those that cannot be found.
+func (w *workers) findTops(client *fs.Client, targets []target) (tops []*treeFile) {
+	for _, t := range targets {
+		info, err := client.Stat(w.ctx, t.path)
+		if w.record(err); err == nil {
+			tops = append(tops, topOf(client, t, info))
+		}
+	}
+	return tops
+}

@@ -1,6 +1,7 @@
 package main
 
 import (
+	"cmp"
 	"context"
 	"errors"
 	"sync"
@@ -65,4 +66,30 @@ func (w *workers) finish() error {
 		return err
 	}
 	return cli.ErrReported
+}
+
+// eachPath does work on the targets in order, since one may lie in another. It reports
+// those that fail, and goes on.
+func eachPath(cmd *cobra.Command, targets []target, work func(target) error) error {
+	w := newWorkers(cmd, 0)
+	for _, t := range targets {
+		w.do(func() error { return work(t) })
+	}
+	return w.finish()
+}
+
+// gather is eachPath for work with results. It shows them at the end, unless every target failed.
+func gather[T any](cmd *cobra.Command, targets []target, work func(target) (T, error), show func([]T) error) error {
+	var results []T
+	failure := eachPath(cmd, targets, func(t target) error {
+		result, err := work(t)
+		if err == nil {
+			results = append(results, result)
+		}
+		return err
+	})
+	if len(results) == 0 {
+		return failure
+	}
+	return cmp.Or(show(results), failure)
 }
