@@ -165,3 +165,17 @@ func TestMapReduceSplitsFollowChunks(t *testing.T) {
 		t.Errorf("%d splits had %d lines", splits, total)
 	}
 }
+
+func TestMapReduceTakesPathsInsideTheCluster(t *testing.T) {
+	s := cluster.Shared(t)
+	job := "gfsmr --mapper cat --input 'gfs:" + s.Home + "/in/*' "
+	printsExactly(t, shellIn(t, s.Cluster, s.Dir, "mkdir "+s.A+"/in; echo b >"+s.A+"/in/1; echo a >"+s.A+"/in/2\n"+
+		job+"--output gfs:/.."+s.Home+"/out --incremental gfs:"+s.Home+"/kept --snapshot >/dev/null\n"+
+		"unset GFS_MASTERS GFS_KEYS; "+job+"--output "+s.A+"/second >/dev/null\n"+
+		"cd "+s.B+"; ls; cat out/part-* second/part-*"), "in", "kept", "out", "second", "a", "b", "a", "b")
+	refused := func(flags ...string) cluster.Result {
+		return cluster.Run(t, s.Command("gfsmr", append([]string{"--mapper", "cat", "--input", s.A + "/in"}, flags...)...))
+	}
+	saysInOneLine(t, refused("--output", "gfs:out"), 2, "starts with gfs:/")
+	saysInOneLine(t, refused("--output", "gfs:/out", "--masters", "127.0.0.1:7698"), 1, "under no mount of its cluster")
+}

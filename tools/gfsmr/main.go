@@ -18,6 +18,7 @@ import (
 
 	"github.com/gfs/gfs/tools/gfsmr/internal/job"
 	"github.com/gfs/gfs/tools/internal/cli"
+	"github.com/gfs/gfs/tools/internal/discover"
 )
 
 func main() {
@@ -42,7 +43,10 @@ func rootCommand() *cobra.Command {
 		Short: "Run a MapReduce job",
 		Long: `Run a MapReduce job. Commands run under sh -c, with lines in and lines out.
 A line's key ends at its first tab. A reducer's input is sorted by key, then by value.
-After a crash, the same command keeps the tasks that had finished.`,
+After a crash, the same command keeps the tasks that had finished.
+
+A path may be gfs:/path, which stands for that path under a mount of the cluster.
+The cluster is found as gfsctl finds it.`,
 		Example: `  gfsmr --input /gfs/books --output /gfs/counts --mapper "tr -cs A-Za-z '\n'" --reducer 'uniq -c'
   gfsmr --input /gfs/logs/*.gz --output /gfs/sorted --mapper cat --reducers 8 --partition range
   gfsmr --input /gfs/logs --output /gfs/today --mapper "cut -f 1" --reducer 'uniq -c' --incremental /gfs/kept`,
@@ -53,9 +57,16 @@ After a crash, the same command keeps the tasks that had finished.`,
 			}
 			return o.check()
 		},
-		RunE: func(cmd *cobra.Command, _ []string) error { return report(run(cmd.Context(), &o)) },
+		RunE: func(cmd *cobra.Command, _ []string) error {
+			if err := o.locatePaths(discover.Given(cmd.Flags())); err != nil {
+				return err
+			}
+			return report(run(cmd.Context(), &o))
+		},
 	}
 	o.define(cmd.Flags())
+	discover.Flags(cmd.Flags())
+	cmd.Flags().Lookup("plain-data").Hidden = true // A job's data goes through a mount.
 	cmd.AddCommand(taskCommand())
 	return cmd
 }
