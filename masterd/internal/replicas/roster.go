@@ -27,7 +27,7 @@ func (t *Table) followRoster(roster []*wire.RosterEntry) {
 	for _, s := range slices.Clone(t.servers) {
 		// A master that was behind may have missed all of a server's time in the roster.
 		if t.roster[s.id] != nil {
-			s.listed = true
+			s.listed, s.listedAt = true, t.clock
 		} else if s.state != up && s.listed || s.state == dead && len(roster) > 0 {
 			t.forget(s)
 		}
@@ -87,6 +87,7 @@ func (t *Table) RosterChanges() (changes []*wire.RosterEntry) {
 		e := &wire.RosterEntry{Id: s.id, Address: s.address, Disks: s.disks, Dead: s.givenUp, Drained: t.drained(s), Copies: t.copiesOf(s)}
 		switch {
 		case s.address == "":
+		case logged == nil && s.listed && s.heardAt <= s.listedAt: // It was forgotten, and its silence has yet to show here.
 		case s.address != logged.GetAddress():
 			// Of a server that is not up, the log may know more. One that seems to have
 			// moved may be a copy that reported first, so the original gets time to.

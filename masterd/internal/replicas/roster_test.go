@@ -118,3 +118,17 @@ func TestMasterThatMissedAServersTimeInTheRosterDropsIt(t *testing.T) {
 		c.await(2*deadAfter, "it to go", func() bool { return c.state("a") == "" })
 	})
 }
+
+func TestMasterThatHasNotMissedAForgottenServerYetDoesNotListItAgain(t *testing.T) {
+	story(t, "a b", func(c *cluster) {
+		c.start()
+		c.logRoster()
+		c.kill("a")
+		time.Sleep(heartbeatEvery)
+		c.catalog.unlist("A", "a")
+		equal(c, "state", c.state("a"), "up")
+		c.logRoster()
+		equal(c, "roster", len(c.catalog.Roster()), 1)
+		c.await(2*silentAfter, "it to go", func() bool { return c.state("a") == "" })
+	})
+}

@@ -45,7 +45,8 @@ type server struct {
 	heardAt   time.Duration
 	upAt      time.Duration
 	movedAt   time.Duration // When it took its address.
-	listed    bool          // It has been in the roster.
+	listed    bool          // It has been in the roster,
+	listedAt  time.Duration // and was last seen there then.
 	givenUp   bool          // It is dead, and not just because this master hears nobody.
 	draining  bool
 	chainedAt time.Duration // When it may last have been in an open chunk's chain.
