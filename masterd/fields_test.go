@@ -54,7 +54,7 @@ GetExclusive ino:inode
 
 Command session:owned sequence acknowledged time ops
 Op cred:owned time create link remove rename set_attr set_xattr write punch clone allocate seal lease set_lock snapshot
-Op undelete discard end_session drain:refused set_quota:refused add_schedule:refused remove_schedule:refused
+Op rename_whiteout undelete discard end_session drain:refused set_quota:refused add_schedule:refused remove_schedule:refused
 Op start_session:refused continue_snapshot:refused backups:refused purge:refused collect:refused relocate:refused
 Op set_chunk_copies:refused audit:refused revoke:refused run_schedule:refused raise_level:refused
 Op update_roster:refused forget_chunkserver:refused tidy:refused set_wanted_copies:refused set_memory_full:refused
@@ -62,6 +62,7 @@ Create parent:inode name mode umask rdev target ino:inode lease
 Link ino:inode parent:inode name
 Remove parent:inode name what
 Rename parent:inode name new_parent:inode new_name no_replace exchange
+RenameWhiteout rename
 SetAttr ino:inode mode uid gid size atime mtime copies grow_only drop_setid touch
 SetXattr ino:inode name value must_create must_exist remove
 Write ino:inode extents append

@@ -49,12 +49,17 @@ func (c *Client) Link(ctx context.Context, cred *wire.Cred, ino, dir uint64, nam
 
 // Rename moves a name.
 func (c *Client) Rename(ctx context.Context, cred *wire.Cred, op *wire.Rename) error {
+	return c.rename(ctx, op, &wire.Op{Cred: cred, Op: &wire.Op_Rename{Rename: op}})
+}
+
+// rename takes the lock, and commits an operation that moves the name as op says.
+func (c *Client) rename(ctx context.Context, op *wire.Rename, whole *wire.Op) error {
 	defer c.mon.Enter().Unlock()
 	if err := c.queue.SyncNames(ctx); err != nil {
 		return err // A file whose data was lost must not replace a good one.
 	}
 	inos := append(c.queue.Unlinking(op.Parent, op.Name), c.queue.Unlinking(op.NewParent, op.NewName)...)
-	_, err := c.queue.Direct(ctx, &wire.Op{Cred: cred, Op: &wire.Op_Rename{Rename: op}}, inos...)
+	_, err := c.queue.Direct(ctx, whole, inos...)
 	return err
 }
 

@@ -919,6 +919,7 @@ type Op struct {
 	//	*Op_SetQuota
 	//	*Op_AddSchedule
 	//	*Op_RemoveSchedule
+	//	*Op_RenameWhiteout
 	//	*Op_StartSession
 	//	*Op_ContinueSnapshot
 	//	*Op_Backups
@@ -1180,6 +1181,15 @@ func (x *Op) GetRemoveSchedule() *RemoveSchedule {
 	return nil
 }
 
+func (x *Op) GetRenameWhiteout() *RenameWhiteout {
+	if x != nil {
+		if x, ok := x.Op.(*Op_RenameWhiteout); ok {
+			return x.RenameWhiteout
+		}
+	}
+	return nil
+}
+
 func (x *Op) GetStartSession() *StartSession {
 	if x != nil {
 		if x, ok := x.Op.(*Op_StartSession); ok {
@@ -1412,6 +1422,10 @@ type Op_RemoveSchedule struct {
 	RemoveSchedule *RemoveSchedule `protobuf:"bytes,32,opt,name=remove_schedule,json=removeSchedule,proto3,oneof"`
 }
 
+type Op_RenameWhiteout struct {
+	RenameWhiteout *RenameWhiteout `protobuf:"bytes,120,opt,name=rename_whiteout,json=renameWhiteout,proto3,oneof"`
+}
+
 type Op_StartSession struct {
 	// Only the master issues these.
 	StartSession *StartSession `protobuf:"bytes,40,opt,name=start_session,json=startSession,proto3,oneof"`
@@ -1518,6 +1532,8 @@ func (*Op_SetQuota) isOp_Op() {}
 func (*Op_AddSchedule) isOp_Op() {}
 
 func (*Op_RemoveSchedule) isOp_Op() {}
+
+func (*Op_RenameWhiteout) isOp_Op() {}
 
 func (*Op_StartSession) isOp_Op() {}
 
@@ -1855,6 +1871,52 @@ func (x *Rename) GetExchange() bool {
 	return false
 }
 
+// RenameWhiteout leaves a whiteout under the old name: the character device 0:0, with which
+// overlayfs hides a name of a lower layer.
+type RenameWhiteout struct {
+	state         protoimpl.MessageState `protogen:"open.v1"`
+	Rename        *Rename                `protobuf:"bytes,1,opt,name=rename,proto3" json:"rename,omitempty"`
+	unknownFields protoimpl.UnknownFields
+	sizeCache     protoimpl.SizeCache
+}
+
+func (x *RenameWhiteout) Reset() {
+	*x = RenameWhiteout{}
+	mi := &file_namespace_proto_msgTypes[12]
+	ms := protoimpl.X.MessageStateOf(protoimpl.Pointer(x))
+	ms.StoreMessageInfo(mi)
+}
+
+func (x *RenameWhiteout) String() string {
+	return protoimpl.X.MessageStringOf(x)
+}
+
+func (*RenameWhiteout) ProtoMessage() {}
+
+func (x *RenameWhiteout) ProtoReflect() protoreflect.Message {
+	mi := &file_namespace_proto_msgTypes[12]
+	if x != nil {
+		ms := protoimpl.X.MessageStateOf(protoimpl.Pointer(x))
+		if ms.LoadMessageInfo() == nil {
+			ms.StoreMessageInfo(mi)
+		}
+		return ms
+	}
+	return mi.MessageOf(x)
+}
+
+// Deprecated: Use RenameWhiteout.ProtoReflect.Descriptor instead.
+func (*RenameWhiteout) Descriptor() ([]byte, []int) {
+	return file_namespace_proto_rawDescGZIP(), []int{12}
+}
+
+func (x *RenameWhiteout) GetRename() *Rename {
+	if x != nil {
+		return x.Rename
+	}
+	return nil
+}
+
 type SetAttr struct {
 	state         protoimpl.MessageState `protogen:"open.v1"`
 	Ino           uint64                 `protobuf:"varint,1,opt,name=ino,proto3" json:"ino,omitempty"`
@@ -1874,7 +1936,7 @@ type SetAttr struct {
 
 func (x *SetAttr) Reset() {
 	*x = SetAttr{}
-	mi := &file_namespace_proto_msgTypes[12]
+	mi := &file_namespace_proto_msgTypes[13]
 	ms := protoimpl.X.MessageStateOf(protoimpl.Pointer(x))
 	ms.StoreMessageInfo(mi)
 }
@@ -1886,7 +1948,7 @@ func (x *SetAttr) String() string {
 func (*SetAttr) ProtoMessage() {}
 
 func (x *SetAttr) ProtoReflect() protoreflect.Message {
-	mi := &file_namespace_proto_msgTypes[12]
+	mi := &file_namespace_proto_msgTypes[13]
 	if x != nil {
 		ms := protoimpl.X.MessageStateOf(protoimpl.Pointer(x))
 		if ms.LoadMessageInfo() == nil {
@@ -1899,7 +1961,7 @@ func (x *SetAttr) ProtoReflect() protoreflect.Message {
 
 // Deprecated: Use SetAttr.ProtoReflect.Descriptor instead.
 func (*SetAttr) Descriptor() ([]byte, []int) {
-	return file_namespace_proto_rawDescGZIP(), []int{12}
+	return file_namespace_proto_rawDescGZIP(), []int{13}
 }
 
 func (x *SetAttr) GetIno() uint64 {
@@ -1993,7 +2055,7 @@ type SetXattr struct {
 
 func (x *SetXattr) Reset() {
 	*x = SetXattr{}
-	mi := &file_namespace_proto_msgTypes[13]
+	mi := &file_namespace_proto_msgTypes[14]
 	ms := protoimpl.X.MessageStateOf(protoimpl.Pointer(x))
 	ms.StoreMessageInfo(mi)
 }
@@ -2005,7 +2067,7 @@ func (x *SetXattr) String() string {
 func (*SetXattr) ProtoMessage() {}
 
 func (x *SetXattr) ProtoReflect() protoreflect.Message {
-	mi := &file_namespace_proto_msgTypes[13]
+	mi := &file_namespace_proto_msgTypes[14]
 	if x != nil {
 		ms := protoimpl.X.MessageStateOf(protoimpl.Pointer(x))
 		if ms.LoadMessageInfo() == nil {
@@ -2018,7 +2080,7 @@ func (x *SetXattr) ProtoReflect() protoreflect.Message {
 
 // Deprecated: Use SetXattr.ProtoReflect.Descriptor instead.
 func (*SetXattr) Descriptor() ([]byte, []int) {
-	return file_namespace_proto_rawDescGZIP(), []int{13}
+	return file_namespace_proto_rawDescGZIP(), []int{14}
 }
 
 func (x *SetXattr) GetIno() uint64 {
@@ -2075,7 +2137,7 @@ type Write struct {
 
 func (x *Write) Reset() {
 	*x = Write{}
-	mi := &file_namespace_proto_msgTypes[14]
+	mi := &file_namespace_proto_msgTypes[15]
 	ms := protoimpl.X.MessageStateOf(protoimpl.Pointer(x))
 	ms.StoreMessageInfo(mi)
 }
@@ -2087,7 +2149,7 @@ func (x *Write) String() string {
 func (*Write) ProtoMessage() {}
 
 func (x *Write) ProtoReflect() protoreflect.Message {
-	mi := &file_namespace_proto_msgTypes[14]
+	mi := &file_namespace_proto_msgTypes[15]
 	if x != nil {
 		ms := protoimpl.X.MessageStateOf(protoimpl.Pointer(x))
 		if ms.LoadMessageInfo() == nil {
@@ -2100,7 +2162,7 @@ func (x *Write) ProtoReflect() protoreflect.Message {
 
 // Deprecated: Use Write.ProtoReflect.Descriptor instead.
 func (*Write) Descriptor() ([]byte, []int) {
-	return file_namespace_proto_rawDescGZIP(), []int{14}
+	return file_namespace_proto_rawDescGZIP(), []int{15}
 }
 
 func (x *Write) GetIno() uint64 {
@@ -2135,7 +2197,7 @@ type Punch struct {
 
 func (x *Punch) Reset() {
 	*x = Punch{}
-	mi := &file_namespace_proto_msgTypes[15]
+	mi := &file_namespace_proto_msgTypes[16]
 	ms := protoimpl.X.MessageStateOf(protoimpl.Pointer(x))
 	ms.StoreMessageInfo(mi)
 }
@@ -2147,7 +2209,7 @@ func (x *Punch) String() string {
 func (*Punch) ProtoMessage() {}
 
 func (x *Punch) ProtoReflect() protoreflect.Message {
-	mi := &file_namespace_proto_msgTypes[15]
+	mi := &file_namespace_proto_msgTypes[16]
 	if x != nil {
 		ms := protoimpl.X.MessageStateOf(protoimpl.Pointer(x))
 		if ms.LoadMessageInfo() == nil {
@@ -2160,7 +2222,7 @@ func (x *Punch) ProtoReflect() protoreflect.Message {
 
 // Deprecated: Use Punch.ProtoReflect.Descriptor instead.
 func (*Punch) Descriptor() ([]byte, []int) {
-	return file_namespace_proto_rawDescGZIP(), []int{15}
+	return file_namespace_proto_rawDescGZIP(), []int{16}
 }
 
 func (x *Punch) GetIno() uint64 {
@@ -2198,7 +2260,7 @@ type Clone struct {
 
 func (x *Clone) Reset() {
 	*x = Clone{}
-	mi := &file_namespace_proto_msgTypes[16]
+	mi := &file_namespace_proto_msgTypes[17]
 	ms := protoimpl.X.MessageStateOf(protoimpl.Pointer(x))
 	ms.StoreMessageInfo(mi)
 }
@@ -2210,7 +2272,7 @@ func (x *Clone) String() string {
 func (*Clone) ProtoMessage() {}
 
 func (x *Clone) ProtoReflect() protoreflect.Message {
-	mi := &file_namespace_proto_msgTypes[16]
+	mi := &file_namespace_proto_msgTypes[17]
 	if x != nil {
 		ms := protoimpl.X.MessageStateOf(protoimpl.Pointer(x))
 		if ms.LoadMessageInfo() == nil {
@@ -2223,7 +2285,7 @@ func (x *Clone) ProtoReflect() protoreflect.Message {
 
 // Deprecated: Use Clone.ProtoReflect.Descriptor instead.
 func (*Clone) Descriptor() ([]byte, []int) {
-	return file_namespace_proto_rawDescGZIP(), []int{16}
+	return file_namespace_proto_rawDescGZIP(), []int{17}
 }
 
 func (x *Clone) GetSource() uint64 {
@@ -2273,7 +2335,7 @@ type Allocate struct {
 
 func (x *Allocate) Reset() {
 	*x = Allocate{}
-	mi := &file_namespace_proto_msgTypes[17]
+	mi := &file_namespace_proto_msgTypes[18]
 	ms := protoimpl.X.MessageStateOf(protoimpl.Pointer(x))
 	ms.StoreMessageInfo(mi)
 }
@@ -2285,7 +2347,7 @@ func (x *Allocate) String() string {
 func (*Allocate) ProtoMessage() {}
 
 func (x *Allocate) ProtoReflect() protoreflect.Message {
-	mi := &file_namespace_proto_msgTypes[17]
+	mi := &file_namespace_proto_msgTypes[18]
 	if x != nil {
 		ms := protoimpl.X.MessageStateOf(protoimpl.Pointer(x))
 		if ms.LoadMessageInfo() == nil {
@@ -2298,7 +2360,7 @@ func (x *Allocate) ProtoReflect() protoreflect.Message {
 
 // Deprecated: Use Allocate.ProtoReflect.Descriptor instead.
 func (*Allocate) Descriptor() ([]byte, []int) {
-	return file_namespace_proto_rawDescGZIP(), []int{17}
+	return file_namespace_proto_rawDescGZIP(), []int{18}
 }
 
 func (x *Allocate) GetCopies() uint32 {
@@ -2332,7 +2394,7 @@ type Seal struct {
 
 func (x *Seal) Reset() {
 	*x = Seal{}
-	mi := &file_namespace_proto_msgTypes[18]
+	mi := &file_namespace_proto_msgTypes[19]
 	ms := protoimpl.X.MessageStateOf(protoimpl.Pointer(x))
 	ms.StoreMessageInfo(mi)
 }
@@ -2344,7 +2406,7 @@ func (x *Seal) String() string {
 func (*Seal) ProtoMessage() {}
 
 func (x *Seal) ProtoReflect() protoreflect.Message {
-	mi := &file_namespace_proto_msgTypes[18]
+	mi := &file_namespace_proto_msgTypes[19]
 	if x != nil {
 		ms := protoimpl.X.MessageStateOf(protoimpl.Pointer(x))
 		if ms.LoadMessageInfo() == nil {
@@ -2357,7 +2419,7 @@ func (x *Seal) ProtoReflect() protoreflect.Message {
 
 // Deprecated: Use Seal.ProtoReflect.Descriptor instead.
 func (*Seal) Descriptor() ([]byte, []int) {
-	return file_namespace_proto_rawDescGZIP(), []int{18}
+	return file_namespace_proto_rawDescGZIP(), []int{19}
 }
 
 func (x *Seal) GetHandle() uint64 {
@@ -2379,7 +2441,7 @@ type Lease struct {
 
 func (x *Lease) Reset() {
 	*x = Lease{}
-	mi := &file_namespace_proto_msgTypes[19]
+	mi := &file_namespace_proto_msgTypes[20]
 	ms := protoimpl.X.MessageStateOf(protoimpl.Pointer(x))
 	ms.StoreMessageInfo(mi)
 }
@@ -2391,7 +2453,7 @@ func (x *Lease) String() string {
 func (*Lease) ProtoMessage() {}
 
 func (x *Lease) ProtoReflect() protoreflect.Message {
-	mi := &file_namespace_proto_msgTypes[19]
+	mi := &file_namespace_proto_msgTypes[20]
 	if x != nil {
 		ms := protoimpl.X.MessageStateOf(protoimpl.Pointer(x))
 		if ms.LoadMessageInfo() == nil {
@@ -2404,7 +2466,7 @@ func (x *Lease) ProtoReflect() protoreflect.Message {
 
 // Deprecated: Use Lease.ProtoReflect.Descriptor instead.
 func (*Lease) Descriptor() ([]byte, []int) {
-	return file_namespace_proto_rawDescGZIP(), []int{19}
+	return file_namespace_proto_rawDescGZIP(), []int{20}
 }
 
 func (x *Lease) GetIno() uint64 {
@@ -2438,7 +2500,7 @@ type SetLock struct {
 
 func (x *SetLock) Reset() {
 	*x = SetLock{}
-	mi := &file_namespace_proto_msgTypes[20]
+	mi := &file_namespace_proto_msgTypes[21]
 	ms := protoimpl.X.MessageStateOf(protoimpl.Pointer(x))
 	ms.StoreMessageInfo(mi)
 }
@@ -2450,7 +2512,7 @@ func (x *SetLock) String() string {
 func (*SetLock) ProtoMessage() {}
 
 func (x *SetLock) ProtoReflect() protoreflect.Message {
-	mi := &file_namespace_proto_msgTypes[20]
+	mi := &file_namespace_proto_msgTypes[21]
 	if x != nil {
 		ms := protoimpl.X.MessageStateOf(protoimpl.Pointer(x))
 		if ms.LoadMessageInfo() == nil {
@@ -2463,7 +2525,7 @@ func (x *SetLock) ProtoReflect() protoreflect.Message {
 
 // Deprecated: Use SetLock.ProtoReflect.Descriptor instead.
 func (*SetLock) Descriptor() ([]byte, []int) {
-	return file_namespace_proto_rawDescGZIP(), []int{20}
+	return file_namespace_proto_rawDescGZIP(), []int{21}
 }
 
 func (x *SetLock) GetIno() uint64 {
@@ -2495,7 +2557,7 @@ type Snapshot struct {
 
 func (x *Snapshot) Reset() {
 	*x = Snapshot{}
-	mi := &file_namespace_proto_msgTypes[21]
+	mi := &file_namespace_proto_msgTypes[22]
 	ms := protoimpl.X.MessageStateOf(protoimpl.Pointer(x))
 	ms.StoreMessageInfo(mi)
 }
@@ -2507,7 +2569,7 @@ func (x *Snapshot) String() string {
 func (*Snapshot) ProtoMessage() {}
 
 func (x *Snapshot) ProtoReflect() protoreflect.Message {
-	mi := &file_namespace_proto_msgTypes[21]
+	mi := &file_namespace_proto_msgTypes[22]
 	if x != nil {
 		ms := protoimpl.X.MessageStateOf(protoimpl.Pointer(x))
 		if ms.LoadMessageInfo() == nil {
@@ -2520,7 +2582,7 @@ func (x *Snapshot) ProtoReflect() protoreflect.Message {
 
 // Deprecated: Use Snapshot.ProtoReflect.Descriptor instead.
 func (*Snapshot) Descriptor() ([]byte, []int) {
-	return file_namespace_proto_rawDescGZIP(), []int{21}
+	return file_namespace_proto_rawDescGZIP(), []int{22}
 }
 
 func (x *Snapshot) GetSource() uint64 {
@@ -2577,7 +2639,7 @@ type Quota struct {
 
 func (x *Quota) Reset() {
 	*x = Quota{}
-	mi := &file_namespace_proto_msgTypes[22]
+	mi := &file_namespace_proto_msgTypes[23]
 	ms := protoimpl.X.MessageStateOf(protoimpl.Pointer(x))
 	ms.StoreMessageInfo(mi)
 }
@@ -2589,7 +2651,7 @@ func (x *Quota) String() string {
 func (*Quota) ProtoMessage() {}
 
 func (x *Quota) ProtoReflect() protoreflect.Message {
-	mi := &file_namespace_proto_msgTypes[22]
+	mi := &file_namespace_proto_msgTypes[23]
 	if x != nil {
 		ms := protoimpl.X.MessageStateOf(protoimpl.Pointer(x))
 		if ms.LoadMessageInfo() == nil {
@@ -2602,7 +2664,7 @@ func (x *Quota) ProtoReflect() protoreflect.Message {
 
 // Deprecated: Use Quota.ProtoReflect.Descriptor instead.
 func (*Quota) Descriptor() ([]byte, []int) {
-	return file_namespace_proto_rawDescGZIP(), []int{22}
+	return file_namespace_proto_rawDescGZIP(), []int{23}
 }
 
 func (x *Quota) GetIno() uint64 {
@@ -2644,7 +2706,7 @@ type Schedule struct {
 
 func (x *Schedule) Reset() {
 	*x = Schedule{}
-	mi := &file_namespace_proto_msgTypes[23]
+	mi := &file_namespace_proto_msgTypes[24]
 	ms := protoimpl.X.MessageStateOf(protoimpl.Pointer(x))
 	ms.StoreMessageInfo(mi)
 }
@@ -2656,7 +2718,7 @@ func (x *Schedule) String() string {
 func (*Schedule) ProtoMessage() {}
 
 func (x *Schedule) ProtoReflect() protoreflect.Message {
-	mi := &file_namespace_proto_msgTypes[23]
+	mi := &file_namespace_proto_msgTypes[24]
 	if x != nil {
 		ms := protoimpl.X.MessageStateOf(protoimpl.Pointer(x))
 		if ms.LoadMessageInfo() == nil {
@@ -2669,7 +2731,7 @@ func (x *Schedule) ProtoReflect() protoreflect.Message {
 
 // Deprecated: Use Schedule.ProtoReflect.Descriptor instead.
 func (*Schedule) Descriptor() ([]byte, []int) {
-	return file_namespace_proto_rawDescGZIP(), []int{23}
+	return file_namespace_proto_rawDescGZIP(), []int{24}
 }
 
 func (x *Schedule) GetName() string {
@@ -2748,7 +2810,7 @@ type AddSchedule struct {
 
 func (x *AddSchedule) Reset() {
 	*x = AddSchedule{}
-	mi := &file_namespace_proto_msgTypes[24]
+	mi := &file_namespace_proto_msgTypes[25]
 	ms := protoimpl.X.MessageStateOf(protoimpl.Pointer(x))
 	ms.StoreMessageInfo(mi)
 }
@@ -2760,7 +2822,7 @@ func (x *AddSchedule) String() string {
 func (*AddSchedule) ProtoMessage() {}
 
 func (x *AddSchedule) ProtoReflect() protoreflect.Message {
-	mi := &file_namespace_proto_msgTypes[24]
+	mi := &file_namespace_proto_msgTypes[25]
 	if x != nil {
 		ms := protoimpl.X.MessageStateOf(protoimpl.Pointer(x))
 		if ms.LoadMessageInfo() == nil {
@@ -2773,7 +2835,7 @@ func (x *AddSchedule) ProtoReflect() protoreflect.Message {
 
 // Deprecated: Use AddSchedule.ProtoReflect.Descriptor instead.
 func (*AddSchedule) Descriptor() ([]byte, []int) {
-	return file_namespace_proto_rawDescGZIP(), []int{24}
+	return file_namespace_proto_rawDescGZIP(), []int{25}
 }
 
 func (x *AddSchedule) GetName() string {
@@ -2820,7 +2882,7 @@ type RemoveSchedule struct {
 
 func (x *RemoveSchedule) Reset() {
 	*x = RemoveSchedule{}
-	mi := &file_namespace_proto_msgTypes[25]
+	mi := &file_namespace_proto_msgTypes[26]
 	ms := protoimpl.X.MessageStateOf(protoimpl.Pointer(x))
 	ms.StoreMessageInfo(mi)
 }
@@ -2832,7 +2894,7 @@ func (x *RemoveSchedule) String() string {
 func (*RemoveSchedule) ProtoMessage() {}
 
 func (x *RemoveSchedule) ProtoReflect() protoreflect.Message {
-	mi := &file_namespace_proto_msgTypes[25]
+	mi := &file_namespace_proto_msgTypes[26]
 	if x != nil {
 		ms := protoimpl.X.MessageStateOf(protoimpl.Pointer(x))
 		if ms.LoadMessageInfo() == nil {
@@ -2845,7 +2907,7 @@ func (x *RemoveSchedule) ProtoReflect() protoreflect.Message {
 
 // Deprecated: Use RemoveSchedule.ProtoReflect.Descriptor instead.
 func (*RemoveSchedule) Descriptor() ([]byte, []int) {
-	return file_namespace_proto_rawDescGZIP(), []int{25}
+	return file_namespace_proto_rawDescGZIP(), []int{26}
 }
 
 func (x *RemoveSchedule) GetName() string {
@@ -2865,7 +2927,7 @@ type RunSchedule struct {
 
 func (x *RunSchedule) Reset() {
 	*x = RunSchedule{}
-	mi := &file_namespace_proto_msgTypes[26]
+	mi := &file_namespace_proto_msgTypes[27]
 	ms := protoimpl.X.MessageStateOf(protoimpl.Pointer(x))
 	ms.StoreMessageInfo(mi)
 }
@@ -2877,7 +2939,7 @@ func (x *RunSchedule) String() string {
 func (*RunSchedule) ProtoMessage() {}
 
 func (x *RunSchedule) ProtoReflect() protoreflect.Message {
-	mi := &file_namespace_proto_msgTypes[26]
+	mi := &file_namespace_proto_msgTypes[27]
 	if x != nil {
 		ms := protoimpl.X.MessageStateOf(protoimpl.Pointer(x))
 		if ms.LoadMessageInfo() == nil {
@@ -2890,7 +2952,7 @@ func (x *RunSchedule) ProtoReflect() protoreflect.Message {
 
 // Deprecated: Use RunSchedule.ProtoReflect.Descriptor instead.
 func (*RunSchedule) Descriptor() ([]byte, []int) {
-	return file_namespace_proto_rawDescGZIP(), []int{26}
+	return file_namespace_proto_rawDescGZIP(), []int{27}
 }
 
 func (x *RunSchedule) GetName() string {
@@ -2909,7 +2971,7 @@ type Undelete struct {
 
 func (x *Undelete) Reset() {
 	*x = Undelete{}
-	mi := &file_namespace_proto_msgTypes[27]
+	mi := &file_namespace_proto_msgTypes[28]
 	ms := protoimpl.X.MessageStateOf(protoimpl.Pointer(x))
 	ms.StoreMessageInfo(mi)
 }
@@ -2921,7 +2983,7 @@ func (x *Undelete) String() string {
 func (*Undelete) ProtoMessage() {}
 
 func (x *Undelete) ProtoReflect() protoreflect.Message {
-	mi := &file_namespace_proto_msgTypes[27]
+	mi := &file_namespace_proto_msgTypes[28]
 	if x != nil {
 		ms := protoimpl.X.MessageStateOf(protoimpl.Pointer(x))
 		if ms.LoadMessageInfo() == nil {
@@ -2934,7 +2996,7 @@ func (x *Undelete) ProtoReflect() protoreflect.Message {
 
 // Deprecated: Use Undelete.ProtoReflect.Descriptor instead.
 func (*Undelete) Descriptor() ([]byte, []int) {
-	return file_namespace_proto_rawDescGZIP(), []int{27}
+	return file_namespace_proto_rawDescGZIP(), []int{28}
 }
 
 func (x *Undelete) GetId() uint64 {
@@ -2954,7 +3016,7 @@ type Discard struct {
 
 func (x *Discard) Reset() {
 	*x = Discard{}
-	mi := &file_namespace_proto_msgTypes[28]
+	mi := &file_namespace_proto_msgTypes[29]
 	ms := protoimpl.X.MessageStateOf(protoimpl.Pointer(x))
 	ms.StoreMessageInfo(mi)
 }
@@ -2966,7 +3028,7 @@ func (x *Discard) String() string {
 func (*Discard) ProtoMessage() {}
 
 func (x *Discard) ProtoReflect() protoreflect.Message {
-	mi := &file_namespace_proto_msgTypes[28]
+	mi := &file_namespace_proto_msgTypes[29]
 	if x != nil {
 		ms := protoimpl.X.MessageStateOf(protoimpl.Pointer(x))
 		if ms.LoadMessageInfo() == nil {
@@ -2979,7 +3041,7 @@ func (x *Discard) ProtoReflect() protoreflect.Message {
 
 // Deprecated: Use Discard.ProtoReflect.Descriptor instead.
 func (*Discard) Descriptor() ([]byte, []int) {
-	return file_namespace_proto_rawDescGZIP(), []int{28}
+	return file_namespace_proto_rawDescGZIP(), []int{29}
 }
 
 func (x *Discard) GetIds() []uint64 {
@@ -3004,7 +3066,7 @@ type RosterEntry struct {
 
 func (x *RosterEntry) Reset() {
 	*x = RosterEntry{}
-	mi := &file_namespace_proto_msgTypes[29]
+	mi := &file_namespace_proto_msgTypes[30]
 	ms := protoimpl.X.MessageStateOf(protoimpl.Pointer(x))
 	ms.StoreMessageInfo(mi)
 }
@@ -3016,7 +3078,7 @@ func (x *RosterEntry) String() string {
 func (*RosterEntry) ProtoMessage() {}
 
 func (x *RosterEntry) ProtoReflect() protoreflect.Message {
-	mi := &file_namespace_proto_msgTypes[29]
+	mi := &file_namespace_proto_msgTypes[30]
 	if x != nil {
 		ms := protoimpl.X.MessageStateOf(protoimpl.Pointer(x))
 		if ms.LoadMessageInfo() == nil {
@@ -3029,7 +3091,7 @@ func (x *RosterEntry) ProtoReflect() protoreflect.Message {
 
 // Deprecated: Use RosterEntry.ProtoReflect.Descriptor instead.
 func (*RosterEntry) Descriptor() ([]byte, []int) {
-	return file_namespace_proto_rawDescGZIP(), []int{29}
+	return file_namespace_proto_rawDescGZIP(), []int{30}
 }
 
 func (x *RosterEntry) GetId() string {
@@ -3086,7 +3148,7 @@ type Disk struct {
 
 func (x *Disk) Reset() {
 	*x = Disk{}
-	mi := &file_namespace_proto_msgTypes[30]
+	mi := &file_namespace_proto_msgTypes[31]
 	ms := protoimpl.X.MessageStateOf(protoimpl.Pointer(x))
 	ms.StoreMessageInfo(mi)
 }
@@ -3098,7 +3160,7 @@ func (x *Disk) String() string {
 func (*Disk) ProtoMessage() {}
 
 func (x *Disk) ProtoReflect() protoreflect.Message {
-	mi := &file_namespace_proto_msgTypes[30]
+	mi := &file_namespace_proto_msgTypes[31]
 	if x != nil {
 		ms := protoimpl.X.MessageStateOf(protoimpl.Pointer(x))
 		if ms.LoadMessageInfo() == nil {
@@ -3111,7 +3173,7 @@ func (x *Disk) ProtoReflect() protoreflect.Message {
 
 // Deprecated: Use Disk.ProtoReflect.Descriptor instead.
 func (*Disk) Descriptor() ([]byte, []int) {
-	return file_namespace_proto_rawDescGZIP(), []int{30}
+	return file_namespace_proto_rawDescGZIP(), []int{31}
 }
 
 func (x *Disk) GetPath() string {
@@ -3145,7 +3207,7 @@ type UpdateRoster struct {
 
 func (x *UpdateRoster) Reset() {
 	*x = UpdateRoster{}
-	mi := &file_namespace_proto_msgTypes[31]
+	mi := &file_namespace_proto_msgTypes[32]
 	ms := protoimpl.X.MessageStateOf(protoimpl.Pointer(x))
 	ms.StoreMessageInfo(mi)
 }
@@ -3157,7 +3219,7 @@ func (x *UpdateRoster) String() string {
 func (*UpdateRoster) ProtoMessage() {}
 
 func (x *UpdateRoster) ProtoReflect() protoreflect.Message {
-	mi := &file_namespace_proto_msgTypes[31]
+	mi := &file_namespace_proto_msgTypes[32]
 	if x != nil {
 		ms := protoimpl.X.MessageStateOf(protoimpl.Pointer(x))
 		if ms.LoadMessageInfo() == nil {
@@ -3170,7 +3232,7 @@ func (x *UpdateRoster) ProtoReflect() protoreflect.Message {
 
 // Deprecated: Use UpdateRoster.ProtoReflect.Descriptor instead.
 func (*UpdateRoster) Descriptor() ([]byte, []int) {
-	return file_namespace_proto_rawDescGZIP(), []int{31}
+	return file_namespace_proto_rawDescGZIP(), []int{32}
 }
 
 func (x *UpdateRoster) GetEntries() []*RosterEntry {
@@ -3192,7 +3254,7 @@ type ForgetChunkserver struct {
 
 func (x *ForgetChunkserver) Reset() {
 	*x = ForgetChunkserver{}
-	mi := &file_namespace_proto_msgTypes[32]
+	mi := &file_namespace_proto_msgTypes[33]
 	ms := protoimpl.X.MessageStateOf(protoimpl.Pointer(x))
 	ms.StoreMessageInfo(mi)
 }
@@ -3204,7 +3266,7 @@ func (x *ForgetChunkserver) String() string {
 func (*ForgetChunkserver) ProtoMessage() {}
 
 func (x *ForgetChunkserver) ProtoReflect() protoreflect.Message {
-	mi := &file_namespace_proto_msgTypes[32]
+	mi := &file_namespace_proto_msgTypes[33]
 	if x != nil {
 		ms := protoimpl.X.MessageStateOf(protoimpl.Pointer(x))
 		if ms.LoadMessageInfo() == nil {
@@ -3217,7 +3279,7 @@ func (x *ForgetChunkserver) ProtoReflect() protoreflect.Message {
 
 // Deprecated: Use ForgetChunkserver.ProtoReflect.Descriptor instead.
 func (*ForgetChunkserver) Descriptor() ([]byte, []int) {
-	return file_namespace_proto_rawDescGZIP(), []int{32}
+	return file_namespace_proto_rawDescGZIP(), []int{33}
 }
 
 func (x *ForgetChunkserver) GetId() string {
@@ -3244,7 +3306,7 @@ type Drain struct {
 
 func (x *Drain) Reset() {
 	*x = Drain{}
-	mi := &file_namespace_proto_msgTypes[33]
+	mi := &file_namespace_proto_msgTypes[34]
 	ms := protoimpl.X.MessageStateOf(protoimpl.Pointer(x))
 	ms.StoreMessageInfo(mi)
 }
@@ -3256,7 +3318,7 @@ func (x *Drain) String() string {
 func (*Drain) ProtoMessage() {}
 
 func (x *Drain) ProtoReflect() protoreflect.Message {
-	mi := &file_namespace_proto_msgTypes[33]
+	mi := &file_namespace_proto_msgTypes[34]
 	if x != nil {
 		ms := protoimpl.X.MessageStateOf(protoimpl.Pointer(x))
 		if ms.LoadMessageInfo() == nil {
@@ -3269,7 +3331,7 @@ func (x *Drain) ProtoReflect() protoreflect.Message {
 
 // Deprecated: Use Drain.ProtoReflect.Descriptor instead.
 func (*Drain) Descriptor() ([]byte, []int) {
-	return file_namespace_proto_rawDescGZIP(), []int{33}
+	return file_namespace_proto_rawDescGZIP(), []int{34}
 }
 
 func (x *Drain) GetAddress() string {
@@ -3297,7 +3359,7 @@ type StartSession struct {
 
 func (x *StartSession) Reset() {
 	*x = StartSession{}
-	mi := &file_namespace_proto_msgTypes[34]
+	mi := &file_namespace_proto_msgTypes[35]
 	ms := protoimpl.X.MessageStateOf(protoimpl.Pointer(x))
 	ms.StoreMessageInfo(mi)
 }
@@ -3309,7 +3371,7 @@ func (x *StartSession) String() string {
 func (*StartSession) ProtoMessage() {}
 
 func (x *StartSession) ProtoReflect() protoreflect.Message {
-	mi := &file_namespace_proto_msgTypes[34]
+	mi := &file_namespace_proto_msgTypes[35]
 	if x != nil {
 		ms := protoimpl.X.MessageStateOf(protoimpl.Pointer(x))
 		if ms.LoadMessageInfo() == nil {
@@ -3322,7 +3384,7 @@ func (x *StartSession) ProtoReflect() protoreflect.Message {
 
 // Deprecated: Use StartSession.ProtoReflect.Descriptor instead.
 func (*StartSession) Descriptor() ([]byte, []int) {
-	return file_namespace_proto_rawDescGZIP(), []int{34}
+	return file_namespace_proto_rawDescGZIP(), []int{35}
 }
 
 func (x *StartSession) GetSession() uint64 {
@@ -3355,7 +3417,7 @@ type EndSession struct {
 
 func (x *EndSession) Reset() {
 	*x = EndSession{}
-	mi := &file_namespace_proto_msgTypes[35]
+	mi := &file_namespace_proto_msgTypes[36]
 	ms := protoimpl.X.MessageStateOf(protoimpl.Pointer(x))
 	ms.StoreMessageInfo(mi)
 }
@@ -3367,7 +3429,7 @@ func (x *EndSession) String() string {
 func (*EndSession) ProtoMessage() {}
 
 func (x *EndSession) ProtoReflect() protoreflect.Message {
-	mi := &file_namespace_proto_msgTypes[35]
+	mi := &file_namespace_proto_msgTypes[36]
 	if x != nil {
 		ms := protoimpl.X.MessageStateOf(protoimpl.Pointer(x))
 		if ms.LoadMessageInfo() == nil {
@@ -3380,7 +3442,7 @@ func (x *EndSession) ProtoReflect() protoreflect.Message {
 
 // Deprecated: Use EndSession.ProtoReflect.Descriptor instead.
 func (*EndSession) Descriptor() ([]byte, []int) {
-	return file_namespace_proto_rawDescGZIP(), []int{35}
+	return file_namespace_proto_rawDescGZIP(), []int{36}
 }
 
 func (x *EndSession) GetSession() uint64 {
@@ -3398,7 +3460,7 @@ type ContinueSnapshot struct {
 
 func (x *ContinueSnapshot) Reset() {
 	*x = ContinueSnapshot{}
-	mi := &file_namespace_proto_msgTypes[36]
+	mi := &file_namespace_proto_msgTypes[37]
 	ms := protoimpl.X.MessageStateOf(protoimpl.Pointer(x))
 	ms.StoreMessageInfo(mi)
 }
@@ -3410,7 +3472,7 @@ func (x *ContinueSnapshot) String() string {
 func (*ContinueSnapshot) ProtoMessage() {}
 
 func (x *ContinueSnapshot) ProtoReflect() protoreflect.Message {
-	mi := &file_namespace_proto_msgTypes[36]
+	mi := &file_namespace_proto_msgTypes[37]
 	if x != nil {
 		ms := protoimpl.X.MessageStateOf(protoimpl.Pointer(x))
 		if ms.LoadMessageInfo() == nil {
@@ -3423,7 +3485,7 @@ func (x *ContinueSnapshot) ProtoReflect() protoreflect.Message {
 
 // Deprecated: Use ContinueSnapshot.ProtoReflect.Descriptor instead.
 func (*ContinueSnapshot) Descriptor() ([]byte, []int) {
-	return file_namespace_proto_rawDescGZIP(), []int{36}
+	return file_namespace_proto_rawDescGZIP(), []int{37}
 }
 
 // Backups looks after the chunks that backups and restores keep. Each also lets
@@ -3440,7 +3502,7 @@ type Backups struct {
 
 func (x *Backups) Reset() {
 	*x = Backups{}
-	mi := &file_namespace_proto_msgTypes[37]
+	mi := &file_namespace_proto_msgTypes[38]
 	ms := protoimpl.X.MessageStateOf(protoimpl.Pointer(x))
 	ms.StoreMessageInfo(mi)
 }
@@ -3452,7 +3514,7 @@ func (x *Backups) String() string {
 func (*Backups) ProtoMessage() {}
 
 func (x *Backups) ProtoReflect() protoreflect.Message {
-	mi := &file_namespace_proto_msgTypes[37]
+	mi := &file_namespace_proto_msgTypes[38]
 	if x != nil {
 		ms := protoimpl.X.MessageStateOf(protoimpl.Pointer(x))
 		if ms.LoadMessageInfo() == nil {
@@ -3465,7 +3527,7 @@ func (x *Backups) ProtoReflect() protoreflect.Message {
 
 // Deprecated: Use Backups.ProtoReflect.Descriptor instead.
 func (*Backups) Descriptor() ([]byte, []int) {
-	return file_namespace_proto_rawDescGZIP(), []int{37}
+	return file_namespace_proto_rawDescGZIP(), []int{38}
 }
 
 func (x *Backups) GetKeepUntil() int64 {
@@ -3506,7 +3568,7 @@ type Purge struct {
 
 func (x *Purge) Reset() {
 	*x = Purge{}
-	mi := &file_namespace_proto_msgTypes[38]
+	mi := &file_namespace_proto_msgTypes[39]
 	ms := protoimpl.X.MessageStateOf(protoimpl.Pointer(x))
 	ms.StoreMessageInfo(mi)
 }
@@ -3518,7 +3580,7 @@ func (x *Purge) String() string {
 func (*Purge) ProtoMessage() {}
 
 func (x *Purge) ProtoReflect() protoreflect.Message {
-	mi := &file_namespace_proto_msgTypes[38]
+	mi := &file_namespace_proto_msgTypes[39]
 	if x != nil {
 		ms := protoimpl.X.MessageStateOf(protoimpl.Pointer(x))
 		if ms.LoadMessageInfo() == nil {
@@ -3531,7 +3593,7 @@ func (x *Purge) ProtoReflect() protoreflect.Message {
 
 // Deprecated: Use Purge.ProtoReflect.Descriptor instead.
 func (*Purge) Descriptor() ([]byte, []int) {
-	return file_namespace_proto_rawDescGZIP(), []int{38}
+	return file_namespace_proto_rawDescGZIP(), []int{39}
 }
 
 func (x *Purge) GetInos() []uint64 {
@@ -3551,7 +3613,7 @@ type Collect struct {
 
 func (x *Collect) Reset() {
 	*x = Collect{}
-	mi := &file_namespace_proto_msgTypes[39]
+	mi := &file_namespace_proto_msgTypes[40]
 	ms := protoimpl.X.MessageStateOf(protoimpl.Pointer(x))
 	ms.StoreMessageInfo(mi)
 }
@@ -3563,7 +3625,7 @@ func (x *Collect) String() string {
 func (*Collect) ProtoMessage() {}
 
 func (x *Collect) ProtoReflect() protoreflect.Message {
-	mi := &file_namespace_proto_msgTypes[39]
+	mi := &file_namespace_proto_msgTypes[40]
 	if x != nil {
 		ms := protoimpl.X.MessageStateOf(protoimpl.Pointer(x))
 		if ms.LoadMessageInfo() == nil {
@@ -3576,7 +3638,7 @@ func (x *Collect) ProtoReflect() protoreflect.Message {
 
 // Deprecated: Use Collect.ProtoReflect.Descriptor instead.
 func (*Collect) Descriptor() ([]byte, []int) {
-	return file_namespace_proto_rawDescGZIP(), []int{39}
+	return file_namespace_proto_rawDescGZIP(), []int{40}
 }
 
 func (x *Collect) GetHandles() []uint64 {
@@ -3597,7 +3659,7 @@ type Relocate struct {
 
 func (x *Relocate) Reset() {
 	*x = Relocate{}
-	mi := &file_namespace_proto_msgTypes[40]
+	mi := &file_namespace_proto_msgTypes[41]
 	ms := protoimpl.X.MessageStateOf(protoimpl.Pointer(x))
 	ms.StoreMessageInfo(mi)
 }
@@ -3609,7 +3671,7 @@ func (x *Relocate) String() string {
 func (*Relocate) ProtoMessage() {}
 
 func (x *Relocate) ProtoReflect() protoreflect.Message {
-	mi := &file_namespace_proto_msgTypes[40]
+	mi := &file_namespace_proto_msgTypes[41]
 	if x != nil {
 		ms := protoimpl.X.MessageStateOf(protoimpl.Pointer(x))
 		if ms.LoadMessageInfo() == nil {
@@ -3622,7 +3684,7 @@ func (x *Relocate) ProtoReflect() protoreflect.Message {
 
 // Deprecated: Use Relocate.ProtoReflect.Descriptor instead.
 func (*Relocate) Descriptor() ([]byte, []int) {
-	return file_namespace_proto_rawDescGZIP(), []int{40}
+	return file_namespace_proto_rawDescGZIP(), []int{41}
 }
 
 func (x *Relocate) GetHandle() uint64 {
@@ -3650,7 +3712,7 @@ type SetChunkCopies struct {
 
 func (x *SetChunkCopies) Reset() {
 	*x = SetChunkCopies{}
-	mi := &file_namespace_proto_msgTypes[41]
+	mi := &file_namespace_proto_msgTypes[42]
 	ms := protoimpl.X.MessageStateOf(protoimpl.Pointer(x))
 	ms.StoreMessageInfo(mi)
 }
@@ -3662,7 +3724,7 @@ func (x *SetChunkCopies) String() string {
 func (*SetChunkCopies) ProtoMessage() {}
 
 func (x *SetChunkCopies) ProtoReflect() protoreflect.Message {
-	mi := &file_namespace_proto_msgTypes[41]
+	mi := &file_namespace_proto_msgTypes[42]
 	if x != nil {
 		ms := protoimpl.X.MessageStateOf(protoimpl.Pointer(x))
 		if ms.LoadMessageInfo() == nil {
@@ -3675,7 +3737,7 @@ func (x *SetChunkCopies) ProtoReflect() protoreflect.Message {
 
 // Deprecated: Use SetChunkCopies.ProtoReflect.Descriptor instead.
 func (*SetChunkCopies) Descriptor() ([]byte, []int) {
-	return file_namespace_proto_rawDescGZIP(), []int{41}
+	return file_namespace_proto_rawDescGZIP(), []int{42}
 }
 
 func (x *SetChunkCopies) GetHandle() uint64 {
@@ -3710,7 +3772,7 @@ type SetWantedCopies struct {
 
 func (x *SetWantedCopies) Reset() {
 	*x = SetWantedCopies{}
-	mi := &file_namespace_proto_msgTypes[42]
+	mi := &file_namespace_proto_msgTypes[43]
 	ms := protoimpl.X.MessageStateOf(protoimpl.Pointer(x))
 	ms.StoreMessageInfo(mi)
 }
@@ -3722,7 +3784,7 @@ func (x *SetWantedCopies) String() string {
 func (*SetWantedCopies) ProtoMessage() {}
 
 func (x *SetWantedCopies) ProtoReflect() protoreflect.Message {
-	mi := &file_namespace_proto_msgTypes[42]
+	mi := &file_namespace_proto_msgTypes[43]
 	if x != nil {
 		ms := protoimpl.X.MessageStateOf(protoimpl.Pointer(x))
 		if ms.LoadMessageInfo() == nil {
@@ -3735,7 +3797,7 @@ func (x *SetWantedCopies) ProtoReflect() protoreflect.Message {
 
 // Deprecated: Use SetWantedCopies.ProtoReflect.Descriptor instead.
 func (*SetWantedCopies) Descriptor() ([]byte, []int) {
-	return file_namespace_proto_rawDescGZIP(), []int{42}
+	return file_namespace_proto_rawDescGZIP(), []int{43}
 }
 
 func (x *SetWantedCopies) GetApplied() uint64 {
@@ -3761,7 +3823,7 @@ type Tidy struct {
 
 func (x *Tidy) Reset() {
 	*x = Tidy{}
-	mi := &file_namespace_proto_msgTypes[43]
+	mi := &file_namespace_proto_msgTypes[44]
 	ms := protoimpl.X.MessageStateOf(protoimpl.Pointer(x))
 	ms.StoreMessageInfo(mi)
 }
@@ -3773,7 +3835,7 @@ func (x *Tidy) String() string {
 func (*Tidy) ProtoMessage() {}
 
 func (x *Tidy) ProtoReflect() protoreflect.Message {
-	mi := &file_namespace_proto_msgTypes[43]
+	mi := &file_namespace_proto_msgTypes[44]
 	if x != nil {
 		ms := protoimpl.X.MessageStateOf(protoimpl.Pointer(x))
 		if ms.LoadMessageInfo() == nil {
@@ -3786,7 +3848,7 @@ func (x *Tidy) ProtoReflect() protoreflect.Message {
 
 // Deprecated: Use Tidy.ProtoReflect.Descriptor instead.
 func (*Tidy) Descriptor() ([]byte, []int) {
-	return file_namespace_proto_rawDescGZIP(), []int{43}
+	return file_namespace_proto_rawDescGZIP(), []int{44}
 }
 
 // SetMemoryFull says whether operations that make the state larger are refused.
@@ -3799,7 +3861,7 @@ type SetMemoryFull struct {
 
 func (x *SetMemoryFull) Reset() {
 	*x = SetMemoryFull{}
-	mi := &file_namespace_proto_msgTypes[44]
+	mi := &file_namespace_proto_msgTypes[45]
 	ms := protoimpl.X.MessageStateOf(protoimpl.Pointer(x))
 	ms.StoreMessageInfo(mi)
 }
@@ -3811,7 +3873,7 @@ func (x *SetMemoryFull) String() string {
 func (*SetMemoryFull) ProtoMessage() {}
 
 func (x *SetMemoryFull) ProtoReflect() protoreflect.Message {
-	mi := &file_namespace_proto_msgTypes[44]
+	mi := &file_namespace_proto_msgTypes[45]
 	if x != nil {
 		ms := protoimpl.X.MessageStateOf(protoimpl.Pointer(x))
 		if ms.LoadMessageInfo() == nil {
@@ -3824,7 +3886,7 @@ func (x *SetMemoryFull) ProtoReflect() protoreflect.Message {
 
 // Deprecated: Use SetMemoryFull.ProtoReflect.Descriptor instead.
 func (*SetMemoryFull) Descriptor() ([]byte, []int) {
-	return file_namespace_proto_rawDescGZIP(), []int{44}
+	return file_namespace_proto_rawDescGZIP(), []int{45}
 }
 
 func (x *SetMemoryFull) GetFull() bool {
@@ -3843,7 +3905,7 @@ type Audit struct {
 
 func (x *Audit) Reset() {
 	*x = Audit{}
-	mi := &file_namespace_proto_msgTypes[45]
+	mi := &file_namespace_proto_msgTypes[46]
 	ms := protoimpl.X.MessageStateOf(protoimpl.Pointer(x))
 	ms.StoreMessageInfo(mi)
 }
@@ -3855,7 +3917,7 @@ func (x *Audit) String() string {
 func (*Audit) ProtoMessage() {}
 
 func (x *Audit) ProtoReflect() protoreflect.Message {
-	mi := &file_namespace_proto_msgTypes[45]
+	mi := &file_namespace_proto_msgTypes[46]
 	if x != nil {
 		ms := protoimpl.X.MessageStateOf(protoimpl.Pointer(x))
 		if ms.LoadMessageInfo() == nil {
@@ -3868,7 +3930,7 @@ func (x *Audit) ProtoReflect() protoreflect.Message {
 
 // Deprecated: Use Audit.ProtoReflect.Descriptor instead.
 func (*Audit) Descriptor() ([]byte, []int) {
-	return file_namespace_proto_rawDescGZIP(), []int{45}
+	return file_namespace_proto_rawDescGZIP(), []int{46}
 }
 
 // RaiseLevel finishes an upgrade. It is the one operation that runs below its level.
@@ -3881,7 +3943,7 @@ type RaiseLevel struct {
 
 func (x *RaiseLevel) Reset() {
 	*x = RaiseLevel{}
-	mi := &file_namespace_proto_msgTypes[46]
+	mi := &file_namespace_proto_msgTypes[47]
 	ms := protoimpl.X.MessageStateOf(protoimpl.Pointer(x))
 	ms.StoreMessageInfo(mi)
 }
@@ -3893,7 +3955,7 @@ func (x *RaiseLevel) String() string {
 func (*RaiseLevel) ProtoMessage() {}
 
 func (x *RaiseLevel) ProtoReflect() protoreflect.Message {
-	mi := &file_namespace_proto_msgTypes[46]
+	mi := &file_namespace_proto_msgTypes[47]
 	if x != nil {
 		ms := protoimpl.X.MessageStateOf(protoimpl.Pointer(x))
 		if ms.LoadMessageInfo() == nil {
@@ -3906,7 +3968,7 @@ func (x *RaiseLevel) ProtoReflect() protoreflect.Message {
 
 // Deprecated: Use RaiseLevel.ProtoReflect.Descriptor instead.
 func (*RaiseLevel) Descriptor() ([]byte, []int) {
-	return file_namespace_proto_rawDescGZIP(), []int{46}
+	return file_namespace_proto_rawDescGZIP(), []int{47}
 }
 
 func (x *RaiseLevel) GetLevel() uint32 {
@@ -3926,7 +3988,7 @@ type Revocation struct {
 
 func (x *Revocation) Reset() {
 	*x = Revocation{}
-	mi := &file_namespace_proto_msgTypes[47]
+	mi := &file_namespace_proto_msgTypes[48]
 	ms := protoimpl.X.MessageStateOf(protoimpl.Pointer(x))
 	ms.StoreMessageInfo(mi)
 }
@@ -3938,7 +4000,7 @@ func (x *Revocation) String() string {
 func (*Revocation) ProtoMessage() {}
 
 func (x *Revocation) ProtoReflect() protoreflect.Message {
-	mi := &file_namespace_proto_msgTypes[47]
+	mi := &file_namespace_proto_msgTypes[48]
 	if x != nil {
 		ms := protoimpl.X.MessageStateOf(protoimpl.Pointer(x))
 		if ms.LoadMessageInfo() == nil {
@@ -3951,7 +4013,7 @@ func (x *Revocation) ProtoReflect() protoreflect.Message {
 
 // Deprecated: Use Revocation.ProtoReflect.Descriptor instead.
 func (*Revocation) Descriptor() ([]byte, []int) {
-	return file_namespace_proto_rawDescGZIP(), []int{47}
+	return file_namespace_proto_rawDescGZIP(), []int{48}
 }
 
 func (x *Revocation) GetSerials() []uint64 {
@@ -3975,7 +4037,7 @@ type Result struct {
 
 func (x *Result) Reset() {
 	*x = Result{}
-	mi := &file_namespace_proto_msgTypes[48]
+	mi := &file_namespace_proto_msgTypes[49]
 	ms := protoimpl.X.MessageStateOf(protoimpl.Pointer(x))
 	ms.StoreMessageInfo(mi)
 }
@@ -3987,7 +4049,7 @@ func (x *Result) String() string {
 func (*Result) ProtoMessage() {}
 
 func (x *Result) ProtoReflect() protoreflect.Message {
-	mi := &file_namespace_proto_msgTypes[48]
+	mi := &file_namespace_proto_msgTypes[49]
 	if x != nil {
 		ms := protoimpl.X.MessageStateOf(protoimpl.Pointer(x))
 		if ms.LoadMessageInfo() == nil {
@@ -4000,7 +4062,7 @@ func (x *Result) ProtoReflect() protoreflect.Message {
 
 // Deprecated: Use Result.ProtoReflect.Descriptor instead.
 func (*Result) Descriptor() ([]byte, []int) {
-	return file_namespace_proto_rawDescGZIP(), []int{48}
+	return file_namespace_proto_rawDescGZIP(), []int{49}
 }
 
 func (x *Result) GetFailure() *Failure {
@@ -4058,7 +4120,7 @@ type Change struct {
 
 func (x *Change) Reset() {
 	*x = Change{}
-	mi := &file_namespace_proto_msgTypes[49]
+	mi := &file_namespace_proto_msgTypes[50]
 	ms := protoimpl.X.MessageStateOf(protoimpl.Pointer(x))
 	ms.StoreMessageInfo(mi)
 }
@@ -4070,7 +4132,7 @@ func (x *Change) String() string {
 func (*Change) ProtoMessage() {}
 
 func (x *Change) ProtoReflect() protoreflect.Message {
-	mi := &file_namespace_proto_msgTypes[49]
+	mi := &file_namespace_proto_msgTypes[50]
 	if x != nil {
 		ms := protoimpl.X.MessageStateOf(protoimpl.Pointer(x))
 		if ms.LoadMessageInfo() == nil {
@@ -4083,7 +4145,7 @@ func (x *Change) ProtoReflect() protoreflect.Message {
 
 // Deprecated: Use Change.ProtoReflect.Descriptor instead.
 func (*Change) Descriptor() ([]byte, []int) {
-	return file_namespace_proto_rawDescGZIP(), []int{49}
+	return file_namespace_proto_rawDescGZIP(), []int{50}
 }
 
 func (x *Change) GetIno() uint64 {
@@ -4123,7 +4185,7 @@ type Outcome struct {
 
 func (x *Outcome) Reset() {
 	*x = Outcome{}
-	mi := &file_namespace_proto_msgTypes[50]
+	mi := &file_namespace_proto_msgTypes[51]
 	ms := protoimpl.X.MessageStateOf(protoimpl.Pointer(x))
 	ms.StoreMessageInfo(mi)
 }
@@ -4135,7 +4197,7 @@ func (x *Outcome) String() string {
 func (*Outcome) ProtoMessage() {}
 
 func (x *Outcome) ProtoReflect() protoreflect.Message {
-	mi := &file_namespace_proto_msgTypes[50]
+	mi := &file_namespace_proto_msgTypes[51]
 	if x != nil {
 		ms := protoimpl.X.MessageStateOf(protoimpl.Pointer(x))
 		if ms.LoadMessageInfo() == nil {
@@ -4148,7 +4210,7 @@ func (x *Outcome) ProtoReflect() protoreflect.Message {
 
 // Deprecated: Use Outcome.ProtoReflect.Descriptor instead.
 func (*Outcome) Descriptor() ([]byte, []int) {
-	return file_namespace_proto_rawDescGZIP(), []int{50}
+	return file_namespace_proto_rawDescGZIP(), []int{51}
 }
 
 func (x *Outcome) GetResults() []*Result {
@@ -4169,7 +4231,7 @@ type Relocate_Move struct {
 
 func (x *Relocate_Move) Reset() {
 	*x = Relocate_Move{}
-	mi := &file_namespace_proto_msgTypes[51]
+	mi := &file_namespace_proto_msgTypes[52]
 	ms := protoimpl.X.MessageStateOf(protoimpl.Pointer(x))
 	ms.StoreMessageInfo(mi)
 }
@@ -4181,7 +4243,7 @@ func (x *Relocate_Move) String() string {
 func (*Relocate_Move) ProtoMessage() {}
 
 func (x *Relocate_Move) ProtoReflect() protoreflect.Message {
-	mi := &file_namespace_proto_msgTypes[51]
+	mi := &file_namespace_proto_msgTypes[52]
 	if x != nil {
 		ms := protoimpl.X.MessageStateOf(protoimpl.Pointer(x))
 		if ms.LoadMessageInfo() == nil {
@@ -4194,7 +4256,7 @@ func (x *Relocate_Move) ProtoReflect() protoreflect.Message {
 
 // Deprecated: Use Relocate_Move.ProtoReflect.Descriptor instead.
 func (*Relocate_Move) Descriptor() ([]byte, []int) {
-	return file_namespace_proto_rawDescGZIP(), []int{40, 0}
+	return file_namespace_proto_rawDescGZIP(), []int{41, 0}
 }
 
 func (x *Relocate_Move) GetIno() uint64 {
@@ -4228,7 +4290,7 @@ type SetWantedCopies_Chunk struct {
 
 func (x *SetWantedCopies_Chunk) Reset() {
 	*x = SetWantedCopies_Chunk{}
-	mi := &file_namespace_proto_msgTypes[52]
+	mi := &file_namespace_proto_msgTypes[53]
 	ms := protoimpl.X.MessageStateOf(protoimpl.Pointer(x))
 	ms.StoreMessageInfo(mi)
 }
@@ -4240,7 +4302,7 @@ func (x *SetWantedCopies_Chunk) String() string {
 func (*SetWantedCopies_Chunk) ProtoMessage() {}
 
 func (x *SetWantedCopies_Chunk) ProtoReflect() protoreflect.Message {
-	mi := &file_namespace_proto_msgTypes[52]
+	mi := &file_namespace_proto_msgTypes[53]
 	if x != nil {
 		ms := protoimpl.X.MessageStateOf(protoimpl.Pointer(x))
 		if ms.LoadMessageInfo() == nil {
@@ -4253,7 +4315,7 @@ func (x *SetWantedCopies_Chunk) ProtoReflect() protoreflect.Message {
 
 // Deprecated: Use SetWantedCopies_Chunk.ProtoReflect.Descriptor instead.
 func (*SetWantedCopies_Chunk) Descriptor() ([]byte, []int) {
-	return file_namespace_proto_rawDescGZIP(), []int{42, 0}
+	return file_namespace_proto_rawDescGZIP(), []int{43, 0}
 }
 
 func (x *SetWantedCopies_Chunk) GetHandle() uint64 {
@@ -4280,7 +4342,7 @@ type Change_Name struct {
 
 func (x *Change_Name) Reset() {
 	*x = Change_Name{}
-	mi := &file_namespace_proto_msgTypes[53]
+	mi := &file_namespace_proto_msgTypes[54]
 	ms := protoimpl.X.MessageStateOf(protoimpl.Pointer(x))
 	ms.StoreMessageInfo(mi)
 }
@@ -4292,7 +4354,7 @@ func (x *Change_Name) String() string {
 func (*Change_Name) ProtoMessage() {}
 
 func (x *Change_Name) ProtoReflect() protoreflect.Message {
-	mi := &file_namespace_proto_msgTypes[53]
+	mi := &file_namespace_proto_msgTypes[54]
 	if x != nil {
 		ms := protoimpl.X.MessageStateOf(protoimpl.Pointer(x))
 		if ms.LoadMessageInfo() == nil {
@@ -4305,7 +4367,7 @@ func (x *Change_Name) ProtoReflect() protoreflect.Message {
 
 // Deprecated: Use Change_Name.ProtoReflect.Descriptor instead.
 func (*Change_Name) Descriptor() ([]byte, []int) {
-	return file_namespace_proto_rawDescGZIP(), []int{49, 0}
+	return file_namespace_proto_rawDescGZIP(), []int{50, 0}
 }
 
 func (x *Change_Name) GetName() []byte {
@@ -4389,7 +4451,7 @@ const file_namespace_proto_rawDesc = "" +
 	"\bsequence\x18\x02 \x01(\x04R\bsequence\x12\"\n" +
 	"\facknowledged\x18\x03 \x01(\x04R\facknowledged\x12\x12\n" +
 	"\x04time\x18\x04 \x01(\x03R\x04time\x12\x19\n" +
-	"\x03ops\x18\x05 \x03(\v2\a.gfs.OpR\x03ops\"\xf9\r\n" +
+	"\x03ops\x18\x05 \x03(\v2\a.gfs.OpR\x03ops\"\xb9\x0e\n" +
 	"\x02Op\x12\x1d\n" +
 	"\x04cred\x18\x01 \x01(\v2\t.gfs.CredR\x04cred\x12\x12\n" +
 	"\x04time\x18\x02 \x01(\x03R\x04time\x12%\n" +
@@ -4421,7 +4483,8 @@ const file_namespace_proto_rawDesc = "" +
 	"\tset_quota\x18\x1e \x01(\v2\n" +
 	".gfs.QuotaH\x00R\bsetQuota\x125\n" +
 	"\fadd_schedule\x18\x1f \x01(\v2\x10.gfs.AddScheduleH\x00R\vaddSchedule\x12>\n" +
-	"\x0fremove_schedule\x18  \x01(\v2\x13.gfs.RemoveScheduleH\x00R\x0eremoveSchedule\x128\n" +
+	"\x0fremove_schedule\x18  \x01(\v2\x13.gfs.RemoveScheduleH\x00R\x0eremoveSchedule\x12>\n" +
+	"\x0frename_whiteout\x18x \x01(\v2\x13.gfs.RenameWhiteoutH\x00R\x0erenameWhiteout\x128\n" +
 	"\rstart_session\x18( \x01(\v2\x11.gfs.StartSessionH\x00R\fstartSession\x12D\n" +
 	"\x11continue_snapshot\x18) \x01(\v2\x15.gfs.ContinueSnapshotH\x00R\x10continueSnapshot\x12(\n" +
 	"\abackups\x18< \x01(\v2\f.gfs.BackupsH\x00R\abackups\x12\"\n" +
@@ -4472,7 +4535,9 @@ const file_namespace_proto_rawDesc = "" +
 	"\bnew_name\x18\x04 \x01(\fR\anewName\x12\x1d\n" +
 	"\n" +
 	"no_replace\x18\x05 \x01(\bR\tnoReplace\x12\x1a\n" +
-	"\bexchange\x18\x06 \x01(\bR\bexchange\"\xe1\x02\n" +
+	"\bexchange\x18\x06 \x01(\bR\bexchange\"5\n" +
+	"\x0eRenameWhiteout\x12#\n" +
+	"\x06rename\x18\x01 \x01(\v2\v.gfs.RenameR\x06rename\"\xe1\x02\n" +
 	"\aSetAttr\x12\x10\n" +
 	"\x03ino\x18\x01 \x01(\x04R\x03ino\x12\x17\n" +
 	"\x04mode\x18\x02 \x01(\rH\x00R\x04mode\x88\x01\x01\x12\x15\n" +
@@ -4706,7 +4771,7 @@ func file_namespace_proto_rawDescGZIP() []byte {
 }
 
 var file_namespace_proto_enumTypes = make([]protoimpl.EnumInfo, 3)
-var file_namespace_proto_msgTypes = make([]protoimpl.MessageInfo, 54)
+var file_namespace_proto_msgTypes = make([]protoimpl.MessageInfo, 55)
 var file_namespace_proto_goTypes = []any{
 	(Kind)(0),                     // 0: gfs.Kind
 	(Lock_Type)(0),                // 1: gfs.Lock.Type
@@ -4723,48 +4788,49 @@ var file_namespace_proto_goTypes = []any{
 	(*Link)(nil),                  // 12: gfs.Link
 	(*Remove)(nil),                // 13: gfs.Remove
 	(*Rename)(nil),                // 14: gfs.Rename
-	(*SetAttr)(nil),               // 15: gfs.SetAttr
-	(*SetXattr)(nil),              // 16: gfs.SetXattr
-	(*Write)(nil),                 // 17: gfs.Write
-	(*Punch)(nil),                 // 18: gfs.Punch
-	(*Clone)(nil),                 // 19: gfs.Clone
-	(*Allocate)(nil),              // 20: gfs.Allocate
-	(*Seal)(nil),                  // 21: gfs.Seal
-	(*Lease)(nil),                 // 22: gfs.Lease
-	(*SetLock)(nil),               // 23: gfs.SetLock
-	(*Snapshot)(nil),              // 24: gfs.Snapshot
-	(*Quota)(nil),                 // 25: gfs.Quota
-	(*Schedule)(nil),              // 26: gfs.Schedule
-	(*AddSchedule)(nil),           // 27: gfs.AddSchedule
-	(*RemoveSchedule)(nil),        // 28: gfs.RemoveSchedule
-	(*RunSchedule)(nil),           // 29: gfs.RunSchedule
-	(*Undelete)(nil),              // 30: gfs.Undelete
-	(*Discard)(nil),               // 31: gfs.Discard
-	(*RosterEntry)(nil),           // 32: gfs.RosterEntry
-	(*Disk)(nil),                  // 33: gfs.Disk
-	(*UpdateRoster)(nil),          // 34: gfs.UpdateRoster
-	(*ForgetChunkserver)(nil),     // 35: gfs.ForgetChunkserver
-	(*Drain)(nil),                 // 36: gfs.Drain
-	(*StartSession)(nil),          // 37: gfs.StartSession
-	(*EndSession)(nil),            // 38: gfs.EndSession
-	(*ContinueSnapshot)(nil),      // 39: gfs.ContinueSnapshot
-	(*Backups)(nil),               // 40: gfs.Backups
-	(*Purge)(nil),                 // 41: gfs.Purge
-	(*Collect)(nil),               // 42: gfs.Collect
-	(*Relocate)(nil),              // 43: gfs.Relocate
-	(*SetChunkCopies)(nil),        // 44: gfs.SetChunkCopies
-	(*SetWantedCopies)(nil),       // 45: gfs.SetWantedCopies
-	(*Tidy)(nil),                  // 46: gfs.Tidy
-	(*SetMemoryFull)(nil),         // 47: gfs.SetMemoryFull
-	(*Audit)(nil),                 // 48: gfs.Audit
-	(*RaiseLevel)(nil),            // 49: gfs.RaiseLevel
-	(*Revocation)(nil),            // 50: gfs.Revocation
-	(*Result)(nil),                // 51: gfs.Result
-	(*Change)(nil),                // 52: gfs.Change
-	(*Outcome)(nil),               // 53: gfs.Outcome
-	(*Relocate_Move)(nil),         // 54: gfs.Relocate.Move
-	(*SetWantedCopies_Chunk)(nil), // 55: gfs.SetWantedCopies.Chunk
-	(*Change_Name)(nil),           // 56: gfs.Change.Name
+	(*RenameWhiteout)(nil),        // 15: gfs.RenameWhiteout
+	(*SetAttr)(nil),               // 16: gfs.SetAttr
+	(*SetXattr)(nil),              // 17: gfs.SetXattr
+	(*Write)(nil),                 // 18: gfs.Write
+	(*Punch)(nil),                 // 19: gfs.Punch
+	(*Clone)(nil),                 // 20: gfs.Clone
+	(*Allocate)(nil),              // 21: gfs.Allocate
+	(*Seal)(nil),                  // 22: gfs.Seal
+	(*Lease)(nil),                 // 23: gfs.Lease
+	(*SetLock)(nil),               // 24: gfs.SetLock
+	(*Snapshot)(nil),              // 25: gfs.Snapshot
+	(*Quota)(nil),                 // 26: gfs.Quota
+	(*Schedule)(nil),              // 27: gfs.Schedule
+	(*AddSchedule)(nil),           // 28: gfs.AddSchedule
+	(*RemoveSchedule)(nil),        // 29: gfs.RemoveSchedule
+	(*RunSchedule)(nil),           // 30: gfs.RunSchedule
+	(*Undelete)(nil),              // 31: gfs.Undelete
+	(*Discard)(nil),               // 32: gfs.Discard
+	(*RosterEntry)(nil),           // 33: gfs.RosterEntry
+	(*Disk)(nil),                  // 34: gfs.Disk
+	(*UpdateRoster)(nil),          // 35: gfs.UpdateRoster
+	(*ForgetChunkserver)(nil),     // 36: gfs.ForgetChunkserver
+	(*Drain)(nil),                 // 37: gfs.Drain
+	(*StartSession)(nil),          // 38: gfs.StartSession
+	(*EndSession)(nil),            // 39: gfs.EndSession
+	(*ContinueSnapshot)(nil),      // 40: gfs.ContinueSnapshot
+	(*Backups)(nil),               // 41: gfs.Backups
+	(*Purge)(nil),                 // 42: gfs.Purge
+	(*Collect)(nil),               // 43: gfs.Collect
+	(*Relocate)(nil),              // 44: gfs.Relocate
+	(*SetChunkCopies)(nil),        // 45: gfs.SetChunkCopies
+	(*SetWantedCopies)(nil),       // 46: gfs.SetWantedCopies
+	(*Tidy)(nil),                  // 47: gfs.Tidy
+	(*SetMemoryFull)(nil),         // 48: gfs.SetMemoryFull
+	(*Audit)(nil),                 // 49: gfs.Audit
+	(*RaiseLevel)(nil),            // 50: gfs.RaiseLevel
+	(*Revocation)(nil),            // 51: gfs.Revocation
+	(*Result)(nil),                // 52: gfs.Result
+	(*Change)(nil),                // 53: gfs.Change
+	(*Outcome)(nil),               // 54: gfs.Outcome
+	(*Relocate_Move)(nil),         // 55: gfs.Relocate.Move
+	(*SetWantedCopies_Chunk)(nil), // 56: gfs.SetWantedCopies.Chunk
+	(*Change_Name)(nil),           // 57: gfs.Change.Name
 }
 var file_namespace_proto_depIdxs = []int32{
 	0,  // 0: gfs.Failure.kind:type_name -> gfs.Kind
@@ -4776,60 +4842,62 @@ var file_namespace_proto_depIdxs = []int32{
 	12, // 6: gfs.Op.link:type_name -> gfs.Link
 	13, // 7: gfs.Op.remove:type_name -> gfs.Remove
 	14, // 8: gfs.Op.rename:type_name -> gfs.Rename
-	15, // 9: gfs.Op.set_attr:type_name -> gfs.SetAttr
-	16, // 10: gfs.Op.set_xattr:type_name -> gfs.SetXattr
-	17, // 11: gfs.Op.write:type_name -> gfs.Write
-	18, // 12: gfs.Op.punch:type_name -> gfs.Punch
-	19, // 13: gfs.Op.clone:type_name -> gfs.Clone
-	20, // 14: gfs.Op.allocate:type_name -> gfs.Allocate
-	21, // 15: gfs.Op.seal:type_name -> gfs.Seal
-	22, // 16: gfs.Op.lease:type_name -> gfs.Lease
-	23, // 17: gfs.Op.set_lock:type_name -> gfs.SetLock
-	24, // 18: gfs.Op.snapshot:type_name -> gfs.Snapshot
-	30, // 19: gfs.Op.undelete:type_name -> gfs.Undelete
-	31, // 20: gfs.Op.discard:type_name -> gfs.Discard
-	36, // 21: gfs.Op.drain:type_name -> gfs.Drain
-	38, // 22: gfs.Op.end_session:type_name -> gfs.EndSession
-	25, // 23: gfs.Op.set_quota:type_name -> gfs.Quota
-	27, // 24: gfs.Op.add_schedule:type_name -> gfs.AddSchedule
-	28, // 25: gfs.Op.remove_schedule:type_name -> gfs.RemoveSchedule
-	37, // 26: gfs.Op.start_session:type_name -> gfs.StartSession
-	39, // 27: gfs.Op.continue_snapshot:type_name -> gfs.ContinueSnapshot
-	40, // 28: gfs.Op.backups:type_name -> gfs.Backups
-	41, // 29: gfs.Op.purge:type_name -> gfs.Purge
-	42, // 30: gfs.Op.collect:type_name -> gfs.Collect
-	43, // 31: gfs.Op.relocate:type_name -> gfs.Relocate
-	44, // 32: gfs.Op.set_chunk_copies:type_name -> gfs.SetChunkCopies
-	48, // 33: gfs.Op.audit:type_name -> gfs.Audit
-	50, // 34: gfs.Op.revoke:type_name -> gfs.Revocation
-	29, // 35: gfs.Op.run_schedule:type_name -> gfs.RunSchedule
-	49, // 36: gfs.Op.raise_level:type_name -> gfs.RaiseLevel
-	34, // 37: gfs.Op.update_roster:type_name -> gfs.UpdateRoster
-	35, // 38: gfs.Op.forget_chunkserver:type_name -> gfs.ForgetChunkserver
-	46, // 39: gfs.Op.tidy:type_name -> gfs.Tidy
-	45, // 40: gfs.Op.set_wanted_copies:type_name -> gfs.SetWantedCopies
-	47, // 41: gfs.Op.set_memory_full:type_name -> gfs.SetMemoryFull
-	2,  // 42: gfs.Remove.what:type_name -> gfs.Remove.What
-	7,  // 43: gfs.Write.extents:type_name -> gfs.Extent
-	8,  // 44: gfs.SetLock.lock:type_name -> gfs.Lock
-	4,  // 45: gfs.Schedule.cred:type_name -> gfs.Cred
-	33, // 46: gfs.RosterEntry.disks:type_name -> gfs.Disk
-	32, // 47: gfs.UpdateRoster.entries:type_name -> gfs.RosterEntry
-	5,  // 48: gfs.StartSession.holder:type_name -> gfs.Holder
-	54, // 49: gfs.Relocate.moves:type_name -> gfs.Relocate.Move
-	55, // 50: gfs.SetWantedCopies.chunks:type_name -> gfs.SetWantedCopies.Chunk
-	3,  // 51: gfs.Result.failure:type_name -> gfs.Failure
-	6,  // 52: gfs.Result.attr:type_name -> gfs.Attr
-	52, // 53: gfs.Result.changes:type_name -> gfs.Change
-	56, // 54: gfs.Change.names:type_name -> gfs.Change.Name
-	6,  // 55: gfs.Change.attr:type_name -> gfs.Attr
-	51, // 56: gfs.Outcome.results:type_name -> gfs.Result
-	7,  // 57: gfs.Relocate.Move.from:type_name -> gfs.Extent
-	58, // [58:58] is the sub-list for method output_type
-	58, // [58:58] is the sub-list for method input_type
-	58, // [58:58] is the sub-list for extension type_name
-	58, // [58:58] is the sub-list for extension extendee
-	0,  // [0:58] is the sub-list for field type_name
+	16, // 9: gfs.Op.set_attr:type_name -> gfs.SetAttr
+	17, // 10: gfs.Op.set_xattr:type_name -> gfs.SetXattr
+	18, // 11: gfs.Op.write:type_name -> gfs.Write
+	19, // 12: gfs.Op.punch:type_name -> gfs.Punch
+	20, // 13: gfs.Op.clone:type_name -> gfs.Clone
+	21, // 14: gfs.Op.allocate:type_name -> gfs.Allocate
+	22, // 15: gfs.Op.seal:type_name -> gfs.Seal
+	23, // 16: gfs.Op.lease:type_name -> gfs.Lease
+	24, // 17: gfs.Op.set_lock:type_name -> gfs.SetLock
+	25, // 18: gfs.Op.snapshot:type_name -> gfs.Snapshot
+	31, // 19: gfs.Op.undelete:type_name -> gfs.Undelete
+	32, // 20: gfs.Op.discard:type_name -> gfs.Discard
+	37, // 21: gfs.Op.drain:type_name -> gfs.Drain
+	39, // 22: gfs.Op.end_session:type_name -> gfs.EndSession
+	26, // 23: gfs.Op.set_quota:type_name -> gfs.Quota
+	28, // 24: gfs.Op.add_schedule:type_name -> gfs.AddSchedule
+	29, // 25: gfs.Op.remove_schedule:type_name -> gfs.RemoveSchedule
+	15, // 26: gfs.Op.rename_whiteout:type_name -> gfs.RenameWhiteout
+	38, // 27: gfs.Op.start_session:type_name -> gfs.StartSession
+	40, // 28: gfs.Op.continue_snapshot:type_name -> gfs.ContinueSnapshot
+	41, // 29: gfs.Op.backups:type_name -> gfs.Backups
+	42, // 30: gfs.Op.purge:type_name -> gfs.Purge
+	43, // 31: gfs.Op.collect:type_name -> gfs.Collect
+	44, // 32: gfs.Op.relocate:type_name -> gfs.Relocate
+	45, // 33: gfs.Op.set_chunk_copies:type_name -> gfs.SetChunkCopies
+	49, // 34: gfs.Op.audit:type_name -> gfs.Audit
+	51, // 35: gfs.Op.revoke:type_name -> gfs.Revocation
+	30, // 36: gfs.Op.run_schedule:type_name -> gfs.RunSchedule
+	50, // 37: gfs.Op.raise_level:type_name -> gfs.RaiseLevel
+	35, // 38: gfs.Op.update_roster:type_name -> gfs.UpdateRoster
+	36, // 39: gfs.Op.forget_chunkserver:type_name -> gfs.ForgetChunkserver
+	47, // 40: gfs.Op.tidy:type_name -> gfs.Tidy
+	46, // 41: gfs.Op.set_wanted_copies:type_name -> gfs.SetWantedCopies
+	48, // 42: gfs.Op.set_memory_full:type_name -> gfs.SetMemoryFull
+	2,  // 43: gfs.Remove.what:type_name -> gfs.Remove.What
+	14, // 44: gfs.RenameWhiteout.rename:type_name -> gfs.Rename
+	7,  // 45: gfs.Write.extents:type_name -> gfs.Extent
+	8,  // 46: gfs.SetLock.lock:type_name -> gfs.Lock
+	4,  // 47: gfs.Schedule.cred:type_name -> gfs.Cred
+	34, // 48: gfs.RosterEntry.disks:type_name -> gfs.Disk
+	33, // 49: gfs.UpdateRoster.entries:type_name -> gfs.RosterEntry
+	5,  // 50: gfs.StartSession.holder:type_name -> gfs.Holder
+	55, // 51: gfs.Relocate.moves:type_name -> gfs.Relocate.Move
+	56, // 52: gfs.SetWantedCopies.chunks:type_name -> gfs.SetWantedCopies.Chunk
+	3,  // 53: gfs.Result.failure:type_name -> gfs.Failure
+	6,  // 54: gfs.Result.attr:type_name -> gfs.Attr
+	53, // 55: gfs.Result.changes:type_name -> gfs.Change
+	57, // 56: gfs.Change.names:type_name -> gfs.Change.Name
+	6,  // 57: gfs.Change.attr:type_name -> gfs.Attr
+	52, // 58: gfs.Outcome.results:type_name -> gfs.Result
+	7,  // 59: gfs.Relocate.Move.from:type_name -> gfs.Extent
+	60, // [60:60] is the sub-list for method output_type
+	60, // [60:60] is the sub-list for method input_type
+	60, // [60:60] is the sub-list for extension type_name
+	60, // [60:60] is the sub-list for extension extendee
+	0,  // [0:60] is the sub-list for field type_name
 }
 
 func init() { file_namespace_proto_init() }
@@ -4860,6 +4928,7 @@ func file_namespace_proto_init() {
 		(*Op_SetQuota)(nil),
 		(*Op_AddSchedule)(nil),
 		(*Op_RemoveSchedule)(nil),
+		(*Op_RenameWhiteout)(nil),
 		(*Op_StartSession)(nil),
 		(*Op_ContinueSnapshot)(nil),
 		(*Op_Backups)(nil),
@@ -4877,14 +4946,14 @@ func file_namespace_proto_init() {
 		(*Op_SetWantedCopies)(nil),
 		(*Op_SetMemoryFull)(nil),
 	}
-	file_namespace_proto_msgTypes[12].OneofWrappers = []any{}
+	file_namespace_proto_msgTypes[13].OneofWrappers = []any{}
 	type x struct{}
 	out := protoimpl.TypeBuilder{
 		File: protoimpl.DescBuilder{
 			GoPackagePath: reflect.TypeOf(x{}).PkgPath(),
 			RawDescriptor: unsafe.Slice(unsafe.StringData(file_namespace_proto_rawDesc), len(file_namespace_proto_rawDesc)),
 			NumEnums:      3,
-			NumMessages:   54,
+			NumMessages:   55,
 			NumExtensions: 0,
 			NumServices:   0,
 		},

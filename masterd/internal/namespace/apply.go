@@ -193,7 +193,12 @@ func (t *tx) run(op *wire.Op, alone bool) error {
 	case *wire.Op_Remove:
 		return t.remove(op.Remove)
 	case *wire.Op_Rename:
-		return t.rename(op.Rename)
+		return t.rename(op.Rename, false)
+	case *wire.Op_RenameWhiteout:
+		if rename := op.RenameWhiteout.Rename; rename != nil && !rename.Exchange {
+			return t.rename(rename, true)
+		}
+		return wire.Kind_INVALID
 	case *wire.Op_SetAttr:
 		return t.setAttr(op.SetAttr)
 	case *wire.Op_SetXattr:

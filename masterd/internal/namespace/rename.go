@@ -1,11 +1,13 @@
 package namespace
 
 import (
+	"syscall"
+
 	"github.com/gfs/gfs/fs/posix"
 	"github.com/gfs/gfs/fs/wire"
 )
 
-func (t *tx) rename(op *wire.Rename) error {
+func (t *tx) rename(op *wire.Rename, whiteout bool) error {
 	from, err := t.slot(op.Parent, op.Name)
 	if err != nil {
 		return err
@@ -41,7 +43,7 @@ func (t *tx) rename(op *wire.Rename) error {
 	if err != nil {
 		return err
 	}
-	if err := t.affordMove(from, to, op.Exchange); err != nil {
+	if err := t.affordMove(from, to, op.Exchange, whiteout); err != nil {
 		return err
 	}
 	t.detach(from.dir, from.name, from.child)
@@ -52,10 +54,13 @@ func (t *tx) rename(op *wire.Rename) error {
 		t.moveToTrash(to)
 	}
 	t.add(to.dir, to.name, from.child)
+	if whiteout {
+		t.add(from.dir, from.name, &node{Attr: posix.NewAttr(from.dir.Attr, &wire.Create{Ino: t.newIno(), Mode: syscall.S_IFCHR}, t.Cred, t.now)})
+	}
 	return nil
 }
 
-func (t *tx) affordMove(from, to *slot, exchange bool) error {
+func (t *tx) affordMove(from, to *slot, exchange, whiteout bool) error {
 	net := t.weight(from.child.Ino)
 	d := t.demand()
 	if to.child != nil && exchange {
@@ -65,6 +70,9 @@ func (t *tx) affordMove(from, to *slot, exchange bool) error {
 	}
 	if from.dir != to.dir {
 		d.add(from.dir.Ino, net.times(-1)).add(to.dir.Ino, net)
+	}
+	if whiteout {
+		d.add(from.dir.Ino, totals{files: 1})
 	}
 	return d.check()
 }
