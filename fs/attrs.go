@@ -95,6 +95,33 @@ func (c *Client) Xattrs(ctx context.Context, name string) (map[string][]byte, er
 	return values, pathError("getxattr", name, err)
 }
 
+// XattrOfEach returns one extended attribute of each file, as from List, in a call for each thousand
+// that have any. It gives nil where there is none, the user may not see it, or the file is gone.
+func (c *Client) XattrOfEach(ctx context.Context, files []Info, key string) ([][]byte, error) {
+	values := make([][]byte, len(files))
+	var inos []uint64
+	var places []int
+	for i, file := range files {
+		if file.attr.HasXattrs {
+			inos, places = append(inos, file.Ino()), append(places, i)
+		}
+	}
+	for len(inos) > 0 {
+		call := &wire.GetXattrOfEach{Inos: inos[:min(len(inos), wire.MaxOps)], Name: []byte(key)}
+		reply, err := c.vfs.Ask(ctx, &wire.Call{Cred: c.cred, Call: &wire.Call_GetXattrOfEach{GetXattrOfEach: call}})
+		if err != nil {
+			return nil, pathError("getxattr", files[places[0]].name, err)
+		}
+		for i, x := range reply.Xattrs {
+			if len(x.Name) > 0 {
+				values[places[i]] = append([]byte{}, x.Value...)
+			}
+		}
+		inos, places = inos[len(reply.Xattrs):], places[len(reply.Xattrs):]
+	}
+	return values, nil
+}
+
 // SetXattr sets an extended attribute, such as "user.colour".
 func (c *Client) SetXattr(ctx context.Context, name, key string, value []byte) error {
 	return c.setXattr(ctx, "setxattr", name, &wire.SetXattr{Name: []byte(key), Value: append([]byte{}, value...)})

@@ -19,6 +19,7 @@ var (
 	ErrNoXattr     error = wire.Kind_NO_ATTRIBUTE
 	ErrLocked      error = wire.Kind_LOCKED
 	ErrQuota       error = wire.Kind_QUOTA
+	ErrTooBig      error = wire.Kind_TOO_BIG
 	// ErrRecordTooBig refuses a record of more than MaxRecord bytes.
 	ErrRecordTooBig error = wire.Kind_RECORD_TOO_BIG
 	// ErrCorrupt means that every replica of some data fails its checksums.

@@ -63,14 +63,18 @@ func (f *File) do(verb string, call func() error, numbers ...int64) error {
 			return pathError(verb, f.name, errNegative)
 		}
 	}
+	return pathError(verb, f.name, f.whileOpen(call))
+}
+
+func (f *File) whileOpen(call func() error) error {
 	f.calls.Add(1)
 	defer f.endCall()
 	if f.closed.Load() {
-		return pathError(verb, f.name, fs.ErrClosed)
+		return fs.ErrClosed
 	} else if err := f.client.usable(f.ctx); err != nil {
-		return pathError(verb, f.name, err)
+		return err
 	}
-	return pathError(verb, f.name, call())
+	return call()
 }
 
 func (f *File) endCall() {

@@ -28,7 +28,7 @@ import (
 const fieldList = `
 Call id cred:owned attach renew ack command settle lookup list get_layout get_xattrs test_lock list_trash list_snapshots
 Call stat_fs check_chunk:refused get_path get_usage list_quotas list_schedules:refused
-Call find_snapshots list_changes list_ranges find_twin get_exclusive
+Call find_snapshots list_changes list_ranges find_twin get_exclusive get_xattr_of_each
 Cred uid gid groups checked
 Attach protocol cluster session:owned start shadow host oldest_protocol
 Renew revoked
@@ -38,6 +38,7 @@ Lookup ino:inode name
 List ino:inode after
 GetLayout ino:inode offset
 GetXattrs ino:inode
+GetXattrOfEach inos:inode name
 TestLock ino:inode lock wait
 Lock session:owned owner flock type start last pid
 ListTrash from parent:inode
@@ -58,6 +59,12 @@ Op rename_whiteout undelete discard end_session drain:refused set_quota:refused 
 Op start_session:refused continue_snapshot:refused backups:refused purge:refused collect:refused relocate:refused
 Op set_chunk_copies:refused audit:refused revoke:refused run_schedule:refused raise_level:refused
 Op update_roster:refused forget_chunkserver:refused tidy:refused set_wanted_copies:refused set_memory_full:refused
+Op publish remove_unchanged concat
+Publish ino:inode parent:inode name xattrs replaces directory:inode
+RemoveUnchanged parent:inode name version
+FileVersion ino:inode generation size
+Concat ino:inode sources
+Concat.Source parent:inode name
 Create parent:inode name mode umask rdev target ino:inode lease
 Link ino:inode parent:inode name
 Remove parent:inode name what
@@ -203,7 +210,7 @@ func TestTheSubtreeGoesByTheRootsNumberInEveryInodeFieldAndNoOther(t *testing.T)
 }
 
 // tree is a directory with something for each call to find.
-type tree struct{ top, dir, file, snapshot, pastFile uint64 }
+type tree struct{ top, dir, file, snapshot, pastFile, unnamed, spent, piece uint64 }
 
 // plant makes a tree in the root.
 func (c *testClient) plant(name string) (t tree) {
@@ -211,6 +218,10 @@ func (c *testClient) plant(name string) (t tree) {
 	t.dir = c.make(t.top, "d", directory)
 	t.file = c.make(t.dir, "f", regular)
 	c.make(t.dir, "old", regular)
+	c.make(t.dir, "source", regular)
+	t.spent, t.piece = c.make(t.dir, "spent", directory), c.make(t.dir, "piece", regular)
+	c.do(&wire.SetXattr{Ino: t.piece, Name: []byte("user.a")})
+	t.unnamed = c.do(&wire.Create{Parent: t.dir, Mode: regular}).Outcome.Results[0].Attr.Ino
 	c.make(t.dir, "deleted", regular)
 	c.do(&wire.Remove{Parent: t.dir, Name: []byte("deleted")})
 	c.do(&wire.SetAttr{Ino: t.file, Size: proto.Uint64(10)})
@@ -226,11 +237,15 @@ func (c *testClient) plant(name string) (t tree) {
 func (t tree) calls() []proto.Message {
 	f, g, h := []byte("f"), []byte("g"), []byte("h")
 	return []proto.Message{
+		&wire.Publish{Ino: t.unnamed, Parent: t.dir, Name: []byte("published"), Directory: t.spent}, // Before it is purged.
 		&wire.Lookup{Ino: t.dir, Name: f}, &wire.List{Ino: t.dir}, &wire.GetLayout{Ino: t.file}, &wire.GetXattrs{Ino: t.file},
 		&wire.TestLock{Ino: t.file, Lock: exclusive}, &wire.ListTrash{Parent: t.dir}, &wire.StatFS{Ino: t.dir},
 		&wire.GetPath{Ino: t.dir}, &wire.GetUsage{Ino: t.dir}, &wire.FindSnapshots{Ino: t.dir}, &wire.GetExclusive{Ino: t.snapshot},
 		&wire.List{Ino: wire.OwnSnapshots + t.dir}, &wire.List{Ino: t.snapshot}, &wire.GetLayout{Ino: t.pastFile},
 		&wire.ListChanges{Ino: t.snapshot, Other: t.snapshot}, &wire.ListRanges{Ino: t.pastFile, Other: t.pastFile}, &wire.FindTwin{Ino: t.pastFile, Other: t.snapshot},
+		&wire.GetXattrOfEach{Inos: []uint64{t.piece}, Name: []byte("user.a")},
+		&wire.RemoveUnchanged{Parent: t.dir, Name: []byte("piece"), Version: &wire.FileVersion{Ino: t.piece}},
+		&wire.Concat{Ino: t.file, Sources: []*wire.Concat_Source{{Parent: t.dir, Name: []byte("source")}}},
 		&wire.Create{Parent: t.dir, Name: []byte("new"), Mode: regular},
 		&wire.Link{Ino: t.file, Parent: t.dir, Name: g},
 		&wire.Rename{Parent: t.dir, Name: f, NewParent: t.dir, NewName: h},
@@ -257,27 +272,51 @@ func withTrees(t *testing.T, test func(c *testClient, inside, outside tree)) {
 	})
 }
 
+// inodePlace is an inode number in a message.
+type inodePlace struct {
+	field field
+	ino   uint64
+	set   func(protoreflect.Value)
+}
+
+// inodesIn returns those of a message at any depth, in the order of its fields. Of a list it takes the first.
+func inodesIn(m protoreflect.Message) (places []inodePlace) {
+	for _, f := range fieldsOf(m.Descriptor()) {
+		if !m.Has(f) {
+			continue
+		}
+		value, set := m.Get(f), func(v protoreflect.Value) { m.Set(f, v) }
+		if f.IsList() {
+			list := value.List()
+			value, set = list.Get(0), func(v protoreflect.Value) { list.Set(0, v) }
+		}
+		if f.Message() != nil {
+			places = append(places, inodesIn(value.Message())...)
+		} else if classes[f.FullName()] == "inode" {
+			places = append(places, inodePlace{f, value.Uint(), set})
+		}
+	}
+	return places
+}
+
 func TestAnInodeOutsideTheSubtreeIsLikeOneThatDoesNotExist(t *testing.T) {
 	withTrees(t, func(c *testClient, inside, outside tree) {
 		// An acknowledgement gets no reply, and a new inode's number is from the session's reserve.
 		tried := map[protoreflect.FullName]bool{"gfs.Ack.kept": true, "gfs.Create.ino": true}
 		for i, call := range inside.calls() {
-			call.ProtoReflect().Range(func(f field, _ protoreflect.Value) bool {
-				with := func(ino protoreflect.Value) *wire.Reply {
+			for j, place := range inodesIn(outside.calls()[i].ProtoReflect()) {
+				with := func(ino uint64) *wire.Reply {
 					changed := proto.Clone(call)
-					changed.ProtoReflect().Set(f, ino)
+					inodesIn(changed.ProtoReflect())[j].set(protoreflect.ValueOfUint64(ino))
 					reply := c.call(changed)
 					reply.Id = 0
 					return reply
 				}
-				if classes[f.FullName()] == "inode" {
-					tried[f.FullName()] = true
-					if got, want := with(outside.calls()[i].ProtoReflect().Get(f)), with(protoreflect.ValueOfUint64(1<<40)); !proto.Equal(got, want) {
-						c.Errorf("%s outside the subtree gives %v, want %v", f.FullName(), got, want)
-					}
+				tried[place.field.FullName()] = true
+				if got, want := with(place.ino), with(1<<40); !proto.Equal(got, want) {
+					c.Errorf("%s outside the subtree gives %v, want %v", place.field.FullName(), got, want)
 				}
-				return true
-			})
+			}
 			c.do(call)
 			time.Sleep(moment) // The other client acknowledges the change.
 		}

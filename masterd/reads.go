@@ -43,6 +43,8 @@ func (t *talk) readLocked(call *wire.Call) (reply *wire.Reply, err error) {
 		reply, err = caller.Layout(c.GetLayout)
 	case *wire.Call_GetXattrs:
 		reply, err = caller.Xattrs(c.GetXattrs.Ino)
+	case *wire.Call_GetXattrOfEach:
+		reply.Xattrs, err = caller.XattrOfEach(c.GetXattrOfEach)
 	case *wire.Call_TestLock:
 		reply.Conflict = caller.Conflict(c.TestLock.Ino, c.TestLock.Lock)
 	case *wire.Call_ListTrash:

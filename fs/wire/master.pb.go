@@ -52,6 +52,7 @@ type Call struct {
 	//	*Call_ListRanges
 	//	*Call_FindTwin
 	//	*Call_GetExclusive
+	//	*Call_GetXattrOfEach
 	Call          isCall_Call `protobuf_oneof:"call"`
 	unknownFields protoimpl.UnknownFields
 	sizeCache     protoimpl.SizeCache
@@ -315,6 +316,15 @@ func (x *Call) GetGetExclusive() *GetExclusive {
 	return nil
 }
 
+func (x *Call) GetGetXattrOfEach() *GetXattrOfEach {
+	if x != nil {
+		if x, ok := x.Call.(*Call_GetXattrOfEach); ok {
+			return x.GetXattrOfEach
+		}
+	}
+	return nil
+}
+
 type isCall_Call interface {
 	isCall_Call()
 }
@@ -411,6 +421,10 @@ type Call_GetExclusive struct {
 	GetExclusive *GetExclusive `protobuf:"bytes,37,opt,name=get_exclusive,json=getExclusive,proto3,oneof"`
 }
 
+type Call_GetXattrOfEach struct {
+	GetXattrOfEach *GetXattrOfEach `protobuf:"bytes,50,opt,name=get_xattr_of_each,json=getXattrOfEach,proto3,oneof"`
+}
+
 func (*Call_Attach) isCall_Call() {}
 
 func (*Call_Renew) isCall_Call() {}
@@ -456,6 +470,8 @@ func (*Call_ListRanges) isCall_Call() {}
 func (*Call_FindTwin) isCall_Call() {}
 
 func (*Call_GetExclusive) isCall_Call() {}
+
+func (*Call_GetXattrOfEach) isCall_Call() {}
 
 type Reply struct {
 	state         protoimpl.MessageState `protogen:"open.v1"`
@@ -1449,28 +1465,30 @@ func (x *GetXattrs) GetIno() uint64 {
 	return 0
 }
 
-type Xattr struct {
+// GetXattrOfEach asks for one attribute of many inodes. The reply has an Xattr for each, or for as
+// many of the first as fit. One that is absent, or that the caller may not see, has no name.
+type GetXattrOfEach struct {
 	state         protoimpl.MessageState `protogen:"open.v1"`
-	Name          []byte                 `protobuf:"bytes,1,opt,name=name,proto3" json:"name,omitempty"`
-	Value         []byte                 `protobuf:"bytes,2,opt,name=value,proto3" json:"value,omitempty"`
+	Inos          []uint64               `protobuf:"varint,1,rep,packed,name=inos,proto3" json:"inos,omitempty"`
+	Name          []byte                 `protobuf:"bytes,2,opt,name=name,proto3" json:"name,omitempty"`
 	unknownFields protoimpl.UnknownFields
 	sizeCache     protoimpl.SizeCache
 }
 
-func (x *Xattr) Reset() {
-	*x = Xattr{}
+func (x *GetXattrOfEach) Reset() {
+	*x = GetXattrOfEach{}
 	mi := &file_master_proto_msgTypes[14]
 	ms := protoimpl.X.MessageStateOf(protoimpl.Pointer(x))
 	ms.StoreMessageInfo(mi)
 }
 
-func (x *Xattr) String() string {
+func (x *GetXattrOfEach) String() string {
 	return protoimpl.X.MessageStringOf(x)
 }
 
-func (*Xattr) ProtoMessage() {}
+func (*GetXattrOfEach) ProtoMessage() {}
 
-func (x *Xattr) ProtoReflect() protoreflect.Message {
+func (x *GetXattrOfEach) ProtoReflect() protoreflect.Message {
 	mi := &file_master_proto_msgTypes[14]
 	if x != nil {
 		ms := protoimpl.X.MessageStateOf(protoimpl.Pointer(x))
@@ -1482,21 +1500,21 @@ func (x *Xattr) ProtoReflect() protoreflect.Message {
 	return mi.MessageOf(x)
 }
 
-// Deprecated: Use Xattr.ProtoReflect.Descriptor instead.
-func (*Xattr) Descriptor() ([]byte, []int) {
+// Deprecated: Use GetXattrOfEach.ProtoReflect.Descriptor instead.
+func (*GetXattrOfEach) Descriptor() ([]byte, []int) {
 	return file_master_proto_rawDescGZIP(), []int{14}
 }
 
-func (x *Xattr) GetName() []byte {
+func (x *GetXattrOfEach) GetInos() []uint64 {
 	if x != nil {
-		return x.Name
+		return x.Inos
 	}
 	return nil
 }
 
-func (x *Xattr) GetValue() []byte {
+func (x *GetXattrOfEach) GetName() []byte {
 	if x != nil {
-		return x.Value
+		return x.Name
 	}
 	return nil
 }
@@ -3161,7 +3179,7 @@ var File_master_proto protoreflect.FileDescriptor
 
 const file_master_proto_rawDesc = "" +
 	"\n" +
-	"\fmaster.proto\x12\x03gfs\x1a\x0fnamespace.proto\x1a\vchunk.proto\"\xf3\b\n" +
+	"\fmaster.proto\x12\x03gfs\x1a\x0fnamespace.proto\x1a\vchunk.proto\"\xb5\t\n" +
 	"\x04Call\x12\x0e\n" +
 	"\x02id\x18\x01 \x01(\x04R\x02id\x12\x1d\n" +
 	"\x04cred\x18\x02 \x01(\v2\t.gfs.CredR\x04cred\x12%\n" +
@@ -3195,7 +3213,8 @@ const file_master_proto_rawDesc = "" +
 	"\vlist_ranges\x18# \x01(\v2\x0f.gfs.ListRangesH\x00R\n" +
 	"listRanges\x12,\n" +
 	"\tfind_twin\x18$ \x01(\v2\r.gfs.FindTwinH\x00R\bfindTwin\x128\n" +
-	"\rget_exclusive\x18% \x01(\v2\x11.gfs.GetExclusiveH\x00R\fgetExclusiveB\x06\n" +
+	"\rget_exclusive\x18% \x01(\v2\x11.gfs.GetExclusiveH\x00R\fgetExclusive\x12@\n" +
+	"\x11get_xattr_of_each\x182 \x01(\v2\x13.gfs.GetXattrOfEachH\x00R\x0egetXattrOfEachB\x06\n" +
 	"\x04call\"\xec\x06\n" +
 	"\x05Reply\x12\x0e\n" +
 	"\x02id\x18\x01 \x01(\x04R\x02id\x12&\n" +
@@ -3282,10 +3301,10 @@ const file_master_proto_rawDesc = "" +
 	"\breplicas\x18\x02 \x03(\tR\breplicas\x12\x16\n" +
 	"\x06length\x18\x03 \x01(\rR\x06length\"\x1d\n" +
 	"\tGetXattrs\x12\x10\n" +
-	"\x03ino\x18\x01 \x01(\x04R\x03ino\"1\n" +
-	"\x05Xattr\x12\x12\n" +
-	"\x04name\x18\x01 \x01(\fR\x04name\x12\x14\n" +
-	"\x05value\x18\x02 \x01(\fR\x05value\"O\n" +
+	"\x03ino\x18\x01 \x01(\x04R\x03ino\"8\n" +
+	"\x0eGetXattrOfEach\x12\x12\n" +
+	"\x04inos\x18\x01 \x03(\x04R\x04inos\x12\x12\n" +
+	"\x04name\x18\x02 \x01(\fR\x04name\"O\n" +
 	"\bTestLock\x12\x10\n" +
 	"\x03ino\x18\x01 \x01(\x04R\x03ino\x12\x1d\n" +
 	"\x04lock\x18\x02 \x01(\v2\t.gfs.LockR\x04lock\x12\x12\n" +
@@ -3451,7 +3470,7 @@ var file_master_proto_goTypes = []any{
 	(*Layout)(nil),               // 11: gfs.Layout
 	(*Location)(nil),             // 12: gfs.Location
 	(*GetXattrs)(nil),            // 13: gfs.GetXattrs
-	(*Xattr)(nil),                // 14: gfs.Xattr
+	(*GetXattrOfEach)(nil),       // 14: gfs.GetXattrOfEach
 	(*TestLock)(nil),             // 15: gfs.TestLock
 	(*ListTrash)(nil),            // 16: gfs.ListTrash
 	(*TrashEntry)(nil),           // 17: gfs.TrashEntry
@@ -3482,14 +3501,15 @@ var file_master_proto_goTypes = []any{
 	(*Failure)(nil),              // 42: gfs.Failure
 	(*Outcome)(nil),              // 43: gfs.Outcome
 	(*Attr)(nil),                 // 44: gfs.Attr
-	(*Lock)(nil),                 // 45: gfs.Lock
-	(*Schedule)(nil),             // 46: gfs.Schedule
-	(*Change)(nil),               // 47: gfs.Change
-	(*Extent)(nil),               // 48: gfs.Extent
-	(*Quota)(nil),                // 49: gfs.Quota
-	(*HeartbeatRequest)(nil),     // 50: gfs.HeartbeatRequest
-	(*Revocation)(nil),           // 51: gfs.Revocation
-	(*HeartbeatReply)(nil),       // 52: gfs.HeartbeatReply
+	(*Xattr)(nil),                // 45: gfs.Xattr
+	(*Lock)(nil),                 // 46: gfs.Lock
+	(*Schedule)(nil),             // 47: gfs.Schedule
+	(*Change)(nil),               // 48: gfs.Change
+	(*Extent)(nil),               // 49: gfs.Extent
+	(*Quota)(nil),                // 50: gfs.Quota
+	(*HeartbeatRequest)(nil),     // 51: gfs.HeartbeatRequest
+	(*Revocation)(nil),           // 52: gfs.Revocation
+	(*HeartbeatReply)(nil),       // 53: gfs.HeartbeatReply
 }
 var file_master_proto_depIdxs = []int32{
 	40, // 0: gfs.Call.cred:type_name -> gfs.Cred
@@ -3516,45 +3536,46 @@ var file_master_proto_depIdxs = []int32{
 	22, // 21: gfs.Call.list_ranges:type_name -> gfs.ListRanges
 	24, // 22: gfs.Call.find_twin:type_name -> gfs.FindTwin
 	25, // 23: gfs.Call.get_exclusive:type_name -> gfs.GetExclusive
-	42, // 24: gfs.Reply.failure:type_name -> gfs.Failure
-	4,  // 25: gfs.Reply.event:type_name -> gfs.Event
-	43, // 26: gfs.Reply.outcome:type_name -> gfs.Outcome
-	9,  // 27: gfs.Reply.entries:type_name -> gfs.Entry
-	44, // 28: gfs.Reply.dir:type_name -> gfs.Attr
-	14, // 29: gfs.Reply.xattrs:type_name -> gfs.Xattr
-	45, // 30: gfs.Reply.conflict:type_name -> gfs.Lock
-	17, // 31: gfs.Reply.trash:type_name -> gfs.TrashEntry
-	19, // 32: gfs.Reply.snapshots:type_name -> gfs.SnapshotInfo
-	31, // 33: gfs.Reply.space:type_name -> gfs.Space
-	33, // 34: gfs.Reply.chunk:type_name -> gfs.ChunkHealth
-	29, // 35: gfs.Reply.usage:type_name -> gfs.Usage
-	46, // 36: gfs.Reply.schedules:type_name -> gfs.Schedule
-	9,  // 37: gfs.Reply.others:type_name -> gfs.Entry
-	23, // 38: gfs.Reply.ranges:type_name -> gfs.Range
-	47, // 39: gfs.Event.changes:type_name -> gfs.Change
-	44, // 40: gfs.Entry.attr:type_name -> gfs.Attr
-	11, // 41: gfs.Entry.layout:type_name -> gfs.Layout
-	48, // 42: gfs.Layout.extents:type_name -> gfs.Extent
-	12, // 43: gfs.Layout.locations:type_name -> gfs.Location
-	45, // 44: gfs.TestLock.lock:type_name -> gfs.Lock
-	44, // 45: gfs.TrashEntry.attr:type_name -> gfs.Attr
-	49, // 46: gfs.Usage.quota:type_name -> gfs.Quota
-	42, // 47: gfs.RevokeReply.failure:type_name -> gfs.Failure
-	38, // 48: gfs.MasterStatus.replicas:type_name -> gfs.ReplicaStatus
-	39, // 49: gfs.ReplicaStatus.servers:type_name -> gfs.ReplicaStatus.Server
-	0,  // 50: gfs.Master.Talk:input_type -> gfs.Call
-	50, // 51: gfs.Master.Heartbeat:input_type -> gfs.HeartbeatRequest
-	36, // 52: gfs.Master.Status:input_type -> gfs.StatusRequest
-	51, // 53: gfs.Master.Revoke:input_type -> gfs.Revocation
-	1,  // 54: gfs.Master.Talk:output_type -> gfs.Reply
-	52, // 55: gfs.Master.Heartbeat:output_type -> gfs.HeartbeatReply
-	37, // 56: gfs.Master.Status:output_type -> gfs.MasterStatus
-	35, // 57: gfs.Master.Revoke:output_type -> gfs.RevokeReply
-	54, // [54:58] is the sub-list for method output_type
-	50, // [50:54] is the sub-list for method input_type
-	50, // [50:50] is the sub-list for extension type_name
-	50, // [50:50] is the sub-list for extension extendee
-	0,  // [0:50] is the sub-list for field type_name
+	14, // 24: gfs.Call.get_xattr_of_each:type_name -> gfs.GetXattrOfEach
+	42, // 25: gfs.Reply.failure:type_name -> gfs.Failure
+	4,  // 26: gfs.Reply.event:type_name -> gfs.Event
+	43, // 27: gfs.Reply.outcome:type_name -> gfs.Outcome
+	9,  // 28: gfs.Reply.entries:type_name -> gfs.Entry
+	44, // 29: gfs.Reply.dir:type_name -> gfs.Attr
+	45, // 30: gfs.Reply.xattrs:type_name -> gfs.Xattr
+	46, // 31: gfs.Reply.conflict:type_name -> gfs.Lock
+	17, // 32: gfs.Reply.trash:type_name -> gfs.TrashEntry
+	19, // 33: gfs.Reply.snapshots:type_name -> gfs.SnapshotInfo
+	31, // 34: gfs.Reply.space:type_name -> gfs.Space
+	33, // 35: gfs.Reply.chunk:type_name -> gfs.ChunkHealth
+	29, // 36: gfs.Reply.usage:type_name -> gfs.Usage
+	47, // 37: gfs.Reply.schedules:type_name -> gfs.Schedule
+	9,  // 38: gfs.Reply.others:type_name -> gfs.Entry
+	23, // 39: gfs.Reply.ranges:type_name -> gfs.Range
+	48, // 40: gfs.Event.changes:type_name -> gfs.Change
+	44, // 41: gfs.Entry.attr:type_name -> gfs.Attr
+	11, // 42: gfs.Entry.layout:type_name -> gfs.Layout
+	49, // 43: gfs.Layout.extents:type_name -> gfs.Extent
+	12, // 44: gfs.Layout.locations:type_name -> gfs.Location
+	46, // 45: gfs.TestLock.lock:type_name -> gfs.Lock
+	44, // 46: gfs.TrashEntry.attr:type_name -> gfs.Attr
+	50, // 47: gfs.Usage.quota:type_name -> gfs.Quota
+	42, // 48: gfs.RevokeReply.failure:type_name -> gfs.Failure
+	38, // 49: gfs.MasterStatus.replicas:type_name -> gfs.ReplicaStatus
+	39, // 50: gfs.ReplicaStatus.servers:type_name -> gfs.ReplicaStatus.Server
+	0,  // 51: gfs.Master.Talk:input_type -> gfs.Call
+	51, // 52: gfs.Master.Heartbeat:input_type -> gfs.HeartbeatRequest
+	36, // 53: gfs.Master.Status:input_type -> gfs.StatusRequest
+	52, // 54: gfs.Master.Revoke:input_type -> gfs.Revocation
+	1,  // 55: gfs.Master.Talk:output_type -> gfs.Reply
+	53, // 56: gfs.Master.Heartbeat:output_type -> gfs.HeartbeatReply
+	37, // 57: gfs.Master.Status:output_type -> gfs.MasterStatus
+	35, // 58: gfs.Master.Revoke:output_type -> gfs.RevokeReply
+	55, // [55:59] is the sub-list for method output_type
+	51, // [51:55] is the sub-list for method input_type
+	51, // [51:51] is the sub-list for extension type_name
+	51, // [51:51] is the sub-list for extension extendee
+	0,  // [0:51] is the sub-list for field type_name
 }
 
 func init() { file_master_proto_init() }
@@ -3588,6 +3609,7 @@ func file_master_proto_init() {
 		(*Call_ListRanges)(nil),
 		(*Call_FindTwin)(nil),
 		(*Call_GetExclusive)(nil),
+		(*Call_GetXattrOfEach)(nil),
 	}
 	file_master_proto_msgTypes[17].OneofWrappers = []any{}
 	type x struct{}

@@ -919,6 +919,9 @@ type Op struct {
 	//	*Op_SetQuota
 	//	*Op_AddSchedule
 	//	*Op_RemoveSchedule
+	//	*Op_Publish
+	//	*Op_RemoveUnchanged
+	//	*Op_Concat
 	//	*Op_RenameWhiteout
 	//	*Op_StartSession
 	//	*Op_ContinueSnapshot
@@ -1181,6 +1184,33 @@ func (x *Op) GetRemoveSchedule() *RemoveSchedule {
 	return nil
 }
 
+func (x *Op) GetPublish() *Publish {
+	if x != nil {
+		if x, ok := x.Op.(*Op_Publish); ok {
+			return x.Publish
+		}
+	}
+	return nil
+}
+
+func (x *Op) GetRemoveUnchanged() *RemoveUnchanged {
+	if x != nil {
+		if x, ok := x.Op.(*Op_RemoveUnchanged); ok {
+			return x.RemoveUnchanged
+		}
+	}
+	return nil
+}
+
+func (x *Op) GetConcat() *Concat {
+	if x != nil {
+		if x, ok := x.Op.(*Op_Concat); ok {
+			return x.Concat
+		}
+	}
+	return nil
+}
+
 func (x *Op) GetRenameWhiteout() *RenameWhiteout {
 	if x != nil {
 		if x, ok := x.Op.(*Op_RenameWhiteout); ok {
@@ -1422,6 +1452,18 @@ type Op_RemoveSchedule struct {
 	RemoveSchedule *RemoveSchedule `protobuf:"bytes,32,opt,name=remove_schedule,json=removeSchedule,proto3,oneof"`
 }
 
+type Op_Publish struct {
+	Publish *Publish `protobuf:"bytes,110,opt,name=publish,proto3,oneof"`
+}
+
+type Op_RemoveUnchanged struct {
+	RemoveUnchanged *RemoveUnchanged `protobuf:"bytes,111,opt,name=remove_unchanged,json=removeUnchanged,proto3,oneof"`
+}
+
+type Op_Concat struct {
+	Concat *Concat `protobuf:"bytes,112,opt,name=concat,proto3,oneof"`
+}
+
 type Op_RenameWhiteout struct {
 	RenameWhiteout *RenameWhiteout `protobuf:"bytes,120,opt,name=rename_whiteout,json=renameWhiteout,proto3,oneof"`
 }
@@ -1532,6 +1574,12 @@ func (*Op_SetQuota) isOp_Op() {}
 func (*Op_AddSchedule) isOp_Op() {}
 
 func (*Op_RemoveSchedule) isOp_Op() {}
+
+func (*Op_Publish) isOp_Op() {}
+
+func (*Op_RemoveUnchanged) isOp_Op() {}
+
+func (*Op_Concat) isOp_Op() {}
 
 func (*Op_RenameWhiteout) isOp_Op() {}
 
@@ -1917,6 +1965,319 @@ func (x *RenameWhiteout) GetRename() *Rename {
 	return nil
 }
 
+// FileVersion tells a file's contents from any other file's, and from its own at other times.
+type FileVersion struct {
+	state         protoimpl.MessageState `protogen:"open.v1"`
+	Ino           uint64                 `protobuf:"varint,1,opt,name=ino,proto3" json:"ino,omitempty"` // Zero stands for no file.
+	Generation    uint64                 `protobuf:"varint,2,opt,name=generation,proto3" json:"generation,omitempty"`
+	Size          uint64                 `protobuf:"varint,3,opt,name=size,proto3" json:"size,omitempty"`
+	unknownFields protoimpl.UnknownFields
+	sizeCache     protoimpl.SizeCache
+}
+
+func (x *FileVersion) Reset() {
+	*x = FileVersion{}
+	mi := &file_namespace_proto_msgTypes[13]
+	ms := protoimpl.X.MessageStateOf(protoimpl.Pointer(x))
+	ms.StoreMessageInfo(mi)
+}
+
+func (x *FileVersion) String() string {
+	return protoimpl.X.MessageStringOf(x)
+}
+
+func (*FileVersion) ProtoMessage() {}
+
+func (x *FileVersion) ProtoReflect() protoreflect.Message {
+	mi := &file_namespace_proto_msgTypes[13]
+	if x != nil {
+		ms := protoimpl.X.MessageStateOf(protoimpl.Pointer(x))
+		if ms.LoadMessageInfo() == nil {
+			ms.StoreMessageInfo(mi)
+		}
+		return ms
+	}
+	return mi.MessageOf(x)
+}
+
+// Deprecated: Use FileVersion.ProtoReflect.Descriptor instead.
+func (*FileVersion) Descriptor() ([]byte, []int) {
+	return file_namespace_proto_rawDescGZIP(), []int{13}
+}
+
+func (x *FileVersion) GetIno() uint64 {
+	if x != nil {
+		return x.Ino
+	}
+	return 0
+}
+
+func (x *FileVersion) GetGeneration() uint64 {
+	if x != nil {
+		return x.Generation
+	}
+	return 0
+}
+
+func (x *FileVersion) GetSize() uint64 {
+	if x != nil {
+		return x.Size
+	}
+	return 0
+}
+
+// Publish gives a file that was made without a name its name and attributes. A file
+// that has the name goes to the trash.
+type Publish struct {
+	state         protoimpl.MessageState `protogen:"open.v1"`
+	Ino           uint64                 `protobuf:"varint,1,opt,name=ino,proto3" json:"ino,omitempty"`
+	Parent        uint64                 `protobuf:"varint,2,opt,name=parent,proto3" json:"parent,omitempty"`
+	Name          []byte                 `protobuf:"bytes,3,opt,name=name,proto3" json:"name,omitempty"`
+	Xattrs        []*Xattr               `protobuf:"bytes,4,rep,name=xattrs,proto3" json:"xattrs,omitempty"`        // Only of the namespace "user".
+	Replaces      *FileVersion           `protobuf:"bytes,5,opt,name=replaces,proto3" json:"replaces,omitempty"`    // If set, what the name must mean.
+	Directory     uint64                 `protobuf:"varint,6,opt,name=directory,proto3" json:"directory,omitempty"` // If set, it is deleted with all that is in it, and skips the trash.
+	unknownFields protoimpl.UnknownFields
+	sizeCache     protoimpl.SizeCache
+}
+
+func (x *Publish) Reset() {
+	*x = Publish{}
+	mi := &file_namespace_proto_msgTypes[14]
+	ms := protoimpl.X.MessageStateOf(protoimpl.Pointer(x))
+	ms.StoreMessageInfo(mi)
+}
+
+func (x *Publish) String() string {
+	return protoimpl.X.MessageStringOf(x)
+}
+
+func (*Publish) ProtoMessage() {}
+
+func (x *Publish) ProtoReflect() protoreflect.Message {
+	mi := &file_namespace_proto_msgTypes[14]
+	if x != nil {
+		ms := protoimpl.X.MessageStateOf(protoimpl.Pointer(x))
+		if ms.LoadMessageInfo() == nil {
+			ms.StoreMessageInfo(mi)
+		}
+		return ms
+	}
+	return mi.MessageOf(x)
+}
+
+// Deprecated: Use Publish.ProtoReflect.Descriptor instead.
+func (*Publish) Descriptor() ([]byte, []int) {
+	return file_namespace_proto_rawDescGZIP(), []int{14}
+}
+
+func (x *Publish) GetIno() uint64 {
+	if x != nil {
+		return x.Ino
+	}
+	return 0
+}
+
+func (x *Publish) GetParent() uint64 {
+	if x != nil {
+		return x.Parent
+	}
+	return 0
+}
+
+func (x *Publish) GetName() []byte {
+	if x != nil {
+		return x.Name
+	}
+	return nil
+}
+
+func (x *Publish) GetXattrs() []*Xattr {
+	if x != nil {
+		return x.Xattrs
+	}
+	return nil
+}
+
+func (x *Publish) GetReplaces() *FileVersion {
+	if x != nil {
+		return x.Replaces
+	}
+	return nil
+}
+
+func (x *Publish) GetDirectory() uint64 {
+	if x != nil {
+		return x.Directory
+	}
+	return 0
+}
+
+// RemoveUnchanged moves a file to the trash, if its name means that version.
+type RemoveUnchanged struct {
+	state         protoimpl.MessageState `protogen:"open.v1"`
+	Parent        uint64                 `protobuf:"varint,1,opt,name=parent,proto3" json:"parent,omitempty"`
+	Name          []byte                 `protobuf:"bytes,2,opt,name=name,proto3" json:"name,omitempty"`
+	Version       *FileVersion           `protobuf:"bytes,3,opt,name=version,proto3" json:"version,omitempty"`
+	unknownFields protoimpl.UnknownFields
+	sizeCache     protoimpl.SizeCache
+}
+
+func (x *RemoveUnchanged) Reset() {
+	*x = RemoveUnchanged{}
+	mi := &file_namespace_proto_msgTypes[15]
+	ms := protoimpl.X.MessageStateOf(protoimpl.Pointer(x))
+	ms.StoreMessageInfo(mi)
+}
+
+func (x *RemoveUnchanged) String() string {
+	return protoimpl.X.MessageStringOf(x)
+}
+
+func (*RemoveUnchanged) ProtoMessage() {}
+
+func (x *RemoveUnchanged) ProtoReflect() protoreflect.Message {
+	mi := &file_namespace_proto_msgTypes[15]
+	if x != nil {
+		ms := protoimpl.X.MessageStateOf(protoimpl.Pointer(x))
+		if ms.LoadMessageInfo() == nil {
+			ms.StoreMessageInfo(mi)
+		}
+		return ms
+	}
+	return mi.MessageOf(x)
+}
+
+// Deprecated: Use RemoveUnchanged.ProtoReflect.Descriptor instead.
+func (*RemoveUnchanged) Descriptor() ([]byte, []int) {
+	return file_namespace_proto_rawDescGZIP(), []int{15}
+}
+
+func (x *RemoveUnchanged) GetParent() uint64 {
+	if x != nil {
+		return x.Parent
+	}
+	return 0
+}
+
+func (x *RemoveUnchanged) GetName() []byte {
+	if x != nil {
+		return x.Name
+	}
+	return nil
+}
+
+func (x *RemoveUnchanged) GetVersion() *FileVersion {
+	if x != nil {
+		return x.Version
+	}
+	return nil
+}
+
+// Concat adds files to the end of another, and moves them to the trash.
+type Concat struct {
+	state         protoimpl.MessageState `protogen:"open.v1"`
+	Ino           uint64                 `protobuf:"varint,1,opt,name=ino,proto3" json:"ino,omitempty"`
+	Sources       []*Concat_Source       `protobuf:"bytes,2,rep,name=sources,proto3" json:"sources,omitempty"`
+	unknownFields protoimpl.UnknownFields
+	sizeCache     protoimpl.SizeCache
+}
+
+func (x *Concat) Reset() {
+	*x = Concat{}
+	mi := &file_namespace_proto_msgTypes[16]
+	ms := protoimpl.X.MessageStateOf(protoimpl.Pointer(x))
+	ms.StoreMessageInfo(mi)
+}
+
+func (x *Concat) String() string {
+	return protoimpl.X.MessageStringOf(x)
+}
+
+func (*Concat) ProtoMessage() {}
+
+func (x *Concat) ProtoReflect() protoreflect.Message {
+	mi := &file_namespace_proto_msgTypes[16]
+	if x != nil {
+		ms := protoimpl.X.MessageStateOf(protoimpl.Pointer(x))
+		if ms.LoadMessageInfo() == nil {
+			ms.StoreMessageInfo(mi)
+		}
+		return ms
+	}
+	return mi.MessageOf(x)
+}
+
+// Deprecated: Use Concat.ProtoReflect.Descriptor instead.
+func (*Concat) Descriptor() ([]byte, []int) {
+	return file_namespace_proto_rawDescGZIP(), []int{16}
+}
+
+func (x *Concat) GetIno() uint64 {
+	if x != nil {
+		return x.Ino
+	}
+	return 0
+}
+
+func (x *Concat) GetSources() []*Concat_Source {
+	if x != nil {
+		return x.Sources
+	}
+	return nil
+}
+
+type Xattr struct {
+	state         protoimpl.MessageState `protogen:"open.v1"`
+	Name          []byte                 `protobuf:"bytes,1,opt,name=name,proto3" json:"name,omitempty"`
+	Value         []byte                 `protobuf:"bytes,2,opt,name=value,proto3" json:"value,omitempty"`
+	unknownFields protoimpl.UnknownFields
+	sizeCache     protoimpl.SizeCache
+}
+
+func (x *Xattr) Reset() {
+	*x = Xattr{}
+	mi := &file_namespace_proto_msgTypes[17]
+	ms := protoimpl.X.MessageStateOf(protoimpl.Pointer(x))
+	ms.StoreMessageInfo(mi)
+}
+
+func (x *Xattr) String() string {
+	return protoimpl.X.MessageStringOf(x)
+}
+
+func (*Xattr) ProtoMessage() {}
+
+func (x *Xattr) ProtoReflect() protoreflect.Message {
+	mi := &file_namespace_proto_msgTypes[17]
+	if x != nil {
+		ms := protoimpl.X.MessageStateOf(protoimpl.Pointer(x))
+		if ms.LoadMessageInfo() == nil {
+			ms.StoreMessageInfo(mi)
+		}
+		return ms
+	}
+	return mi.MessageOf(x)
+}
+
+// Deprecated: Use Xattr.ProtoReflect.Descriptor instead.
+func (*Xattr) Descriptor() ([]byte, []int) {
+	return file_namespace_proto_rawDescGZIP(), []int{17}
+}
+
+func (x *Xattr) GetName() []byte {
+	if x != nil {
+		return x.Name
+	}
+	return nil
+}
+
+func (x *Xattr) GetValue() []byte {
+	if x != nil {
+		return x.Value
+	}
+	return nil
+}
+
 type SetAttr struct {
 	state         protoimpl.MessageState `protogen:"open.v1"`
 	Ino           uint64                 `protobuf:"varint,1,opt,name=ino,proto3" json:"ino,omitempty"`
@@ -1936,7 +2297,7 @@ type SetAttr struct {
 
 func (x *SetAttr) Reset() {
 	*x = SetAttr{}
-	mi := &file_namespace_proto_msgTypes[13]
+	mi := &file_namespace_proto_msgTypes[18]
 	ms := protoimpl.X.MessageStateOf(protoimpl.Pointer(x))
 	ms.StoreMessageInfo(mi)
 }
@@ -1948,7 +2309,7 @@ func (x *SetAttr) String() string {
 func (*SetAttr) ProtoMessage() {}
 
 func (x *SetAttr) ProtoReflect() protoreflect.Message {
-	mi := &file_namespace_proto_msgTypes[13]
+	mi := &file_namespace_proto_msgTypes[18]
 	if x != nil {
 		ms := protoimpl.X.MessageStateOf(protoimpl.Pointer(x))
 		if ms.LoadMessageInfo() == nil {
@@ -1961,7 +2322,7 @@ func (x *SetAttr) ProtoReflect() protoreflect.Message {
 
 // Deprecated: Use SetAttr.ProtoReflect.Descriptor instead.
 func (*SetAttr) Descriptor() ([]byte, []int) {
-	return file_namespace_proto_rawDescGZIP(), []int{13}
+	return file_namespace_proto_rawDescGZIP(), []int{18}
 }
 
 func (x *SetAttr) GetIno() uint64 {
@@ -2055,7 +2416,7 @@ type SetXattr struct {
 
 func (x *SetXattr) Reset() {
 	*x = SetXattr{}
-	mi := &file_namespace_proto_msgTypes[14]
+	mi := &file_namespace_proto_msgTypes[19]
 	ms := protoimpl.X.MessageStateOf(protoimpl.Pointer(x))
 	ms.StoreMessageInfo(mi)
 }
@@ -2067,7 +2428,7 @@ func (x *SetXattr) String() string {
 func (*SetXattr) ProtoMessage() {}
 
 func (x *SetXattr) ProtoReflect() protoreflect.Message {
-	mi := &file_namespace_proto_msgTypes[14]
+	mi := &file_namespace_proto_msgTypes[19]
 	if x != nil {
 		ms := protoimpl.X.MessageStateOf(protoimpl.Pointer(x))
 		if ms.LoadMessageInfo() == nil {
@@ -2080,7 +2441,7 @@ func (x *SetXattr) ProtoReflect() protoreflect.Message {
 
 // Deprecated: Use SetXattr.ProtoReflect.Descriptor instead.
 func (*SetXattr) Descriptor() ([]byte, []int) {
-	return file_namespace_proto_rawDescGZIP(), []int{14}
+	return file_namespace_proto_rawDescGZIP(), []int{19}
 }
 
 func (x *SetXattr) GetIno() uint64 {
@@ -2137,7 +2498,7 @@ type Write struct {
 
 func (x *Write) Reset() {
 	*x = Write{}
-	mi := &file_namespace_proto_msgTypes[15]
+	mi := &file_namespace_proto_msgTypes[20]
 	ms := protoimpl.X.MessageStateOf(protoimpl.Pointer(x))
 	ms.StoreMessageInfo(mi)
 }
@@ -2149,7 +2510,7 @@ func (x *Write) String() string {
 func (*Write) ProtoMessage() {}
 
 func (x *Write) ProtoReflect() protoreflect.Message {
-	mi := &file_namespace_proto_msgTypes[15]
+	mi := &file_namespace_proto_msgTypes[20]
 	if x != nil {
 		ms := protoimpl.X.MessageStateOf(protoimpl.Pointer(x))
 		if ms.LoadMessageInfo() == nil {
@@ -2162,7 +2523,7 @@ func (x *Write) ProtoReflect() protoreflect.Message {
 
 // Deprecated: Use Write.ProtoReflect.Descriptor instead.
 func (*Write) Descriptor() ([]byte, []int) {
-	return file_namespace_proto_rawDescGZIP(), []int{15}
+	return file_namespace_proto_rawDescGZIP(), []int{20}
 }
 
 func (x *Write) GetIno() uint64 {
@@ -2197,7 +2558,7 @@ type Punch struct {
 
 func (x *Punch) Reset() {
 	*x = Punch{}
-	mi := &file_namespace_proto_msgTypes[16]
+	mi := &file_namespace_proto_msgTypes[21]
 	ms := protoimpl.X.MessageStateOf(protoimpl.Pointer(x))
 	ms.StoreMessageInfo(mi)
 }
@@ -2209,7 +2570,7 @@ func (x *Punch) String() string {
 func (*Punch) ProtoMessage() {}
 
 func (x *Punch) ProtoReflect() protoreflect.Message {
-	mi := &file_namespace_proto_msgTypes[16]
+	mi := &file_namespace_proto_msgTypes[21]
 	if x != nil {
 		ms := protoimpl.X.MessageStateOf(protoimpl.Pointer(x))
 		if ms.LoadMessageInfo() == nil {
@@ -2222,7 +2583,7 @@ func (x *Punch) ProtoReflect() protoreflect.Message {
 
 // Deprecated: Use Punch.ProtoReflect.Descriptor instead.
 func (*Punch) Descriptor() ([]byte, []int) {
-	return file_namespace_proto_rawDescGZIP(), []int{16}
+	return file_namespace_proto_rawDescGZIP(), []int{21}
 }
 
 func (x *Punch) GetIno() uint64 {
@@ -2260,7 +2621,7 @@ type Clone struct {
 
 func (x *Clone) Reset() {
 	*x = Clone{}
-	mi := &file_namespace_proto_msgTypes[17]
+	mi := &file_namespace_proto_msgTypes[22]
 	ms := protoimpl.X.MessageStateOf(protoimpl.Pointer(x))
 	ms.StoreMessageInfo(mi)
 }
@@ -2272,7 +2633,7 @@ func (x *Clone) String() string {
 func (*Clone) ProtoMessage() {}
 
 func (x *Clone) ProtoReflect() protoreflect.Message {
-	mi := &file_namespace_proto_msgTypes[17]
+	mi := &file_namespace_proto_msgTypes[22]
 	if x != nil {
 		ms := protoimpl.X.MessageStateOf(protoimpl.Pointer(x))
 		if ms.LoadMessageInfo() == nil {
@@ -2285,7 +2646,7 @@ func (x *Clone) ProtoReflect() protoreflect.Message {
 
 // Deprecated: Use Clone.ProtoReflect.Descriptor instead.
 func (*Clone) Descriptor() ([]byte, []int) {
-	return file_namespace_proto_rawDescGZIP(), []int{17}
+	return file_namespace_proto_rawDescGZIP(), []int{22}
 }
 
 func (x *Clone) GetSource() uint64 {
@@ -2335,7 +2696,7 @@ type Allocate struct {
 
 func (x *Allocate) Reset() {
 	*x = Allocate{}
-	mi := &file_namespace_proto_msgTypes[18]
+	mi := &file_namespace_proto_msgTypes[23]
 	ms := protoimpl.X.MessageStateOf(protoimpl.Pointer(x))
 	ms.StoreMessageInfo(mi)
 }
@@ -2347,7 +2708,7 @@ func (x *Allocate) String() string {
 func (*Allocate) ProtoMessage() {}
 
 func (x *Allocate) ProtoReflect() protoreflect.Message {
-	mi := &file_namespace_proto_msgTypes[18]
+	mi := &file_namespace_proto_msgTypes[23]
 	if x != nil {
 		ms := protoimpl.X.MessageStateOf(protoimpl.Pointer(x))
 		if ms.LoadMessageInfo() == nil {
@@ -2360,7 +2721,7 @@ func (x *Allocate) ProtoReflect() protoreflect.Message {
 
 // Deprecated: Use Allocate.ProtoReflect.Descriptor instead.
 func (*Allocate) Descriptor() ([]byte, []int) {
-	return file_namespace_proto_rawDescGZIP(), []int{18}
+	return file_namespace_proto_rawDescGZIP(), []int{23}
 }
 
 func (x *Allocate) GetCopies() uint32 {
@@ -2394,7 +2755,7 @@ type Seal struct {
 
 func (x *Seal) Reset() {
 	*x = Seal{}
-	mi := &file_namespace_proto_msgTypes[19]
+	mi := &file_namespace_proto_msgTypes[24]
 	ms := protoimpl.X.MessageStateOf(protoimpl.Pointer(x))
 	ms.StoreMessageInfo(mi)
 }
@@ -2406,7 +2767,7 @@ func (x *Seal) String() string {
 func (*Seal) ProtoMessage() {}
 
 func (x *Seal) ProtoReflect() protoreflect.Message {
-	mi := &file_namespace_proto_msgTypes[19]
+	mi := &file_namespace_proto_msgTypes[24]
 	if x != nil {
 		ms := protoimpl.X.MessageStateOf(protoimpl.Pointer(x))
 		if ms.LoadMessageInfo() == nil {
@@ -2419,7 +2780,7 @@ func (x *Seal) ProtoReflect() protoreflect.Message {
 
 // Deprecated: Use Seal.ProtoReflect.Descriptor instead.
 func (*Seal) Descriptor() ([]byte, []int) {
-	return file_namespace_proto_rawDescGZIP(), []int{19}
+	return file_namespace_proto_rawDescGZIP(), []int{24}
 }
 
 func (x *Seal) GetHandle() uint64 {
@@ -2441,7 +2802,7 @@ type Lease struct {
 
 func (x *Lease) Reset() {
 	*x = Lease{}
-	mi := &file_namespace_proto_msgTypes[20]
+	mi := &file_namespace_proto_msgTypes[25]
 	ms := protoimpl.X.MessageStateOf(protoimpl.Pointer(x))
 	ms.StoreMessageInfo(mi)
 }
@@ -2453,7 +2814,7 @@ func (x *Lease) String() string {
 func (*Lease) ProtoMessage() {}
 
 func (x *Lease) ProtoReflect() protoreflect.Message {
-	mi := &file_namespace_proto_msgTypes[20]
+	mi := &file_namespace_proto_msgTypes[25]
 	if x != nil {
 		ms := protoimpl.X.MessageStateOf(protoimpl.Pointer(x))
 		if ms.LoadMessageInfo() == nil {
@@ -2466,7 +2827,7 @@ func (x *Lease) ProtoReflect() protoreflect.Message {
 
 // Deprecated: Use Lease.ProtoReflect.Descriptor instead.
 func (*Lease) Descriptor() ([]byte, []int) {
-	return file_namespace_proto_rawDescGZIP(), []int{20}
+	return file_namespace_proto_rawDescGZIP(), []int{25}
 }
 
 func (x *Lease) GetIno() uint64 {
@@ -2500,7 +2861,7 @@ type SetLock struct {
 
 func (x *SetLock) Reset() {
 	*x = SetLock{}
-	mi := &file_namespace_proto_msgTypes[21]
+	mi := &file_namespace_proto_msgTypes[26]
 	ms := protoimpl.X.MessageStateOf(protoimpl.Pointer(x))
 	ms.StoreMessageInfo(mi)
 }
@@ -2512,7 +2873,7 @@ func (x *SetLock) String() string {
 func (*SetLock) ProtoMessage() {}
 
 func (x *SetLock) ProtoReflect() protoreflect.Message {
-	mi := &file_namespace_proto_msgTypes[21]
+	mi := &file_namespace_proto_msgTypes[26]
 	if x != nil {
 		ms := protoimpl.X.MessageStateOf(protoimpl.Pointer(x))
 		if ms.LoadMessageInfo() == nil {
@@ -2525,7 +2886,7 @@ func (x *SetLock) ProtoReflect() protoreflect.Message {
 
 // Deprecated: Use SetLock.ProtoReflect.Descriptor instead.
 func (*SetLock) Descriptor() ([]byte, []int) {
-	return file_namespace_proto_rawDescGZIP(), []int{21}
+	return file_namespace_proto_rawDescGZIP(), []int{26}
 }
 
 func (x *SetLock) GetIno() uint64 {
@@ -2557,7 +2918,7 @@ type Snapshot struct {
 
 func (x *Snapshot) Reset() {
 	*x = Snapshot{}
-	mi := &file_namespace_proto_msgTypes[22]
+	mi := &file_namespace_proto_msgTypes[27]
 	ms := protoimpl.X.MessageStateOf(protoimpl.Pointer(x))
 	ms.StoreMessageInfo(mi)
 }
@@ -2569,7 +2930,7 @@ func (x *Snapshot) String() string {
 func (*Snapshot) ProtoMessage() {}
 
 func (x *Snapshot) ProtoReflect() protoreflect.Message {
-	mi := &file_namespace_proto_msgTypes[22]
+	mi := &file_namespace_proto_msgTypes[27]
 	if x != nil {
 		ms := protoimpl.X.MessageStateOf(protoimpl.Pointer(x))
 		if ms.LoadMessageInfo() == nil {
@@ -2582,7 +2943,7 @@ func (x *Snapshot) ProtoReflect() protoreflect.Message {
 
 // Deprecated: Use Snapshot.ProtoReflect.Descriptor instead.
 func (*Snapshot) Descriptor() ([]byte, []int) {
-	return file_namespace_proto_rawDescGZIP(), []int{22}
+	return file_namespace_proto_rawDescGZIP(), []int{27}
 }
 
 func (x *Snapshot) GetSource() uint64 {
@@ -2639,7 +3000,7 @@ type Quota struct {
 
 func (x *Quota) Reset() {
 	*x = Quota{}
-	mi := &file_namespace_proto_msgTypes[23]
+	mi := &file_namespace_proto_msgTypes[28]
 	ms := protoimpl.X.MessageStateOf(protoimpl.Pointer(x))
 	ms.StoreMessageInfo(mi)
 }
@@ -2651,7 +3012,7 @@ func (x *Quota) String() string {
 func (*Quota) ProtoMessage() {}
 
 func (x *Quota) ProtoReflect() protoreflect.Message {
-	mi := &file_namespace_proto_msgTypes[23]
+	mi := &file_namespace_proto_msgTypes[28]
 	if x != nil {
 		ms := protoimpl.X.MessageStateOf(protoimpl.Pointer(x))
 		if ms.LoadMessageInfo() == nil {
@@ -2664,7 +3025,7 @@ func (x *Quota) ProtoReflect() protoreflect.Message {
 
 // Deprecated: Use Quota.ProtoReflect.Descriptor instead.
 func (*Quota) Descriptor() ([]byte, []int) {
-	return file_namespace_proto_rawDescGZIP(), []int{23}
+	return file_namespace_proto_rawDescGZIP(), []int{28}
 }
 
 func (x *Quota) GetIno() uint64 {
@@ -2706,7 +3067,7 @@ type Schedule struct {
 
 func (x *Schedule) Reset() {
 	*x = Schedule{}
-	mi := &file_namespace_proto_msgTypes[24]
+	mi := &file_namespace_proto_msgTypes[29]
 	ms := protoimpl.X.MessageStateOf(protoimpl.Pointer(x))
 	ms.StoreMessageInfo(mi)
 }
@@ -2718,7 +3079,7 @@ func (x *Schedule) String() string {
 func (*Schedule) ProtoMessage() {}
 
 func (x *Schedule) ProtoReflect() protoreflect.Message {
-	mi := &file_namespace_proto_msgTypes[24]
+	mi := &file_namespace_proto_msgTypes[29]
 	if x != nil {
 		ms := protoimpl.X.MessageStateOf(protoimpl.Pointer(x))
 		if ms.LoadMessageInfo() == nil {
@@ -2731,7 +3092,7 @@ func (x *Schedule) ProtoReflect() protoreflect.Message {
 
 // Deprecated: Use Schedule.ProtoReflect.Descriptor instead.
 func (*Schedule) Descriptor() ([]byte, []int) {
-	return file_namespace_proto_rawDescGZIP(), []int{24}
+	return file_namespace_proto_rawDescGZIP(), []int{29}
 }
 
 func (x *Schedule) GetName() string {
@@ -2810,7 +3171,7 @@ type AddSchedule struct {
 
 func (x *AddSchedule) Reset() {
 	*x = AddSchedule{}
-	mi := &file_namespace_proto_msgTypes[25]
+	mi := &file_namespace_proto_msgTypes[30]
 	ms := protoimpl.X.MessageStateOf(protoimpl.Pointer(x))
 	ms.StoreMessageInfo(mi)
 }
@@ -2822,7 +3183,7 @@ func (x *AddSchedule) String() string {
 func (*AddSchedule) ProtoMessage() {}
 
 func (x *AddSchedule) ProtoReflect() protoreflect.Message {
-	mi := &file_namespace_proto_msgTypes[25]
+	mi := &file_namespace_proto_msgTypes[30]
 	if x != nil {
 		ms := protoimpl.X.MessageStateOf(protoimpl.Pointer(x))
 		if ms.LoadMessageInfo() == nil {
@@ -2835,7 +3196,7 @@ func (x *AddSchedule) ProtoReflect() protoreflect.Message {
 
 // Deprecated: Use AddSchedule.ProtoReflect.Descriptor instead.
 func (*AddSchedule) Descriptor() ([]byte, []int) {
-	return file_namespace_proto_rawDescGZIP(), []int{25}
+	return file_namespace_proto_rawDescGZIP(), []int{30}
 }
 
 func (x *AddSchedule) GetName() string {
@@ -2882,7 +3243,7 @@ type RemoveSchedule struct {
 
 func (x *RemoveSchedule) Reset() {
 	*x = RemoveSchedule{}
-	mi := &file_namespace_proto_msgTypes[26]
+	mi := &file_namespace_proto_msgTypes[31]
 	ms := protoimpl.X.MessageStateOf(protoimpl.Pointer(x))
 	ms.StoreMessageInfo(mi)
 }
@@ -2894,7 +3255,7 @@ func (x *RemoveSchedule) String() string {
 func (*RemoveSchedule) ProtoMessage() {}
 
 func (x *RemoveSchedule) ProtoReflect() protoreflect.Message {
-	mi := &file_namespace_proto_msgTypes[26]
+	mi := &file_namespace_proto_msgTypes[31]
 	if x != nil {
 		ms := protoimpl.X.MessageStateOf(protoimpl.Pointer(x))
 		if ms.LoadMessageInfo() == nil {
@@ -2907,7 +3268,7 @@ func (x *RemoveSchedule) ProtoReflect() protoreflect.Message {
 
 // Deprecated: Use RemoveSchedule.ProtoReflect.Descriptor instead.
 func (*RemoveSchedule) Descriptor() ([]byte, []int) {
-	return file_namespace_proto_rawDescGZIP(), []int{26}
+	return file_namespace_proto_rawDescGZIP(), []int{31}
 }
 
 func (x *RemoveSchedule) GetName() string {
@@ -2927,7 +3288,7 @@ type RunSchedule struct {
 
 func (x *RunSchedule) Reset() {
 	*x = RunSchedule{}
-	mi := &file_namespace_proto_msgTypes[27]
+	mi := &file_namespace_proto_msgTypes[32]
 	ms := protoimpl.X.MessageStateOf(protoimpl.Pointer(x))
 	ms.StoreMessageInfo(mi)
 }
@@ -2939,7 +3300,7 @@ func (x *RunSchedule) String() string {
 func (*RunSchedule) ProtoMessage() {}
 
 func (x *RunSchedule) ProtoReflect() protoreflect.Message {
-	mi := &file_namespace_proto_msgTypes[27]
+	mi := &file_namespace_proto_msgTypes[32]
 	if x != nil {
 		ms := protoimpl.X.MessageStateOf(protoimpl.Pointer(x))
 		if ms.LoadMessageInfo() == nil {
@@ -2952,7 +3313,7 @@ func (x *RunSchedule) ProtoReflect() protoreflect.Message {
 
 // Deprecated: Use RunSchedule.ProtoReflect.Descriptor instead.
 func (*RunSchedule) Descriptor() ([]byte, []int) {
-	return file_namespace_proto_rawDescGZIP(), []int{27}
+	return file_namespace_proto_rawDescGZIP(), []int{32}
 }
 
 func (x *RunSchedule) GetName() string {
@@ -2971,7 +3332,7 @@ type Undelete struct {
 
 func (x *Undelete) Reset() {
 	*x = Undelete{}
-	mi := &file_namespace_proto_msgTypes[28]
+	mi := &file_namespace_proto_msgTypes[33]
 	ms := protoimpl.X.MessageStateOf(protoimpl.Pointer(x))
 	ms.StoreMessageInfo(mi)
 }
@@ -2983,7 +3344,7 @@ func (x *Undelete) String() string {
 func (*Undelete) ProtoMessage() {}
 
 func (x *Undelete) ProtoReflect() protoreflect.Message {
-	mi := &file_namespace_proto_msgTypes[28]
+	mi := &file_namespace_proto_msgTypes[33]
 	if x != nil {
 		ms := protoimpl.X.MessageStateOf(protoimpl.Pointer(x))
 		if ms.LoadMessageInfo() == nil {
@@ -2996,7 +3357,7 @@ func (x *Undelete) ProtoReflect() protoreflect.Message {
 
 // Deprecated: Use Undelete.ProtoReflect.Descriptor instead.
 func (*Undelete) Descriptor() ([]byte, []int) {
-	return file_namespace_proto_rawDescGZIP(), []int{28}
+	return file_namespace_proto_rawDescGZIP(), []int{33}
 }
 
 func (x *Undelete) GetId() uint64 {
@@ -3016,7 +3377,7 @@ type Discard struct {
 
 func (x *Discard) Reset() {
 	*x = Discard{}
-	mi := &file_namespace_proto_msgTypes[29]
+	mi := &file_namespace_proto_msgTypes[34]
 	ms := protoimpl.X.MessageStateOf(protoimpl.Pointer(x))
 	ms.StoreMessageInfo(mi)
 }
@@ -3028,7 +3389,7 @@ func (x *Discard) String() string {
 func (*Discard) ProtoMessage() {}
 
 func (x *Discard) ProtoReflect() protoreflect.Message {
-	mi := &file_namespace_proto_msgTypes[29]
+	mi := &file_namespace_proto_msgTypes[34]
 	if x != nil {
 		ms := protoimpl.X.MessageStateOf(protoimpl.Pointer(x))
 		if ms.LoadMessageInfo() == nil {
@@ -3041,7 +3402,7 @@ func (x *Discard) ProtoReflect() protoreflect.Message {
 
 // Deprecated: Use Discard.ProtoReflect.Descriptor instead.
 func (*Discard) Descriptor() ([]byte, []int) {
-	return file_namespace_proto_rawDescGZIP(), []int{29}
+	return file_namespace_proto_rawDescGZIP(), []int{34}
 }
 
 func (x *Discard) GetIds() []uint64 {
@@ -3066,7 +3427,7 @@ type RosterEntry struct {
 
 func (x *RosterEntry) Reset() {
 	*x = RosterEntry{}
-	mi := &file_namespace_proto_msgTypes[30]
+	mi := &file_namespace_proto_msgTypes[35]
 	ms := protoimpl.X.MessageStateOf(protoimpl.Pointer(x))
 	ms.StoreMessageInfo(mi)
 }
@@ -3078,7 +3439,7 @@ func (x *RosterEntry) String() string {
 func (*RosterEntry) ProtoMessage() {}
 
 func (x *RosterEntry) ProtoReflect() protoreflect.Message {
-	mi := &file_namespace_proto_msgTypes[30]
+	mi := &file_namespace_proto_msgTypes[35]
 	if x != nil {
 		ms := protoimpl.X.MessageStateOf(protoimpl.Pointer(x))
 		if ms.LoadMessageInfo() == nil {
@@ -3091,7 +3452,7 @@ func (x *RosterEntry) ProtoReflect() protoreflect.Message {
 
 // Deprecated: Use RosterEntry.ProtoReflect.Descriptor instead.
 func (*RosterEntry) Descriptor() ([]byte, []int) {
-	return file_namespace_proto_rawDescGZIP(), []int{30}
+	return file_namespace_proto_rawDescGZIP(), []int{35}
 }
 
 func (x *RosterEntry) GetId() string {
@@ -3148,7 +3509,7 @@ type Disk struct {
 
 func (x *Disk) Reset() {
 	*x = Disk{}
-	mi := &file_namespace_proto_msgTypes[31]
+	mi := &file_namespace_proto_msgTypes[36]
 	ms := protoimpl.X.MessageStateOf(protoimpl.Pointer(x))
 	ms.StoreMessageInfo(mi)
 }
@@ -3160,7 +3521,7 @@ func (x *Disk) String() string {
 func (*Disk) ProtoMessage() {}
 
 func (x *Disk) ProtoReflect() protoreflect.Message {
-	mi := &file_namespace_proto_msgTypes[31]
+	mi := &file_namespace_proto_msgTypes[36]
 	if x != nil {
 		ms := protoimpl.X.MessageStateOf(protoimpl.Pointer(x))
 		if ms.LoadMessageInfo() == nil {
@@ -3173,7 +3534,7 @@ func (x *Disk) ProtoReflect() protoreflect.Message {
 
 // Deprecated: Use Disk.ProtoReflect.Descriptor instead.
 func (*Disk) Descriptor() ([]byte, []int) {
-	return file_namespace_proto_rawDescGZIP(), []int{31}
+	return file_namespace_proto_rawDescGZIP(), []int{36}
 }
 
 func (x *Disk) GetPath() string {
@@ -3207,7 +3568,7 @@ type UpdateRoster struct {
 
 func (x *UpdateRoster) Reset() {
 	*x = UpdateRoster{}
-	mi := &file_namespace_proto_msgTypes[32]
+	mi := &file_namespace_proto_msgTypes[37]
 	ms := protoimpl.X.MessageStateOf(protoimpl.Pointer(x))
 	ms.StoreMessageInfo(mi)
 }
@@ -3219,7 +3580,7 @@ func (x *UpdateRoster) String() string {
 func (*UpdateRoster) ProtoMessage() {}
 
 func (x *UpdateRoster) ProtoReflect() protoreflect.Message {
-	mi := &file_namespace_proto_msgTypes[32]
+	mi := &file_namespace_proto_msgTypes[37]
 	if x != nil {
 		ms := protoimpl.X.MessageStateOf(protoimpl.Pointer(x))
 		if ms.LoadMessageInfo() == nil {
@@ -3232,7 +3593,7 @@ func (x *UpdateRoster) ProtoReflect() protoreflect.Message {
 
 // Deprecated: Use UpdateRoster.ProtoReflect.Descriptor instead.
 func (*UpdateRoster) Descriptor() ([]byte, []int) {
-	return file_namespace_proto_rawDescGZIP(), []int{32}
+	return file_namespace_proto_rawDescGZIP(), []int{37}
 }
 
 func (x *UpdateRoster) GetEntries() []*RosterEntry {
@@ -3254,7 +3615,7 @@ type ForgetChunkserver struct {
 
 func (x *ForgetChunkserver) Reset() {
 	*x = ForgetChunkserver{}
-	mi := &file_namespace_proto_msgTypes[33]
+	mi := &file_namespace_proto_msgTypes[38]
 	ms := protoimpl.X.MessageStateOf(protoimpl.Pointer(x))
 	ms.StoreMessageInfo(mi)
 }
@@ -3266,7 +3627,7 @@ func (x *ForgetChunkserver) String() string {
 func (*ForgetChunkserver) ProtoMessage() {}
 
 func (x *ForgetChunkserver) ProtoReflect() protoreflect.Message {
-	mi := &file_namespace_proto_msgTypes[33]
+	mi := &file_namespace_proto_msgTypes[38]
 	if x != nil {
 		ms := protoimpl.X.MessageStateOf(protoimpl.Pointer(x))
 		if ms.LoadMessageInfo() == nil {
@@ -3279,7 +3640,7 @@ func (x *ForgetChunkserver) ProtoReflect() protoreflect.Message {
 
 // Deprecated: Use ForgetChunkserver.ProtoReflect.Descriptor instead.
 func (*ForgetChunkserver) Descriptor() ([]byte, []int) {
-	return file_namespace_proto_rawDescGZIP(), []int{33}
+	return file_namespace_proto_rawDescGZIP(), []int{38}
 }
 
 func (x *ForgetChunkserver) GetId() string {
@@ -3306,7 +3667,7 @@ type Drain struct {
 
 func (x *Drain) Reset() {
 	*x = Drain{}
-	mi := &file_namespace_proto_msgTypes[34]
+	mi := &file_namespace_proto_msgTypes[39]
 	ms := protoimpl.X.MessageStateOf(protoimpl.Pointer(x))
 	ms.StoreMessageInfo(mi)
 }
@@ -3318,7 +3679,7 @@ func (x *Drain) String() string {
 func (*Drain) ProtoMessage() {}
 
 func (x *Drain) ProtoReflect() protoreflect.Message {
-	mi := &file_namespace_proto_msgTypes[34]
+	mi := &file_namespace_proto_msgTypes[39]
 	if x != nil {
 		ms := protoimpl.X.MessageStateOf(protoimpl.Pointer(x))
 		if ms.LoadMessageInfo() == nil {
@@ -3331,7 +3692,7 @@ func (x *Drain) ProtoReflect() protoreflect.Message {
 
 // Deprecated: Use Drain.ProtoReflect.Descriptor instead.
 func (*Drain) Descriptor() ([]byte, []int) {
-	return file_namespace_proto_rawDescGZIP(), []int{34}
+	return file_namespace_proto_rawDescGZIP(), []int{39}
 }
 
 func (x *Drain) GetAddress() string {
@@ -3359,7 +3720,7 @@ type StartSession struct {
 
 func (x *StartSession) Reset() {
 	*x = StartSession{}
-	mi := &file_namespace_proto_msgTypes[35]
+	mi := &file_namespace_proto_msgTypes[40]
 	ms := protoimpl.X.MessageStateOf(protoimpl.Pointer(x))
 	ms.StoreMessageInfo(mi)
 }
@@ -3371,7 +3732,7 @@ func (x *StartSession) String() string {
 func (*StartSession) ProtoMessage() {}
 
 func (x *StartSession) ProtoReflect() protoreflect.Message {
-	mi := &file_namespace_proto_msgTypes[35]
+	mi := &file_namespace_proto_msgTypes[40]
 	if x != nil {
 		ms := protoimpl.X.MessageStateOf(protoimpl.Pointer(x))
 		if ms.LoadMessageInfo() == nil {
@@ -3384,7 +3745,7 @@ func (x *StartSession) ProtoReflect() protoreflect.Message {
 
 // Deprecated: Use StartSession.ProtoReflect.Descriptor instead.
 func (*StartSession) Descriptor() ([]byte, []int) {
-	return file_namespace_proto_rawDescGZIP(), []int{35}
+	return file_namespace_proto_rawDescGZIP(), []int{40}
 }
 
 func (x *StartSession) GetSession() uint64 {
@@ -3417,7 +3778,7 @@ type EndSession struct {
 
 func (x *EndSession) Reset() {
 	*x = EndSession{}
-	mi := &file_namespace_proto_msgTypes[36]
+	mi := &file_namespace_proto_msgTypes[41]
 	ms := protoimpl.X.MessageStateOf(protoimpl.Pointer(x))
 	ms.StoreMessageInfo(mi)
 }
@@ -3429,7 +3790,7 @@ func (x *EndSession) String() string {
 func (*EndSession) ProtoMessage() {}
 
 func (x *EndSession) ProtoReflect() protoreflect.Message {
-	mi := &file_namespace_proto_msgTypes[36]
+	mi := &file_namespace_proto_msgTypes[41]
 	if x != nil {
 		ms := protoimpl.X.MessageStateOf(protoimpl.Pointer(x))
 		if ms.LoadMessageInfo() == nil {
@@ -3442,7 +3803,7 @@ func (x *EndSession) ProtoReflect() protoreflect.Message {
 
 // Deprecated: Use EndSession.ProtoReflect.Descriptor instead.
 func (*EndSession) Descriptor() ([]byte, []int) {
-	return file_namespace_proto_rawDescGZIP(), []int{36}
+	return file_namespace_proto_rawDescGZIP(), []int{41}
 }
 
 func (x *EndSession) GetSession() uint64 {
@@ -3460,7 +3821,7 @@ type ContinueSnapshot struct {
 
 func (x *ContinueSnapshot) Reset() {
 	*x = ContinueSnapshot{}
-	mi := &file_namespace_proto_msgTypes[37]
+	mi := &file_namespace_proto_msgTypes[42]
 	ms := protoimpl.X.MessageStateOf(protoimpl.Pointer(x))
 	ms.StoreMessageInfo(mi)
 }
@@ -3472,7 +3833,7 @@ func (x *ContinueSnapshot) String() string {
 func (*ContinueSnapshot) ProtoMessage() {}
 
 func (x *ContinueSnapshot) ProtoReflect() protoreflect.Message {
-	mi := &file_namespace_proto_msgTypes[37]
+	mi := &file_namespace_proto_msgTypes[42]
 	if x != nil {
 		ms := protoimpl.X.MessageStateOf(protoimpl.Pointer(x))
 		if ms.LoadMessageInfo() == nil {
@@ -3485,7 +3846,7 @@ func (x *ContinueSnapshot) ProtoReflect() protoreflect.Message {
 
 // Deprecated: Use ContinueSnapshot.ProtoReflect.Descriptor instead.
 func (*ContinueSnapshot) Descriptor() ([]byte, []int) {
-	return file_namespace_proto_rawDescGZIP(), []int{37}
+	return file_namespace_proto_rawDescGZIP(), []int{42}
 }
 
 // Backups looks after the chunks that backups and restores keep. Each also lets
@@ -3502,7 +3863,7 @@ type Backups struct {
 
 func (x *Backups) Reset() {
 	*x = Backups{}
-	mi := &file_namespace_proto_msgTypes[38]
+	mi := &file_namespace_proto_msgTypes[43]
 	ms := protoimpl.X.MessageStateOf(protoimpl.Pointer(x))
 	ms.StoreMessageInfo(mi)
 }
@@ -3514,7 +3875,7 @@ func (x *Backups) String() string {
 func (*Backups) ProtoMessage() {}
 
 func (x *Backups) ProtoReflect() protoreflect.Message {
-	mi := &file_namespace_proto_msgTypes[38]
+	mi := &file_namespace_proto_msgTypes[43]
 	if x != nil {
 		ms := protoimpl.X.MessageStateOf(protoimpl.Pointer(x))
 		if ms.LoadMessageInfo() == nil {
@@ -3527,7 +3888,7 @@ func (x *Backups) ProtoReflect() protoreflect.Message {
 
 // Deprecated: Use Backups.ProtoReflect.Descriptor instead.
 func (*Backups) Descriptor() ([]byte, []int) {
-	return file_namespace_proto_rawDescGZIP(), []int{38}
+	return file_namespace_proto_rawDescGZIP(), []int{43}
 }
 
 func (x *Backups) GetKeepUntil() int64 {
@@ -3568,7 +3929,7 @@ type Purge struct {
 
 func (x *Purge) Reset() {
 	*x = Purge{}
-	mi := &file_namespace_proto_msgTypes[39]
+	mi := &file_namespace_proto_msgTypes[44]
 	ms := protoimpl.X.MessageStateOf(protoimpl.Pointer(x))
 	ms.StoreMessageInfo(mi)
 }
@@ -3580,7 +3941,7 @@ func (x *Purge) String() string {
 func (*Purge) ProtoMessage() {}
 
 func (x *Purge) ProtoReflect() protoreflect.Message {
-	mi := &file_namespace_proto_msgTypes[39]
+	mi := &file_namespace_proto_msgTypes[44]
 	if x != nil {
 		ms := protoimpl.X.MessageStateOf(protoimpl.Pointer(x))
 		if ms.LoadMessageInfo() == nil {
@@ -3593,7 +3954,7 @@ func (x *Purge) ProtoReflect() protoreflect.Message {
 
 // Deprecated: Use Purge.ProtoReflect.Descriptor instead.
 func (*Purge) Descriptor() ([]byte, []int) {
-	return file_namespace_proto_rawDescGZIP(), []int{39}
+	return file_namespace_proto_rawDescGZIP(), []int{44}
 }
 
 func (x *Purge) GetInos() []uint64 {
@@ -3613,7 +3974,7 @@ type Collect struct {
 
 func (x *Collect) Reset() {
 	*x = Collect{}
-	mi := &file_namespace_proto_msgTypes[40]
+	mi := &file_namespace_proto_msgTypes[45]
 	ms := protoimpl.X.MessageStateOf(protoimpl.Pointer(x))
 	ms.StoreMessageInfo(mi)
 }
@@ -3625,7 +3986,7 @@ func (x *Collect) String() string {
 func (*Collect) ProtoMessage() {}
 
 func (x *Collect) ProtoReflect() protoreflect.Message {
-	mi := &file_namespace_proto_msgTypes[40]
+	mi := &file_namespace_proto_msgTypes[45]
 	if x != nil {
 		ms := protoimpl.X.MessageStateOf(protoimpl.Pointer(x))
 		if ms.LoadMessageInfo() == nil {
@@ -3638,7 +3999,7 @@ func (x *Collect) ProtoReflect() protoreflect.Message {
 
 // Deprecated: Use Collect.ProtoReflect.Descriptor instead.
 func (*Collect) Descriptor() ([]byte, []int) {
-	return file_namespace_proto_rawDescGZIP(), []int{40}
+	return file_namespace_proto_rawDescGZIP(), []int{45}
 }
 
 func (x *Collect) GetHandles() []uint64 {
@@ -3659,7 +4020,7 @@ type Relocate struct {
 
 func (x *Relocate) Reset() {
 	*x = Relocate{}
-	mi := &file_namespace_proto_msgTypes[41]
+	mi := &file_namespace_proto_msgTypes[46]
 	ms := protoimpl.X.MessageStateOf(protoimpl.Pointer(x))
 	ms.StoreMessageInfo(mi)
 }
@@ -3671,7 +4032,7 @@ func (x *Relocate) String() string {
 func (*Relocate) ProtoMessage() {}
 
 func (x *Relocate) ProtoReflect() protoreflect.Message {
-	mi := &file_namespace_proto_msgTypes[41]
+	mi := &file_namespace_proto_msgTypes[46]
 	if x != nil {
 		ms := protoimpl.X.MessageStateOf(protoimpl.Pointer(x))
 		if ms.LoadMessageInfo() == nil {
@@ -3684,7 +4045,7 @@ func (x *Relocate) ProtoReflect() protoreflect.Message {
 
 // Deprecated: Use Relocate.ProtoReflect.Descriptor instead.
 func (*Relocate) Descriptor() ([]byte, []int) {
-	return file_namespace_proto_rawDescGZIP(), []int{41}
+	return file_namespace_proto_rawDescGZIP(), []int{46}
 }
 
 func (x *Relocate) GetHandle() uint64 {
@@ -3712,7 +4073,7 @@ type SetChunkCopies struct {
 
 func (x *SetChunkCopies) Reset() {
 	*x = SetChunkCopies{}
-	mi := &file_namespace_proto_msgTypes[42]
+	mi := &file_namespace_proto_msgTypes[47]
 	ms := protoimpl.X.MessageStateOf(protoimpl.Pointer(x))
 	ms.StoreMessageInfo(mi)
 }
@@ -3724,7 +4085,7 @@ func (x *SetChunkCopies) String() string {
 func (*SetChunkCopies) ProtoMessage() {}
 
 func (x *SetChunkCopies) ProtoReflect() protoreflect.Message {
-	mi := &file_namespace_proto_msgTypes[42]
+	mi := &file_namespace_proto_msgTypes[47]
 	if x != nil {
 		ms := protoimpl.X.MessageStateOf(protoimpl.Pointer(x))
 		if ms.LoadMessageInfo() == nil {
@@ -3737,7 +4098,7 @@ func (x *SetChunkCopies) ProtoReflect() protoreflect.Message {
 
 // Deprecated: Use SetChunkCopies.ProtoReflect.Descriptor instead.
 func (*SetChunkCopies) Descriptor() ([]byte, []int) {
-	return file_namespace_proto_rawDescGZIP(), []int{42}
+	return file_namespace_proto_rawDescGZIP(), []int{47}
 }
 
 func (x *SetChunkCopies) GetHandle() uint64 {
@@ -3772,7 +4133,7 @@ type SetWantedCopies struct {
 
 func (x *SetWantedCopies) Reset() {
 	*x = SetWantedCopies{}
-	mi := &file_namespace_proto_msgTypes[43]
+	mi := &file_namespace_proto_msgTypes[48]
 	ms := protoimpl.X.MessageStateOf(protoimpl.Pointer(x))
 	ms.StoreMessageInfo(mi)
 }
@@ -3784,7 +4145,7 @@ func (x *SetWantedCopies) String() string {
 func (*SetWantedCopies) ProtoMessage() {}
 
 func (x *SetWantedCopies) ProtoReflect() protoreflect.Message {
-	mi := &file_namespace_proto_msgTypes[43]
+	mi := &file_namespace_proto_msgTypes[48]
 	if x != nil {
 		ms := protoimpl.X.MessageStateOf(protoimpl.Pointer(x))
 		if ms.LoadMessageInfo() == nil {
@@ -3797,7 +4158,7 @@ func (x *SetWantedCopies) ProtoReflect() protoreflect.Message {
 
 // Deprecated: Use SetWantedCopies.ProtoReflect.Descriptor instead.
 func (*SetWantedCopies) Descriptor() ([]byte, []int) {
-	return file_namespace_proto_rawDescGZIP(), []int{43}
+	return file_namespace_proto_rawDescGZIP(), []int{48}
 }
 
 func (x *SetWantedCopies) GetApplied() uint64 {
@@ -3823,7 +4184,7 @@ type Tidy struct {
 
 func (x *Tidy) Reset() {
 	*x = Tidy{}
-	mi := &file_namespace_proto_msgTypes[44]
+	mi := &file_namespace_proto_msgTypes[49]
 	ms := protoimpl.X.MessageStateOf(protoimpl.Pointer(x))
 	ms.StoreMessageInfo(mi)
 }
@@ -3835,7 +4196,7 @@ func (x *Tidy) String() string {
 func (*Tidy) ProtoMessage() {}
 
 func (x *Tidy) ProtoReflect() protoreflect.Message {
-	mi := &file_namespace_proto_msgTypes[44]
+	mi := &file_namespace_proto_msgTypes[49]
 	if x != nil {
 		ms := protoimpl.X.MessageStateOf(protoimpl.Pointer(x))
 		if ms.LoadMessageInfo() == nil {
@@ -3848,7 +4209,7 @@ func (x *Tidy) ProtoReflect() protoreflect.Message {
 
 // Deprecated: Use Tidy.ProtoReflect.Descriptor instead.
 func (*Tidy) Descriptor() ([]byte, []int) {
-	return file_namespace_proto_rawDescGZIP(), []int{44}
+	return file_namespace_proto_rawDescGZIP(), []int{49}
 }
 
 // SetMemoryFull says whether operations that make the state larger are refused.
@@ -3861,7 +4222,7 @@ type SetMemoryFull struct {
 
 func (x *SetMemoryFull) Reset() {
 	*x = SetMemoryFull{}
-	mi := &file_namespace_proto_msgTypes[45]
+	mi := &file_namespace_proto_msgTypes[50]
 	ms := protoimpl.X.MessageStateOf(protoimpl.Pointer(x))
 	ms.StoreMessageInfo(mi)
 }
@@ -3873,7 +4234,7 @@ func (x *SetMemoryFull) String() string {
 func (*SetMemoryFull) ProtoMessage() {}
 
 func (x *SetMemoryFull) ProtoReflect() protoreflect.Message {
-	mi := &file_namespace_proto_msgTypes[45]
+	mi := &file_namespace_proto_msgTypes[50]
 	if x != nil {
 		ms := protoimpl.X.MessageStateOf(protoimpl.Pointer(x))
 		if ms.LoadMessageInfo() == nil {
@@ -3886,7 +4247,7 @@ func (x *SetMemoryFull) ProtoReflect() protoreflect.Message {
 
 // Deprecated: Use SetMemoryFull.ProtoReflect.Descriptor instead.
 func (*SetMemoryFull) Descriptor() ([]byte, []int) {
-	return file_namespace_proto_rawDescGZIP(), []int{45}
+	return file_namespace_proto_rawDescGZIP(), []int{50}
 }
 
 func (x *SetMemoryFull) GetFull() bool {
@@ -3905,7 +4266,7 @@ type Audit struct {
 
 func (x *Audit) Reset() {
 	*x = Audit{}
-	mi := &file_namespace_proto_msgTypes[46]
+	mi := &file_namespace_proto_msgTypes[51]
 	ms := protoimpl.X.MessageStateOf(protoimpl.Pointer(x))
 	ms.StoreMessageInfo(mi)
 }
@@ -3917,7 +4278,7 @@ func (x *Audit) String() string {
 func (*Audit) ProtoMessage() {}
 
 func (x *Audit) ProtoReflect() protoreflect.Message {
-	mi := &file_namespace_proto_msgTypes[46]
+	mi := &file_namespace_proto_msgTypes[51]
 	if x != nil {
 		ms := protoimpl.X.MessageStateOf(protoimpl.Pointer(x))
 		if ms.LoadMessageInfo() == nil {
@@ -3930,7 +4291,7 @@ func (x *Audit) ProtoReflect() protoreflect.Message {
 
 // Deprecated: Use Audit.ProtoReflect.Descriptor instead.
 func (*Audit) Descriptor() ([]byte, []int) {
-	return file_namespace_proto_rawDescGZIP(), []int{46}
+	return file_namespace_proto_rawDescGZIP(), []int{51}
 }
 
 // RaiseLevel finishes an upgrade. It is the one operation that runs below its level.
@@ -3943,7 +4304,7 @@ type RaiseLevel struct {
 
 func (x *RaiseLevel) Reset() {
 	*x = RaiseLevel{}
-	mi := &file_namespace_proto_msgTypes[47]
+	mi := &file_namespace_proto_msgTypes[52]
 	ms := protoimpl.X.MessageStateOf(protoimpl.Pointer(x))
 	ms.StoreMessageInfo(mi)
 }
@@ -3955,7 +4316,7 @@ func (x *RaiseLevel) String() string {
 func (*RaiseLevel) ProtoMessage() {}
 
 func (x *RaiseLevel) ProtoReflect() protoreflect.Message {
-	mi := &file_namespace_proto_msgTypes[47]
+	mi := &file_namespace_proto_msgTypes[52]
 	if x != nil {
 		ms := protoimpl.X.MessageStateOf(protoimpl.Pointer(x))
 		if ms.LoadMessageInfo() == nil {
@@ -3968,7 +4329,7 @@ func (x *RaiseLevel) ProtoReflect() protoreflect.Message {
 
 // Deprecated: Use RaiseLevel.ProtoReflect.Descriptor instead.
 func (*RaiseLevel) Descriptor() ([]byte, []int) {
-	return file_namespace_proto_rawDescGZIP(), []int{47}
+	return file_namespace_proto_rawDescGZIP(), []int{52}
 }
 
 func (x *RaiseLevel) GetLevel() uint32 {
@@ -3988,7 +4349,7 @@ type Revocation struct {
 
 func (x *Revocation) Reset() {
 	*x = Revocation{}
-	mi := &file_namespace_proto_msgTypes[48]
+	mi := &file_namespace_proto_msgTypes[53]
 	ms := protoimpl.X.MessageStateOf(protoimpl.Pointer(x))
 	ms.StoreMessageInfo(mi)
 }
@@ -4000,7 +4361,7 @@ func (x *Revocation) String() string {
 func (*Revocation) ProtoMessage() {}
 
 func (x *Revocation) ProtoReflect() protoreflect.Message {
-	mi := &file_namespace_proto_msgTypes[48]
+	mi := &file_namespace_proto_msgTypes[53]
 	if x != nil {
 		ms := protoimpl.X.MessageStateOf(protoimpl.Pointer(x))
 		if ms.LoadMessageInfo() == nil {
@@ -4013,7 +4374,7 @@ func (x *Revocation) ProtoReflect() protoreflect.Message {
 
 // Deprecated: Use Revocation.ProtoReflect.Descriptor instead.
 func (*Revocation) Descriptor() ([]byte, []int) {
-	return file_namespace_proto_rawDescGZIP(), []int{48}
+	return file_namespace_proto_rawDescGZIP(), []int{53}
 }
 
 func (x *Revocation) GetSerials() []uint64 {
@@ -4037,7 +4398,7 @@ type Result struct {
 
 func (x *Result) Reset() {
 	*x = Result{}
-	mi := &file_namespace_proto_msgTypes[49]
+	mi := &file_namespace_proto_msgTypes[54]
 	ms := protoimpl.X.MessageStateOf(protoimpl.Pointer(x))
 	ms.StoreMessageInfo(mi)
 }
@@ -4049,7 +4410,7 @@ func (x *Result) String() string {
 func (*Result) ProtoMessage() {}
 
 func (x *Result) ProtoReflect() protoreflect.Message {
-	mi := &file_namespace_proto_msgTypes[49]
+	mi := &file_namespace_proto_msgTypes[54]
 	if x != nil {
 		ms := protoimpl.X.MessageStateOf(protoimpl.Pointer(x))
 		if ms.LoadMessageInfo() == nil {
@@ -4062,7 +4423,7 @@ func (x *Result) ProtoReflect() protoreflect.Message {
 
 // Deprecated: Use Result.ProtoReflect.Descriptor instead.
 func (*Result) Descriptor() ([]byte, []int) {
-	return file_namespace_proto_rawDescGZIP(), []int{49}
+	return file_namespace_proto_rawDescGZIP(), []int{54}
 }
 
 func (x *Result) GetFailure() *Failure {
@@ -4120,7 +4481,7 @@ type Change struct {
 
 func (x *Change) Reset() {
 	*x = Change{}
-	mi := &file_namespace_proto_msgTypes[50]
+	mi := &file_namespace_proto_msgTypes[55]
 	ms := protoimpl.X.MessageStateOf(protoimpl.Pointer(x))
 	ms.StoreMessageInfo(mi)
 }
@@ -4132,7 +4493,7 @@ func (x *Change) String() string {
 func (*Change) ProtoMessage() {}
 
 func (x *Change) ProtoReflect() protoreflect.Message {
-	mi := &file_namespace_proto_msgTypes[50]
+	mi := &file_namespace_proto_msgTypes[55]
 	if x != nil {
 		ms := protoimpl.X.MessageStateOf(protoimpl.Pointer(x))
 		if ms.LoadMessageInfo() == nil {
@@ -4145,7 +4506,7 @@ func (x *Change) ProtoReflect() protoreflect.Message {
 
 // Deprecated: Use Change.ProtoReflect.Descriptor instead.
 func (*Change) Descriptor() ([]byte, []int) {
-	return file_namespace_proto_rawDescGZIP(), []int{50}
+	return file_namespace_proto_rawDescGZIP(), []int{55}
 }
 
 func (x *Change) GetIno() uint64 {
@@ -4185,7 +4546,7 @@ type Outcome struct {
 
 func (x *Outcome) Reset() {
 	*x = Outcome{}
-	mi := &file_namespace_proto_msgTypes[51]
+	mi := &file_namespace_proto_msgTypes[56]
 	ms := protoimpl.X.MessageStateOf(protoimpl.Pointer(x))
 	ms.StoreMessageInfo(mi)
 }
@@ -4197,7 +4558,7 @@ func (x *Outcome) String() string {
 func (*Outcome) ProtoMessage() {}
 
 func (x *Outcome) ProtoReflect() protoreflect.Message {
-	mi := &file_namespace_proto_msgTypes[51]
+	mi := &file_namespace_proto_msgTypes[56]
 	if x != nil {
 		ms := protoimpl.X.MessageStateOf(protoimpl.Pointer(x))
 		if ms.LoadMessageInfo() == nil {
@@ -4210,12 +4571,64 @@ func (x *Outcome) ProtoReflect() protoreflect.Message {
 
 // Deprecated: Use Outcome.ProtoReflect.Descriptor instead.
 func (*Outcome) Descriptor() ([]byte, []int) {
-	return file_namespace_proto_rawDescGZIP(), []int{51}
+	return file_namespace_proto_rawDescGZIP(), []int{56}
 }
 
 func (x *Outcome) GetResults() []*Result {
 	if x != nil {
 		return x.Results
+	}
+	return nil
+}
+
+type Concat_Source struct {
+	state         protoimpl.MessageState `protogen:"open.v1"`
+	Parent        uint64                 `protobuf:"varint,1,opt,name=parent,proto3" json:"parent,omitempty"`
+	Name          []byte                 `protobuf:"bytes,2,opt,name=name,proto3" json:"name,omitempty"`
+	unknownFields protoimpl.UnknownFields
+	sizeCache     protoimpl.SizeCache
+}
+
+func (x *Concat_Source) Reset() {
+	*x = Concat_Source{}
+	mi := &file_namespace_proto_msgTypes[57]
+	ms := protoimpl.X.MessageStateOf(protoimpl.Pointer(x))
+	ms.StoreMessageInfo(mi)
+}
+
+func (x *Concat_Source) String() string {
+	return protoimpl.X.MessageStringOf(x)
+}
+
+func (*Concat_Source) ProtoMessage() {}
+
+func (x *Concat_Source) ProtoReflect() protoreflect.Message {
+	mi := &file_namespace_proto_msgTypes[57]
+	if x != nil {
+		ms := protoimpl.X.MessageStateOf(protoimpl.Pointer(x))
+		if ms.LoadMessageInfo() == nil {
+			ms.StoreMessageInfo(mi)
+		}
+		return ms
+	}
+	return mi.MessageOf(x)
+}
+
+// Deprecated: Use Concat_Source.ProtoReflect.Descriptor instead.
+func (*Concat_Source) Descriptor() ([]byte, []int) {
+	return file_namespace_proto_rawDescGZIP(), []int{16, 0}
+}
+
+func (x *Concat_Source) GetParent() uint64 {
+	if x != nil {
+		return x.Parent
+	}
+	return 0
+}
+
+func (x *Concat_Source) GetName() []byte {
+	if x != nil {
+		return x.Name
 	}
 	return nil
 }
@@ -4231,7 +4644,7 @@ type Relocate_Move struct {
 
 func (x *Relocate_Move) Reset() {
 	*x = Relocate_Move{}
-	mi := &file_namespace_proto_msgTypes[52]
+	mi := &file_namespace_proto_msgTypes[58]
 	ms := protoimpl.X.MessageStateOf(protoimpl.Pointer(x))
 	ms.StoreMessageInfo(mi)
 }
@@ -4243,7 +4656,7 @@ func (x *Relocate_Move) String() string {
 func (*Relocate_Move) ProtoMessage() {}
 
 func (x *Relocate_Move) ProtoReflect() protoreflect.Message {
-	mi := &file_namespace_proto_msgTypes[52]
+	mi := &file_namespace_proto_msgTypes[58]
 	if x != nil {
 		ms := protoimpl.X.MessageStateOf(protoimpl.Pointer(x))
 		if ms.LoadMessageInfo() == nil {
@@ -4256,7 +4669,7 @@ func (x *Relocate_Move) ProtoReflect() protoreflect.Message {
 
 // Deprecated: Use Relocate_Move.ProtoReflect.Descriptor instead.
 func (*Relocate_Move) Descriptor() ([]byte, []int) {
-	return file_namespace_proto_rawDescGZIP(), []int{41, 0}
+	return file_namespace_proto_rawDescGZIP(), []int{46, 0}
 }
 
 func (x *Relocate_Move) GetIno() uint64 {
@@ -4290,7 +4703,7 @@ type SetWantedCopies_Chunk struct {
 
 func (x *SetWantedCopies_Chunk) Reset() {
 	*x = SetWantedCopies_Chunk{}
-	mi := &file_namespace_proto_msgTypes[53]
+	mi := &file_namespace_proto_msgTypes[59]
 	ms := protoimpl.X.MessageStateOf(protoimpl.Pointer(x))
 	ms.StoreMessageInfo(mi)
 }
@@ -4302,7 +4715,7 @@ func (x *SetWantedCopies_Chunk) String() string {
 func (*SetWantedCopies_Chunk) ProtoMessage() {}
 
 func (x *SetWantedCopies_Chunk) ProtoReflect() protoreflect.Message {
-	mi := &file_namespace_proto_msgTypes[53]
+	mi := &file_namespace_proto_msgTypes[59]
 	if x != nil {
 		ms := protoimpl.X.MessageStateOf(protoimpl.Pointer(x))
 		if ms.LoadMessageInfo() == nil {
@@ -4315,7 +4728,7 @@ func (x *SetWantedCopies_Chunk) ProtoReflect() protoreflect.Message {
 
 // Deprecated: Use SetWantedCopies_Chunk.ProtoReflect.Descriptor instead.
 func (*SetWantedCopies_Chunk) Descriptor() ([]byte, []int) {
-	return file_namespace_proto_rawDescGZIP(), []int{43, 0}
+	return file_namespace_proto_rawDescGZIP(), []int{48, 0}
 }
 
 func (x *SetWantedCopies_Chunk) GetHandle() uint64 {
@@ -4342,7 +4755,7 @@ type Change_Name struct {
 
 func (x *Change_Name) Reset() {
 	*x = Change_Name{}
-	mi := &file_namespace_proto_msgTypes[54]
+	mi := &file_namespace_proto_msgTypes[60]
 	ms := protoimpl.X.MessageStateOf(protoimpl.Pointer(x))
 	ms.StoreMessageInfo(mi)
 }
@@ -4354,7 +4767,7 @@ func (x *Change_Name) String() string {
 func (*Change_Name) ProtoMessage() {}
 
 func (x *Change_Name) ProtoReflect() protoreflect.Message {
-	mi := &file_namespace_proto_msgTypes[54]
+	mi := &file_namespace_proto_msgTypes[60]
 	if x != nil {
 		ms := protoimpl.X.MessageStateOf(protoimpl.Pointer(x))
 		if ms.LoadMessageInfo() == nil {
@@ -4367,7 +4780,7 @@ func (x *Change_Name) ProtoReflect() protoreflect.Message {
 
 // Deprecated: Use Change_Name.ProtoReflect.Descriptor instead.
 func (*Change_Name) Descriptor() ([]byte, []int) {
-	return file_namespace_proto_rawDescGZIP(), []int{50, 0}
+	return file_namespace_proto_rawDescGZIP(), []int{55, 0}
 }
 
 func (x *Change_Name) GetName() []byte {
@@ -4451,7 +4864,7 @@ const file_namespace_proto_rawDesc = "" +
 	"\bsequence\x18\x02 \x01(\x04R\bsequence\x12\"\n" +
 	"\facknowledged\x18\x03 \x01(\x04R\facknowledged\x12\x12\n" +
 	"\x04time\x18\x04 \x01(\x03R\x04time\x12\x19\n" +
-	"\x03ops\x18\x05 \x03(\v2\a.gfs.OpR\x03ops\"\xb9\x0e\n" +
+	"\x03ops\x18\x05 \x03(\v2\a.gfs.OpR\x03ops\"\xcd\x0f\n" +
 	"\x02Op\x12\x1d\n" +
 	"\x04cred\x18\x01 \x01(\v2\t.gfs.CredR\x04cred\x12\x12\n" +
 	"\x04time\x18\x02 \x01(\x03R\x04time\x12%\n" +
@@ -4483,7 +4896,10 @@ const file_namespace_proto_rawDesc = "" +
 	"\tset_quota\x18\x1e \x01(\v2\n" +
 	".gfs.QuotaH\x00R\bsetQuota\x125\n" +
 	"\fadd_schedule\x18\x1f \x01(\v2\x10.gfs.AddScheduleH\x00R\vaddSchedule\x12>\n" +
-	"\x0fremove_schedule\x18  \x01(\v2\x13.gfs.RemoveScheduleH\x00R\x0eremoveSchedule\x12>\n" +
+	"\x0fremove_schedule\x18  \x01(\v2\x13.gfs.RemoveScheduleH\x00R\x0eremoveSchedule\x12(\n" +
+	"\apublish\x18n \x01(\v2\f.gfs.PublishH\x00R\apublish\x12A\n" +
+	"\x10remove_unchanged\x18o \x01(\v2\x14.gfs.RemoveUnchangedH\x00R\x0fremoveUnchanged\x12%\n" +
+	"\x06concat\x18p \x01(\v2\v.gfs.ConcatH\x00R\x06concat\x12>\n" +
 	"\x0frename_whiteout\x18x \x01(\v2\x13.gfs.RenameWhiteoutH\x00R\x0erenameWhiteout\x128\n" +
 	"\rstart_session\x18( \x01(\v2\x11.gfs.StartSessionH\x00R\fstartSession\x12D\n" +
 	"\x11continue_snapshot\x18) \x01(\v2\x15.gfs.ContinueSnapshotH\x00R\x10continueSnapshot\x12(\n" +
@@ -4537,7 +4953,34 @@ const file_namespace_proto_rawDesc = "" +
 	"no_replace\x18\x05 \x01(\bR\tnoReplace\x12\x1a\n" +
 	"\bexchange\x18\x06 \x01(\bR\bexchange\"5\n" +
 	"\x0eRenameWhiteout\x12#\n" +
-	"\x06rename\x18\x01 \x01(\v2\v.gfs.RenameR\x06rename\"\xe1\x02\n" +
+	"\x06rename\x18\x01 \x01(\v2\v.gfs.RenameR\x06rename\"S\n" +
+	"\vFileVersion\x12\x10\n" +
+	"\x03ino\x18\x01 \x01(\x04R\x03ino\x12\x1e\n" +
+	"\n" +
+	"generation\x18\x02 \x01(\x04R\n" +
+	"generation\x12\x12\n" +
+	"\x04size\x18\x03 \x01(\x04R\x04size\"\xb7\x01\n" +
+	"\aPublish\x12\x10\n" +
+	"\x03ino\x18\x01 \x01(\x04R\x03ino\x12\x16\n" +
+	"\x06parent\x18\x02 \x01(\x04R\x06parent\x12\x12\n" +
+	"\x04name\x18\x03 \x01(\fR\x04name\x12\"\n" +
+	"\x06xattrs\x18\x04 \x03(\v2\n" +
+	".gfs.XattrR\x06xattrs\x12,\n" +
+	"\breplaces\x18\x05 \x01(\v2\x10.gfs.FileVersionR\breplaces\x12\x1c\n" +
+	"\tdirectory\x18\x06 \x01(\x04R\tdirectory\"i\n" +
+	"\x0fRemoveUnchanged\x12\x16\n" +
+	"\x06parent\x18\x01 \x01(\x04R\x06parent\x12\x12\n" +
+	"\x04name\x18\x02 \x01(\fR\x04name\x12*\n" +
+	"\aversion\x18\x03 \x01(\v2\x10.gfs.FileVersionR\aversion\"~\n" +
+	"\x06Concat\x12\x10\n" +
+	"\x03ino\x18\x01 \x01(\x04R\x03ino\x12,\n" +
+	"\asources\x18\x02 \x03(\v2\x12.gfs.Concat.SourceR\asources\x1a4\n" +
+	"\x06Source\x12\x16\n" +
+	"\x06parent\x18\x01 \x01(\x04R\x06parent\x12\x12\n" +
+	"\x04name\x18\x02 \x01(\fR\x04name\"1\n" +
+	"\x05Xattr\x12\x12\n" +
+	"\x04name\x18\x01 \x01(\fR\x04name\x12\x14\n" +
+	"\x05value\x18\x02 \x01(\fR\x05value\"\xe1\x02\n" +
 	"\aSetAttr\x12\x10\n" +
 	"\x03ino\x18\x01 \x01(\x04R\x03ino\x12\x17\n" +
 	"\x04mode\x18\x02 \x01(\rH\x00R\x04mode\x88\x01\x01\x12\x15\n" +
@@ -4771,7 +5214,7 @@ func file_namespace_proto_rawDescGZIP() []byte {
 }
 
 var file_namespace_proto_enumTypes = make([]protoimpl.EnumInfo, 3)
-var file_namespace_proto_msgTypes = make([]protoimpl.MessageInfo, 55)
+var file_namespace_proto_msgTypes = make([]protoimpl.MessageInfo, 61)
 var file_namespace_proto_goTypes = []any{
 	(Kind)(0),                     // 0: gfs.Kind
 	(Lock_Type)(0),                // 1: gfs.Lock.Type
@@ -4789,48 +5232,54 @@ var file_namespace_proto_goTypes = []any{
 	(*Remove)(nil),                // 13: gfs.Remove
 	(*Rename)(nil),                // 14: gfs.Rename
 	(*RenameWhiteout)(nil),        // 15: gfs.RenameWhiteout
-	(*SetAttr)(nil),               // 16: gfs.SetAttr
-	(*SetXattr)(nil),              // 17: gfs.SetXattr
-	(*Write)(nil),                 // 18: gfs.Write
-	(*Punch)(nil),                 // 19: gfs.Punch
-	(*Clone)(nil),                 // 20: gfs.Clone
-	(*Allocate)(nil),              // 21: gfs.Allocate
-	(*Seal)(nil),                  // 22: gfs.Seal
-	(*Lease)(nil),                 // 23: gfs.Lease
-	(*SetLock)(nil),               // 24: gfs.SetLock
-	(*Snapshot)(nil),              // 25: gfs.Snapshot
-	(*Quota)(nil),                 // 26: gfs.Quota
-	(*Schedule)(nil),              // 27: gfs.Schedule
-	(*AddSchedule)(nil),           // 28: gfs.AddSchedule
-	(*RemoveSchedule)(nil),        // 29: gfs.RemoveSchedule
-	(*RunSchedule)(nil),           // 30: gfs.RunSchedule
-	(*Undelete)(nil),              // 31: gfs.Undelete
-	(*Discard)(nil),               // 32: gfs.Discard
-	(*RosterEntry)(nil),           // 33: gfs.RosterEntry
-	(*Disk)(nil),                  // 34: gfs.Disk
-	(*UpdateRoster)(nil),          // 35: gfs.UpdateRoster
-	(*ForgetChunkserver)(nil),     // 36: gfs.ForgetChunkserver
-	(*Drain)(nil),                 // 37: gfs.Drain
-	(*StartSession)(nil),          // 38: gfs.StartSession
-	(*EndSession)(nil),            // 39: gfs.EndSession
-	(*ContinueSnapshot)(nil),      // 40: gfs.ContinueSnapshot
-	(*Backups)(nil),               // 41: gfs.Backups
-	(*Purge)(nil),                 // 42: gfs.Purge
-	(*Collect)(nil),               // 43: gfs.Collect
-	(*Relocate)(nil),              // 44: gfs.Relocate
-	(*SetChunkCopies)(nil),        // 45: gfs.SetChunkCopies
-	(*SetWantedCopies)(nil),       // 46: gfs.SetWantedCopies
-	(*Tidy)(nil),                  // 47: gfs.Tidy
-	(*SetMemoryFull)(nil),         // 48: gfs.SetMemoryFull
-	(*Audit)(nil),                 // 49: gfs.Audit
-	(*RaiseLevel)(nil),            // 50: gfs.RaiseLevel
-	(*Revocation)(nil),            // 51: gfs.Revocation
-	(*Result)(nil),                // 52: gfs.Result
-	(*Change)(nil),                // 53: gfs.Change
-	(*Outcome)(nil),               // 54: gfs.Outcome
-	(*Relocate_Move)(nil),         // 55: gfs.Relocate.Move
-	(*SetWantedCopies_Chunk)(nil), // 56: gfs.SetWantedCopies.Chunk
-	(*Change_Name)(nil),           // 57: gfs.Change.Name
+	(*FileVersion)(nil),           // 16: gfs.FileVersion
+	(*Publish)(nil),               // 17: gfs.Publish
+	(*RemoveUnchanged)(nil),       // 18: gfs.RemoveUnchanged
+	(*Concat)(nil),                // 19: gfs.Concat
+	(*Xattr)(nil),                 // 20: gfs.Xattr
+	(*SetAttr)(nil),               // 21: gfs.SetAttr
+	(*SetXattr)(nil),              // 22: gfs.SetXattr
+	(*Write)(nil),                 // 23: gfs.Write
+	(*Punch)(nil),                 // 24: gfs.Punch
+	(*Clone)(nil),                 // 25: gfs.Clone
+	(*Allocate)(nil),              // 26: gfs.Allocate
+	(*Seal)(nil),                  // 27: gfs.Seal
+	(*Lease)(nil),                 // 28: gfs.Lease
+	(*SetLock)(nil),               // 29: gfs.SetLock
+	(*Snapshot)(nil),              // 30: gfs.Snapshot
+	(*Quota)(nil),                 // 31: gfs.Quota
+	(*Schedule)(nil),              // 32: gfs.Schedule
+	(*AddSchedule)(nil),           // 33: gfs.AddSchedule
+	(*RemoveSchedule)(nil),        // 34: gfs.RemoveSchedule
+	(*RunSchedule)(nil),           // 35: gfs.RunSchedule
+	(*Undelete)(nil),              // 36: gfs.Undelete
+	(*Discard)(nil),               // 37: gfs.Discard
+	(*RosterEntry)(nil),           // 38: gfs.RosterEntry
+	(*Disk)(nil),                  // 39: gfs.Disk
+	(*UpdateRoster)(nil),          // 40: gfs.UpdateRoster
+	(*ForgetChunkserver)(nil),     // 41: gfs.ForgetChunkserver
+	(*Drain)(nil),                 // 42: gfs.Drain
+	(*StartSession)(nil),          // 43: gfs.StartSession
+	(*EndSession)(nil),            // 44: gfs.EndSession
+	(*ContinueSnapshot)(nil),      // 45: gfs.ContinueSnapshot
+	(*Backups)(nil),               // 46: gfs.Backups
+	(*Purge)(nil),                 // 47: gfs.Purge
+	(*Collect)(nil),               // 48: gfs.Collect
+	(*Relocate)(nil),              // 49: gfs.Relocate
+	(*SetChunkCopies)(nil),        // 50: gfs.SetChunkCopies
+	(*SetWantedCopies)(nil),       // 51: gfs.SetWantedCopies
+	(*Tidy)(nil),                  // 52: gfs.Tidy
+	(*SetMemoryFull)(nil),         // 53: gfs.SetMemoryFull
+	(*Audit)(nil),                 // 54: gfs.Audit
+	(*RaiseLevel)(nil),            // 55: gfs.RaiseLevel
+	(*Revocation)(nil),            // 56: gfs.Revocation
+	(*Result)(nil),                // 57: gfs.Result
+	(*Change)(nil),                // 58: gfs.Change
+	(*Outcome)(nil),               // 59: gfs.Outcome
+	(*Concat_Source)(nil),         // 60: gfs.Concat.Source
+	(*Relocate_Move)(nil),         // 61: gfs.Relocate.Move
+	(*SetWantedCopies_Chunk)(nil), // 62: gfs.SetWantedCopies.Chunk
+	(*Change_Name)(nil),           // 63: gfs.Change.Name
 }
 var file_namespace_proto_depIdxs = []int32{
 	0,  // 0: gfs.Failure.kind:type_name -> gfs.Kind
@@ -4842,62 +5291,69 @@ var file_namespace_proto_depIdxs = []int32{
 	12, // 6: gfs.Op.link:type_name -> gfs.Link
 	13, // 7: gfs.Op.remove:type_name -> gfs.Remove
 	14, // 8: gfs.Op.rename:type_name -> gfs.Rename
-	16, // 9: gfs.Op.set_attr:type_name -> gfs.SetAttr
-	17, // 10: gfs.Op.set_xattr:type_name -> gfs.SetXattr
-	18, // 11: gfs.Op.write:type_name -> gfs.Write
-	19, // 12: gfs.Op.punch:type_name -> gfs.Punch
-	20, // 13: gfs.Op.clone:type_name -> gfs.Clone
-	21, // 14: gfs.Op.allocate:type_name -> gfs.Allocate
-	22, // 15: gfs.Op.seal:type_name -> gfs.Seal
-	23, // 16: gfs.Op.lease:type_name -> gfs.Lease
-	24, // 17: gfs.Op.set_lock:type_name -> gfs.SetLock
-	25, // 18: gfs.Op.snapshot:type_name -> gfs.Snapshot
-	31, // 19: gfs.Op.undelete:type_name -> gfs.Undelete
-	32, // 20: gfs.Op.discard:type_name -> gfs.Discard
-	37, // 21: gfs.Op.drain:type_name -> gfs.Drain
-	39, // 22: gfs.Op.end_session:type_name -> gfs.EndSession
-	26, // 23: gfs.Op.set_quota:type_name -> gfs.Quota
-	28, // 24: gfs.Op.add_schedule:type_name -> gfs.AddSchedule
-	29, // 25: gfs.Op.remove_schedule:type_name -> gfs.RemoveSchedule
-	15, // 26: gfs.Op.rename_whiteout:type_name -> gfs.RenameWhiteout
-	38, // 27: gfs.Op.start_session:type_name -> gfs.StartSession
-	40, // 28: gfs.Op.continue_snapshot:type_name -> gfs.ContinueSnapshot
-	41, // 29: gfs.Op.backups:type_name -> gfs.Backups
-	42, // 30: gfs.Op.purge:type_name -> gfs.Purge
-	43, // 31: gfs.Op.collect:type_name -> gfs.Collect
-	44, // 32: gfs.Op.relocate:type_name -> gfs.Relocate
-	45, // 33: gfs.Op.set_chunk_copies:type_name -> gfs.SetChunkCopies
-	49, // 34: gfs.Op.audit:type_name -> gfs.Audit
-	51, // 35: gfs.Op.revoke:type_name -> gfs.Revocation
-	30, // 36: gfs.Op.run_schedule:type_name -> gfs.RunSchedule
-	50, // 37: gfs.Op.raise_level:type_name -> gfs.RaiseLevel
-	35, // 38: gfs.Op.update_roster:type_name -> gfs.UpdateRoster
-	36, // 39: gfs.Op.forget_chunkserver:type_name -> gfs.ForgetChunkserver
-	47, // 40: gfs.Op.tidy:type_name -> gfs.Tidy
-	46, // 41: gfs.Op.set_wanted_copies:type_name -> gfs.SetWantedCopies
-	48, // 42: gfs.Op.set_memory_full:type_name -> gfs.SetMemoryFull
-	2,  // 43: gfs.Remove.what:type_name -> gfs.Remove.What
-	14, // 44: gfs.RenameWhiteout.rename:type_name -> gfs.Rename
-	7,  // 45: gfs.Write.extents:type_name -> gfs.Extent
-	8,  // 46: gfs.SetLock.lock:type_name -> gfs.Lock
-	4,  // 47: gfs.Schedule.cred:type_name -> gfs.Cred
-	34, // 48: gfs.RosterEntry.disks:type_name -> gfs.Disk
-	33, // 49: gfs.UpdateRoster.entries:type_name -> gfs.RosterEntry
-	5,  // 50: gfs.StartSession.holder:type_name -> gfs.Holder
-	55, // 51: gfs.Relocate.moves:type_name -> gfs.Relocate.Move
-	56, // 52: gfs.SetWantedCopies.chunks:type_name -> gfs.SetWantedCopies.Chunk
-	3,  // 53: gfs.Result.failure:type_name -> gfs.Failure
-	6,  // 54: gfs.Result.attr:type_name -> gfs.Attr
-	53, // 55: gfs.Result.changes:type_name -> gfs.Change
-	57, // 56: gfs.Change.names:type_name -> gfs.Change.Name
-	6,  // 57: gfs.Change.attr:type_name -> gfs.Attr
-	52, // 58: gfs.Outcome.results:type_name -> gfs.Result
-	7,  // 59: gfs.Relocate.Move.from:type_name -> gfs.Extent
-	60, // [60:60] is the sub-list for method output_type
-	60, // [60:60] is the sub-list for method input_type
-	60, // [60:60] is the sub-list for extension type_name
-	60, // [60:60] is the sub-list for extension extendee
-	0,  // [0:60] is the sub-list for field type_name
+	21, // 9: gfs.Op.set_attr:type_name -> gfs.SetAttr
+	22, // 10: gfs.Op.set_xattr:type_name -> gfs.SetXattr
+	23, // 11: gfs.Op.write:type_name -> gfs.Write
+	24, // 12: gfs.Op.punch:type_name -> gfs.Punch
+	25, // 13: gfs.Op.clone:type_name -> gfs.Clone
+	26, // 14: gfs.Op.allocate:type_name -> gfs.Allocate
+	27, // 15: gfs.Op.seal:type_name -> gfs.Seal
+	28, // 16: gfs.Op.lease:type_name -> gfs.Lease
+	29, // 17: gfs.Op.set_lock:type_name -> gfs.SetLock
+	30, // 18: gfs.Op.snapshot:type_name -> gfs.Snapshot
+	36, // 19: gfs.Op.undelete:type_name -> gfs.Undelete
+	37, // 20: gfs.Op.discard:type_name -> gfs.Discard
+	42, // 21: gfs.Op.drain:type_name -> gfs.Drain
+	44, // 22: gfs.Op.end_session:type_name -> gfs.EndSession
+	31, // 23: gfs.Op.set_quota:type_name -> gfs.Quota
+	33, // 24: gfs.Op.add_schedule:type_name -> gfs.AddSchedule
+	34, // 25: gfs.Op.remove_schedule:type_name -> gfs.RemoveSchedule
+	17, // 26: gfs.Op.publish:type_name -> gfs.Publish
+	18, // 27: gfs.Op.remove_unchanged:type_name -> gfs.RemoveUnchanged
+	19, // 28: gfs.Op.concat:type_name -> gfs.Concat
+	15, // 29: gfs.Op.rename_whiteout:type_name -> gfs.RenameWhiteout
+	43, // 30: gfs.Op.start_session:type_name -> gfs.StartSession
+	45, // 31: gfs.Op.continue_snapshot:type_name -> gfs.ContinueSnapshot
+	46, // 32: gfs.Op.backups:type_name -> gfs.Backups
+	47, // 33: gfs.Op.purge:type_name -> gfs.Purge
+	48, // 34: gfs.Op.collect:type_name -> gfs.Collect
+	49, // 35: gfs.Op.relocate:type_name -> gfs.Relocate
+	50, // 36: gfs.Op.set_chunk_copies:type_name -> gfs.SetChunkCopies
+	54, // 37: gfs.Op.audit:type_name -> gfs.Audit
+	56, // 38: gfs.Op.revoke:type_name -> gfs.Revocation
+	35, // 39: gfs.Op.run_schedule:type_name -> gfs.RunSchedule
+	55, // 40: gfs.Op.raise_level:type_name -> gfs.RaiseLevel
+	40, // 41: gfs.Op.update_roster:type_name -> gfs.UpdateRoster
+	41, // 42: gfs.Op.forget_chunkserver:type_name -> gfs.ForgetChunkserver
+	52, // 43: gfs.Op.tidy:type_name -> gfs.Tidy
+	51, // 44: gfs.Op.set_wanted_copies:type_name -> gfs.SetWantedCopies
+	53, // 45: gfs.Op.set_memory_full:type_name -> gfs.SetMemoryFull
+	2,  // 46: gfs.Remove.what:type_name -> gfs.Remove.What
+	14, // 47: gfs.RenameWhiteout.rename:type_name -> gfs.Rename
+	20, // 48: gfs.Publish.xattrs:type_name -> gfs.Xattr
+	16, // 49: gfs.Publish.replaces:type_name -> gfs.FileVersion
+	16, // 50: gfs.RemoveUnchanged.version:type_name -> gfs.FileVersion
+	60, // 51: gfs.Concat.sources:type_name -> gfs.Concat.Source
+	7,  // 52: gfs.Write.extents:type_name -> gfs.Extent
+	8,  // 53: gfs.SetLock.lock:type_name -> gfs.Lock
+	4,  // 54: gfs.Schedule.cred:type_name -> gfs.Cred
+	39, // 55: gfs.RosterEntry.disks:type_name -> gfs.Disk
+	38, // 56: gfs.UpdateRoster.entries:type_name -> gfs.RosterEntry
+	5,  // 57: gfs.StartSession.holder:type_name -> gfs.Holder
+	61, // 58: gfs.Relocate.moves:type_name -> gfs.Relocate.Move
+	62, // 59: gfs.SetWantedCopies.chunks:type_name -> gfs.SetWantedCopies.Chunk
+	3,  // 60: gfs.Result.failure:type_name -> gfs.Failure
+	6,  // 61: gfs.Result.attr:type_name -> gfs.Attr
+	58, // 62: gfs.Result.changes:type_name -> gfs.Change
+	63, // 63: gfs.Change.names:type_name -> gfs.Change.Name
+	6,  // 64: gfs.Change.attr:type_name -> gfs.Attr
+	57, // 65: gfs.Outcome.results:type_name -> gfs.Result
+	7,  // 66: gfs.Relocate.Move.from:type_name -> gfs.Extent
+	67, // [67:67] is the sub-list for method output_type
+	67, // [67:67] is the sub-list for method input_type
+	67, // [67:67] is the sub-list for extension type_name
+	67, // [67:67] is the sub-list for extension extendee
+	0,  // [0:67] is the sub-list for field type_name
 }
 
 func init() { file_namespace_proto_init() }
@@ -4928,6 +5384,9 @@ func file_namespace_proto_init() {
 		(*Op_SetQuota)(nil),
 		(*Op_AddSchedule)(nil),
 		(*Op_RemoveSchedule)(nil),
+		(*Op_Publish)(nil),
+		(*Op_RemoveUnchanged)(nil),
+		(*Op_Concat)(nil),
 		(*Op_RenameWhiteout)(nil),
 		(*Op_StartSession)(nil),
 		(*Op_ContinueSnapshot)(nil),
@@ -4946,14 +5405,14 @@ func file_namespace_proto_init() {
 		(*Op_SetWantedCopies)(nil),
 		(*Op_SetMemoryFull)(nil),
 	}
-	file_namespace_proto_msgTypes[13].OneofWrappers = []any{}
+	file_namespace_proto_msgTypes[18].OneofWrappers = []any{}
 	type x struct{}
 	out := protoimpl.TypeBuilder{
 		File: protoimpl.DescBuilder{
 			GoPackagePath: reflect.TypeOf(x{}).PkgPath(),
 			RawDescriptor: unsafe.Slice(unsafe.StringData(file_namespace_proto_rawDesc), len(file_namespace_proto_rawDesc)),
 			NumEnums:      3,
-			NumMessages:   55,
+			NumMessages:   61,
 			NumExtensions: 0,
 			NumServices:   0,
 		},

@@ -75,7 +75,7 @@ func (n *counter) raised(found, least uint64) error {
 	defer n.mu.Unlock()
 	slot := &n.raisedFrom[found%uint64(len(n.raisedFrom))]
 	if found < least || *slot == found+1 {
-		return wrongAnswer{fmt.Errorf("the lock's owner read %d, which had been raised already", found)}
+		return wrongAnswer{fmt.Errorf("a client raised the counter from %d, which had been raised already", found)}
 	}
 	*slot, n.acknowledged = found+1, max(n.acknowledged, found+1)
 	return nil

@@ -25,7 +25,7 @@ import (
 const hangAfter = 90 * time.Second
 
 // Checks names the counts that a run must have for its silence to mean anything.
-var Checks = []string{"name operations checked", "records checked", "file versions checked", "sequences checked", "locks checked", "snapshots", "directory snapshots checked", "old files read again"}
+var Checks = []string{"name operations checked", "records checked", "file versions checked", "sequences checked", "locks checked", "publications checked", "snapshots", "directory snapshots checked", "old files read again"}
 
 // Alarming finds the lines of a log that show a failure which a later restart or
 // repair hides.
@@ -103,6 +103,7 @@ func New(config Config) (*Load, error) {
 	l.addFileWorkers()
 	l.addSequenceWorkers()
 	l.addCounterWorkers()
+	l.addPublishers()
 	l.addAuditor()
 	l.addHistorian()
 	return l, nil

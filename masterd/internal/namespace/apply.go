@@ -199,6 +199,12 @@ func (t *tx) run(op *wire.Op, alone bool) error {
 			return t.rename(rename, true)
 		}
 		return wire.Kind_INVALID
+	case *wire.Op_Publish:
+		return t.publishFile(op.Publish)
+	case *wire.Op_RemoveUnchanged:
+		return t.removeUnchanged(op.RemoveUnchanged)
+	case *wire.Op_Concat:
+		return t.concat(op.Concat)
 	case *wire.Op_SetAttr:
 		return t.setAttr(op.SetAttr)
 	case *wire.Op_SetXattr:

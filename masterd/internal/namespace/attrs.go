@@ -161,6 +161,14 @@ func (t *tx) setXattr(op *wire.SetXattr) error {
 	default:
 		n.setXattr(name, op.Value)
 	}
+	if err := n.checkXattrBytes(); err != nil {
+		return err
+	}
+	t.put(n)
+	return nil
+}
+
+func (n *node) checkXattrBytes() error {
 	total := 0
 	for _, x := range n.xattrs {
 		total += len(x.Name) + 1 + len(x.Value)
@@ -168,8 +176,12 @@ func (t *tx) setXattr(op *wire.SetXattr) error {
 	if total > wire.MaxXattrBytes {
 		return wire.Errorf(wire.Kind_NO_SPACE, "the extended attributes of one file may take %d bytes", wire.MaxXattrBytes)
 	}
-	t.put(n)
 	return nil
+}
+
+func (c Caller) seesXattr(n *node, name []byte) bool {
+	space, _, _ := strings.Cut(string(name), ".")
+	return (space != "trusted" || posix.Exempt(c.Cred)) && (space != "user" || n.permit(c.Cred, posix.Read) == nil)
 }
 
 // Xattrs returns those of an inode's extended attributes that the caller may see.
@@ -178,9 +190,26 @@ func (c Caller) Xattrs(ino uint64) (*wire.Reply, error) {
 	if err != nil {
 		return nil, err
 	}
-	visible := slices.DeleteFunc(slices.Clone(n.xattrs), func(x *wire.Xattr) bool {
-		space, _, _ := strings.Cut(string(x.Name), ".")
-		return space == "trusted" && !posix.Exempt(c.Cred) || space == "user" && n.permit(c.Cred, posix.Read) != nil
-	})
+	visible := slices.DeleteFunc(slices.Clone(n.xattrs), func(x *wire.Xattr) bool { return !c.seesXattr(n, x.Name) })
 	return &wire.Reply{Xattrs: visible, Entries: []*wire.Entry{{Attr: n.Attr}}}, nil
+}
+
+// XattrOfEach returns one extended attribute of each inode, or of as many as fill a page.
+func (c Caller) XattrOfEach(call *wire.GetXattrOfEach) (found []*wire.Xattr, err error) {
+	bytes := 0
+	for _, ino := range call.Inos {
+		if len(found) == pageEntries || bytes >= pageBytes {
+			break
+		}
+		x := &wire.Xattr{}
+		if n, err := c.get(ino); wire.KindOf(err) == wire.Kind_LEASED {
+			return nil, err
+		} else if err == nil && c.seesXattr(n, call.Name) {
+			if i, ok := n.findXattr(string(call.Name)); ok {
+				x = n.xattrs[i]
+			}
+		}
+		found, bytes = append(found, x), bytes+len(x.Value)
+	}
+	return found, nil
 }

@@ -106,7 +106,7 @@ func (v *View) CopyFits(ino, room uint64) bool {
 // grows reports whether a client's operation is one that makes the state larger.
 func grows(op *wire.Op) bool {
 	switch op := op.Op.(type) {
-	case *wire.Op_Create, *wire.Op_RenameWhiteout, *wire.Op_Link, *wire.Op_Write, *wire.Op_Clone, *wire.Op_Allocate:
+	case *wire.Op_Create, *wire.Op_RenameWhiteout, *wire.Op_Link, *wire.Op_Write, *wire.Op_Clone, *wire.Op_Allocate, *wire.Op_Publish, *wire.Op_Concat:
 		return true
 	case *wire.Op_SetXattr:
 		return !op.SetXattr.Remove

@@ -230,6 +230,12 @@ func (c *call) run(op *wire.Op) {
 		c.remove(op.Remove)
 	case *wire.Op_Rename:
 		c.rename(op.Rename)
+	case *wire.Op_Publish:
+		c.publishFile(op.Publish)
+	case *wire.Op_RemoveUnchanged:
+		c.removeUnchanged(op.RemoveUnchanged)
+	case *wire.Op_Concat:
+		c.concat(op.Concat)
 	case *wire.Op_SetAttr:
 		c.setAttr(op.SetAttr)
 	case *wire.Op_SetXattr:

@@ -216,9 +216,10 @@ func (t *tx) affordWrite(n *node, op *wire.Write) error {
 	return err
 }
 
-// affordClone checks that the shared extents may replace a range of a file.
+// affordClone checks that the shared extents may replace a range of a file. One that has yet
+// to be named is checked only then, since it may take the place of what it shares.
 func (t *tx) affordClone(n *node, start, end uint64, shared []extent) error {
-	if t.quotas.count == 0 {
+	if t.quotas.count == 0 || n.linkable && t.level >= wire.PublishLevel {
 		return nil
 	}
 	growth := -t.storedIn(n.Ino, start, end)

@@ -87,6 +87,8 @@ func (r *trial) step() {
 		r.clients[i] = r.connect()
 	case r.level >= wire.SnapshotLevel && r.chance(8):
 		r.stepHistory(c)
+	case r.level >= wire.PublishLevel && r.chance(10):
+		r.stepPublishing(c)
 	case len(r.files) > manyInodes && r.chance(2), roll < 3:
 		r.tidy()
 	case roll < 7:

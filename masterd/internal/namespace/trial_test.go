@@ -92,7 +92,7 @@ func tryLevel(t *testing.T, level uint32) {
 		Undelete Discard Purge Collect Relocate EndSession replayed published-later abandoned purged-in-parts
 		over-quota within-quota out-of-scope in-scope`
 	if level > wire.FirstLevel {
-		events += " Tidy SetWantedCopies raised-while-copying quota-kept quota-brought-back deleted-among-others ranges exclusive saved-ahead"
+		events += " Publish RemoveUnchanged Concat published-over published-with-directory Tidy SetWantedCopies raised-while-copying quota-kept quota-brought-back deleted-among-others ranges exclusive saved-ahead"
 	}
 	for _, event := range strings.Fields(events) {
 		if tally[event] == 0 {
