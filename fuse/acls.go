@@ -53,7 +53,7 @@ func (k *kernel) dropACLs(ino uint64) {
 	if read.IsZero() {
 		return
 	}
-	k.server.InodeNotify(k.root.swap(ino), -1, 0)
+	_ = k.device.dropAttr(k.root.swap(ino)) // The inode may be forgotten.
 	k.update(ino, func(in *inode) {
 		if in.aclRead.Equal(read) {
 			in.aclRead = time.Time{}

@@ -31,12 +31,13 @@ func (r *request) processMask(field string) uint64 {
 	return mask
 }
 
-// capable reports whether the caller is root, or has a capability. One that it has
-// in another user namespace does not count, since anybody can make one of those.
-func (r *request) capable(capability int) bool {
-	if r.caller.Uid == 0 {
-		return true
-	} else if r.processMask("CapEff")&(1<<capability) == 0 {
+// capable reports whether the caller is root, or holds a capability.
+func (r *request) capable(capability int) bool { return r.caller.Uid == 0 || r.holds(capability) }
+
+// holds reports whether the caller has a capability. One that it has in another
+// user namespace does not count, since anybody can make one of those.
+func (r *request) holds(capability int) bool {
+	if r.processMask("CapEff")&(1<<capability) == 0 {
 		return false
 	}
 	own, _ := os.Readlink("/proc/self/ns/user")

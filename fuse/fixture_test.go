@@ -3,6 +3,7 @@ package fuse
 import (
 	"encoding/binary"
 	"fmt"
+	"os"
 	"slices"
 	"syscall"
 	"testing"
@@ -41,21 +42,13 @@ type fixture struct {
 func newFixture(t *testing.T) fixture {
 	ends, err := unix.Socketpair(unix.AF_UNIX, unix.SOCK_SEQPACKET|unix.SOCK_CLOEXEC, 0)
 	must(t, err)
-	t.Cleanup(func() { _ = unix.Close(ends[0]) }) // The other end is go-fuse's.
-	const opInit = 26
-	hello := gofuse.InitIn{Major: 7, Minor: 31}
-	hello.Opcode, hello.Length = opInit, uint32(binary.Size(hello))
-	message, err := binary.Append(nil, binary.NativeEndian, hello)
+	v, err := newDevice(os.NewFile(uintptr(ends[1]), "socket"))
 	must(t, err)
-	_, err = unix.Write(ends[0], message)
-	must(t, err)
-
-	f := fixture{newKernel(nil, &requests{}, wire.RootIno), t, ends[0]}
-	f.server, err = gofuse.NewServer(gofuse.NewDefaultRawFileSystem(), fmt.Sprint("/dev/fd/", ends[1]), nil)
-	must(t, err)
-	_, err = unix.Read(ends[0], make([]byte, 256)) // This is the reply to hello.
-	must(t, err)
-	return f
+	t.Cleanup(func() {
+		v.close()
+		_ = unix.Close(ends[0])
+	})
+	return fixture{newKernel(v, &requests{}, wire.RootIno), t, ends[0]}
 }
 
 // onFakeClock runs a test whose kernel has looked up the name "f" in the root.

@@ -17,7 +17,7 @@ import (
 func (d *driver) Ioctl(cancel <-chan struct{}, in *gofuse.IoctlIn, argument []byte, _ *gofuse.IoctlOut, out []byte) gofuse.Status {
 	header := in.InHeader
 	in.NodeId = d.kernel.root.swap(in.NodeId)
-	if in.Cmd == abi.RunCommand {
+	if in.Cmd == abi.RunCommand || in.Cmd == abi.Remount {
 		header.NodeId = 0 // The kernel holds no lock for it, so no notification need wait for it.
 	}
 	r := d.begin(cancel, &header)
@@ -39,6 +39,11 @@ func (d *driver) Ioctl(cancel <-chan struct{}, in *gofuse.IoctlIn, argument []by
 			return gofuse.EISDIR
 		}
 		return d.recordAppend(r, in.Fh, a, out)
+	case abi.Remount:
+		if program, errno := abi.DecodeText(argument); errno == 0 && d.successor != nil {
+			copy(out, abi.EncodeText(d.remount(r, in.Unique, program).Error()))
+			return gofuse.OK
+		}
 	case abi.RunCommand:
 		if piece, errno := abi.DecodeAppend(argument); errno == 0 && in.Flags&gofuse.IOCTL_DIR != 0 && d.commands.run != nil {
 			return d.command(r, in, piece, out)

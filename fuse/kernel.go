@@ -3,6 +3,7 @@ package fuse
 import (
 	"maps"
 	"sync"
+	"syscall"
 	"time"
 
 	gofuse "github.com/hanwen/go-fuse/v2/fuse"
@@ -35,12 +36,11 @@ const (
 // A notification also makes the kernel discard the attributes in any reply that is
 // on its way, and go on with the size that it had. So none is sent needlessly.
 type kernel struct {
-	server       *gofuse.Server
-	client       *vfs.Client
-	root         root
-	capabilities uint64
-	requests     *requests
-	moves        *moves
+	device   *device
+	client   *vfs.Client
+	root     root
+	requests *requests
+	moves    *moves
 
 	mu      sync.Mutex // Guards the fields below, and the inodes.
 	inodes  map[uint64]*inode
@@ -61,15 +61,15 @@ type inode struct {
 	pages
 }
 
-func newKernel(client *vfs.Client, active *requests, top root) *kernel {
+func newKernel(v *device, active *requests, top root) *kernel {
 	return &kernel{
-		client: client, root: top, requests: active, moves: newMoves(),
+		device: v, root: top, requests: active, moves: newMoves(),
 		inodes: map[uint64]*inode{uint64(top): {lookups: 1}}, changed: map[uint64]time.Time{},
 	}
 }
 
-// has reports whether the kernel offers a capability of the protocol.
-func (k *kernel) has(capability uint64) bool { return k.capabilities&capability != 0 }
+// has reports whether a capability of the protocol is in use.
+func (k *kernel) has(capability uint64) bool { return k.device.terms.Capabilities&capability != 0 }
 
 // grant returns how long the kernel may keep something of ino, and raises until.
 func (k *kernel) grant(r *request, e vfs.Entry, ino uint64, most time.Duration, until *time.Time) time.Duration {
@@ -178,7 +178,7 @@ func within(deadline time.Time, tell func()) bool {
 // the inode is still on its way.
 func (k *kernel) dropAttr(ino uint64) {
 	until := k.inode(ino).attrUntil
-	for time.Now().Before(k.inode(ino).attrUntil) && k.server.InodeNotify(k.root.swap(ino), -1, 0) == gofuse.ENOENT {
+	for time.Now().Before(k.inode(ino).attrUntil) && k.device.dropAttr(k.root.swap(ino)) == syscall.ENOENT {
 		time.Sleep(time.Millisecond)
 	}
 	k.update(ino, func(in *inode) {
@@ -246,7 +246,7 @@ func (k *kernel) dropName(at place, until time.Time) {
 		time.Sleep(200 * time.Microsecond)
 	}
 	if time.Now().Before(until) {
-		k.server.EntryNotify(k.root.swap(at.dir), at.name)
+		k.device.dropName(k.root.swap(at.dir), at.name)
 	}
 }
 

@@ -35,10 +35,20 @@ func (d *driver) SetLk(cancel <-chan struct{}, in *gofuse.LkIn) gofuse.Status {
 	return d.locked(in, d.files.get(in.Fh).TryLock(r, lockOf(in)))
 }
 
+// SetLkw is the one request that may last for ever. So a pause sets it aside, and it is made again
+// afterwards, perhaps by another program. A wait holds nothing at the masters.
 func (d *driver) SetLkw(cancel <-chan struct{}, in *gofuse.LkIn) gofuse.Status {
+	asSent := *in
 	r := d.begin(cancel, &in.InHeader)
 	defer r.end()
-	return d.locked(in, d.files.get(in.Fh).Lock(r, r.untilInterrupted(), lockOf(in)))
+	for {
+		round := d.device.currentRound()
+		err := d.files.get(in.Fh).Lock(r, r.untilInterrupted(round.reading), lockOf(in))
+		if err == nil || round.reading.Err() == nil || r.isInterrupted() {
+			return d.locked(in, err)
+		}
+		d.device.park(round, in.Unique, encode(asSent))
+	}
 }
 
 // locked has the next read check its pages. An owner that died may have made

@@ -2,16 +2,18 @@
 // client. Node ids are inode numbers, which are never reused. root.go has the exception.
 //
 // The kernel checks permissions, and caches names, attributes and pages. kernel.go
-// keeps those caches as fresh as the client's own.
+// keeps those caches as fresh as the client's own. remount.go hands a live mount to another program.
 //
 // A process must not use its own mount: that can deadlock on exec and mmap.
 package fuse
 
 import (
 	"context"
+	"errors"
 	"fmt"
 	"os"
 	"path"
+	"path/filepath"
 	"strings"
 	"sync"
 	"sync/atomic"
@@ -36,6 +38,10 @@ const ClusterXattr = "system.gfs.cluster"
 // RootXattr names an unlisted attribute with the present path of the mounted directory, as the
 // mount's keys see it. Reading it fails with ESTALE once that directory has been deleted.
 const RootXattr = "system.gfs.root"
+
+// ProgramXattr names an unlisted attribute of a mount that can be remounted. It has the device and inode numbers of
+// the program that serves it, and the path that that had, with a space between them. Reading it asks the cluster nothing.
+const ProgramXattr = "system.gfs.program"
 
 // SettledXattr names an unlisted attribute that a mount has while it has nothing to
 // commit. Reading it at the mount point asks the cluster nothing.
@@ -64,14 +70,17 @@ type Options struct {
 	// Command, if set, answers the requests of ioctl.Command. Its client acts as the caller, and
 	// has the directory that the caller has open as its root.
 	Command func(ctx context.Context, client *fs.Client, request []byte) (reply []byte)
+	// Successor, if set, lets ioctl.Remount replace this process's program, and with it all else that the process does. It returns
+	// the arguments, without the program's name, that make the new one call Resume with the given descriptor. An error stops the remount.
+	Successor func(handover int) (args []string, err error)
 }
 
 // Server serves one mount.
 type Server struct {
-	fuse  *gofuse.Server
-	done  chan struct{}
-	close func() error
-
+	dir     string
+	number  *atomic.Uint64
+	done    chan struct{}
+	close   func() error
 	metrics *metrics
 }
 
@@ -79,6 +88,7 @@ type Server struct {
 type driver struct {
 	gofuse.RawFileSystem // Refuses what is not implemented.
 	client               *vfs.Client
+	device               *device
 	kernel               *kernel
 	requests             requests
 	files                handles[*vfs.File]
@@ -86,13 +96,40 @@ type driver struct {
 	positions            positions
 	stage                stage
 	commands             commands
-	device               atomic.Uint64 // The mount's number, once it is mounted.
+	number               atomic.Uint64 // The mount's device number, once it is mounted.
 	beganReadOnly        bool
+	successor            func(int) ([]string, error) // See Options.Successor.
+	remounting           atomic.Bool
+}
+
+// newDriver returns a driver that lacks only its client.
+func newDriver(v *device, top root, options Options) *driver {
+	d := &driver{RawFileSystem: gofuse.NewDefaultRawFileSystem(), device: v, successor: options.Successor}
+	d.commands.run, d.commands.config, d.commands.exchanges = options.Command, options.Config, map[uint64]*exchange{}
+	d.requests.ended = v.ended
+	d.kernel = newKernel(v, &d.requests, top)
+	return d
+}
+
+// serve starts to answer the kernel.
+func (d *driver) serve(dir string, inherited [][]byte) *Server {
+	d.requests.metrics = newMetrics(d.client)
+	s := &Server{dir: dir, number: &d.number, done: make(chan struct{}), close: sync.OnceValue(d.client.Close), metrics: d.requests.metrics}
+	d.device.serve(inherited)
+	go d.requests.watch(s.done, d.client)
+	go func() {
+		defer close(s.done)
+		d.device.serving.Wait()
+		d.device.close()
+	}()
+	return s
 }
 
 // Mount returns once the cluster can be used at dir. ctx covers only that.
-func Mount(ctx context.Context, dir string, options Options) (*Server, error) {
+func Mount(ctx context.Context, dir string, options Options) (_ *Server, err error) {
 	if err := check(dir); err != nil {
+		return nil, err
+	} else if dir, err = filepath.Abs(dir); err != nil {
 		return nil, err
 	}
 	client, err := vfs.DialWithin(ctx, vfs.Config(options.Config), options.Wait)
@@ -100,41 +137,44 @@ func Mount(ctx context.Context, dir string, options Options) (*Server, error) {
 		return nil, err
 	}
 	options.ReadOnly, options.Root = client.ReadOnly(), path.Join("/", options.Root)
-	top, err := findRoot(ctx, options)
+	d, err := connect(ctx, dir, client, options)
 	if err != nil {
 		_ = client.Close()
 		return nil, err
 	}
-	d := &driver{RawFileSystem: gofuse.NewDefaultRawFileSystem(), client: client, beganReadOnly: options.ReadOnly}
-	d.commands.run, d.commands.config, d.commands.exchanges = options.Command, options.Config, map[uint64]*exchange{}
-	d.requests.metrics = newMetrics(client)
-	d.kernel = newKernel(client, &d.requests, top)
-	server, err := gofuse.NewServer(d, dir, options.forKernel(client))
-	if err != nil {
-		_ = client.Close()
-		return nil, fmt.Errorf("cannot mount at %s (%s); a user needs fusermount3, from the package fuse3, and a directory of their own",
-			dir, strings.Join(strings.Fields(err.Error()), " "))
-	}
-	d.kernel.server, d.kernel.capabilities = server, server.KernelSettings().Flags64()
-	client.Observe(d.kernel)
-	s := &Server{fuse: server, done: make(chan struct{}), close: sync.OnceValue(client.Close), metrics: d.requests.metrics}
-	go d.requests.watch(s.done, client)
-	go func() {
-		defer close(s.done)
-		server.Serve()
-	}()
-	if err := server.WaitMount(); err != nil {
-		_ = server.Unmount()
-		_ = s.close()
-		return nil, err
-	}
+	s := d.serve(dir, nil)
+	refusePolls(dir)
 	var st unix.Statx_t
 	if unix.Statx(unix.AT_FDCWD, dir, unix.AT_STATX_DONT_SYNC, 0, &st) == nil { // It asks the cluster nothing.
-		d.device.Store(unix.Mkdev(st.Dev_major, st.Dev_minor))
 		client.FollowRemounts(d.readOnly)
+		d.number.Store(unix.Mkdev(st.Dev_major, st.Dev_minor))
 		widenReadAhead(st.Dev_major, st.Dev_minor)
 	}
 	return s, nil
+}
+
+// connect mounts, and returns a driver between the kernel and the client.
+func connect(ctx context.Context, dir string, client *vfs.Client, options Options) (*driver, error) {
+	top, err := findRoot(ctx, options)
+	if err != nil {
+		return nil, err
+	}
+	file, err := attach(dir, options.source(client), options)
+	if err != nil {
+		return nil, fmt.Errorf("cannot mount at %s (%w); a user needs fusermount3, from the package fuse3, and a directory of their own", dir, err)
+	}
+	v, err := newDevice(file)
+	if err != nil {
+		return nil, errors.Join(err, detach(dir))
+	}
+	d := newDriver(v, top, options)
+	if err := v.greet(d); err != nil {
+		v.close()
+		return nil, errors.Join(err, detach(dir))
+	}
+	d.client, d.kernel.client, d.beganReadOnly = client, client, options.ReadOnly
+	client.Observe(d.kernel)
+	return d, nil
 }
 
 func check(dir string) error {
@@ -151,7 +191,8 @@ func check(dir string) error {
 	return nil
 }
 
-func (o Options) forKernel(client *vfs.Client) *gofuse.MountOptions {
+// source returns the mount's source for the mount table.
+func (o Options) source(client *vfs.Client) string {
 	source := strings.Join(o.Masters, ",")
 	if own := client.Keys(); own != nil {
 		source += own.Principal().Subtree
@@ -159,19 +200,13 @@ func (o Options) forKernel(client *vfs.Client) *gofuse.MountOptions {
 	if o.Root != "/" {
 		source += "/" + o.Root
 	}
-	flags := []string{"default_permissions"}
-	if o.ReadOnly {
-		flags = append(flags, "ro")
-	}
-	if o.Suid {
-		flags = append(flags, "suid", "dev")
-	}
-	if o.NoExec {
-		flags = append(flags, "noexec")
-	}
+	return source
+}
+
+// protocolOptions returns what to ask the kernel for.
+func protocolOptions() *gofuse.MountOptions {
 	return &gofuse.MountOptions{
-		Name: strings.TrimPrefix(Type, "fuse."), FsName: source, Options: flags, AllowOther: o.AllowOther,
-		DirectMount: true, MaxWrite: maxWrite(os.Getpagesize()), MaxBackground: 64, DisableSplice: true,
+		Name: Type, MaxWrite: maxWrite(os.Getpagesize()), MaxBackground: 64,
 		EnableLocks: true, EnableAcl: true, EnableSymlinkCaching: true,
 		ExtraCapabilities: gofuse.CAP_HANDLE_KILLPRIV_V2 | gofuse.CAP_DONT_MASK | gofuse.CAP_EXPORT_SUPPORT |
 			gofuse.CAP_DIRECT_IO_ALLOW_MMAP | gofuse.CAP_IOCTL_DIR | gofuse.CAP_SETXATTR_EXT,
@@ -196,13 +231,19 @@ func (d *driver) cluster() []byte {
 	return []byte(text)
 }
 
-// widenReadAhead turns reads of 128 KiB into reads of 1 MiB. Only root may.
-func widenReadAhead(major, minor uint32) {
-	_ = os.WriteFile(fmt.Sprintf("/sys/class/bdi/%d:%d/read_ahead_kb", major, minor), []byte("1024"), 0)
+// Unmount fails if the mount is in use.
+func (s *Server) Unmount() error {
+	if closed(s.done) {
+		return nil
+	} else if err := detach(s.dir); err != nil {
+		return err
+	}
+	<-s.done
+	return nil
 }
 
-// Unmount fails if the mount is in use.
-func (s *Server) Unmount() error { return s.fuse.Unmount() }
+// Device returns the mount's device number, as stat gives it for its files.
+func (s *Server) Device() uint64 { return s.number.Load() }
 
 // Wait returns when the mount has been unmounted, by anyone, and all its changes
 // are committed. The error is of those that could not be.

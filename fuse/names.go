@@ -92,7 +92,7 @@ func (d *driver) Rmdir(cancel <-chan struct{}, in *gofuse.InHeader, name string)
 }
 
 func (d *driver) Rename(cancel <-chan struct{}, in *gofuse.RenameIn, name, newName string) gofuse.Status {
-	if in.Flags&^(unix.RENAME_NOREPLACE|unix.RENAME_EXCHANGE) != 0 {
+	if in.Flags&^(unix.RENAME_NOREPLACE|unix.RENAME_EXCHANGE|unix.RENAME_WHITEOUT) != 0 {
 		return gofuse.EINVAL
 	}
 	r := d.begin(cancel, &in.InHeader)
@@ -100,12 +100,18 @@ func (d *driver) Rename(cancel <-chan struct{}, in *gofuse.RenameIn, name, newNa
 	in.Newdir = d.kernel.root.swap(in.Newdir)
 	// The kernel moves a name with its timeout, so the other directory inherits that.
 	d.kernel.shareNames(in.NodeId, in.Newdir)
-	err := d.client.Rename(r, r.checked(), &wire.Rename{
+	rename := d.client.Rename
+	if in.Flags&unix.RENAME_WHITEOUT != 0 {
+		rename = d.client.RenameWhiteout
+	}
+	err := rename(r, r.checked(), &wire.Rename{
 		Parent: in.NodeId, Name: []byte(name), NewParent: in.Newdir, NewName: []byte(newName),
 		NoReplace: in.Flags&unix.RENAME_NOREPLACE != 0, Exchange: in.Flags&unix.RENAME_EXCHANGE != 0,
 	})
 	if err == nil {
 		d.kernel.moves.renamed(place{in.NodeId, name}, place{in.Newdir, newName}, in.Flags&unix.RENAME_EXCHANGE != 0)
+	} else if wire.KindOf(err) == wire.Kind_UNSUPPORTED { // The cluster's level is too low for a whiteout.
+		return gofuse.EINVAL
 	}
 	return status(err)
 }

@@ -13,8 +13,8 @@ import (
 
 func TestAReaderBesideAnAppenderAvoidsTheCacheOnlyIfItCanStillBeMapped(t *testing.T) {
 	for capabilities, want := range map[uint64]bool{0: false, gofuse.CAP_DIRECT_IO_ALLOW_MMAP: true} {
-		d, attr := &driver{kernel: newKernel(nil, nil, wire.RootIno)}, &wire.Attr{Ino: 2}
-		d.kernel.capabilities, d.kernel.inodes[attr.Ino] = capabilities, &inode{}
+		d, attr := &driver{kernel: newKernel(&device{}, nil, wire.RootIno)}, &wire.Attr{Ino: 2}
+		d.kernel.device.terms.Capabilities, d.kernel.inodes[attr.Ino] = capabilities, &inode{}
 		direct := func(flags uint32) bool {
 			var out gofuse.OpenOut
 			d.giveFile(nil, attr, flags, &out)

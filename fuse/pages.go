@@ -64,10 +64,10 @@ func (k *kernel) released(ino uint64) {
 func (k *kernel) Lost(ino uint64) {
 	k.update(ino, func(in *inode) {
 		if in.of.generation, in.lost = math.MaxUint64, in.open > 0; in.lost {
-			go k.server.InodeNotify(k.root.swap(ino), 0, 0) // For mappings. It may block.
+			go k.device.dropPages(ino) // For mappings. It may block.
 		}
 	})
-	k.server.InodeNotify(k.root.swap(ino), -1, 0)
+	_ = k.device.dropAttr(ino) // The inode may be forgotten.
 }
 
 func (k *kernel) distrust(ino uint64) {
@@ -91,16 +91,21 @@ func (k *kernel) beforeRead(attr *wire.Attr, out *gofuse.AttrOut) {
 // dropPages is for mappings, which never ask for attributes. The caller holds k.mu.
 func (k *kernel) dropPages(work *sync.WaitGroup, ino uint64, in *inode) {
 	if in.open > 0 && in.loaded {
-		before, dropped := in.dropped, make(chan struct{})
-		in.loaded, in.dropped = false, dropped
-		go func() {
-			defer close(dropped)
-			if k.server.InodeNotify(k.root.swap(ino), 0, 0); before != nil {
-				<-before
-			}
-		}()
+		k.beginDropping(ino, in)
 	}
 	if dropped := in.dropped; dropped != nil {
 		work.Go(func() { within(time.Now().Add(maxHold), func() { <-dropped }) })
 	}
+}
+
+// beginDropping does not wait for the kernel. The caller holds k.mu.
+func (k *kernel) beginDropping(ino uint64, in *inode) {
+	before, dropped := in.dropped, make(chan struct{})
+	in.loaded, in.dropped = false, dropped
+	go func() {
+		defer close(dropped)
+		if k.device.dropPages(ino); before != nil {
+			<-before
+		}
+	}()
 }

@@ -33,7 +33,7 @@ func (k *kernel) pruneIfFull() {
 func (k *kernel) prune() {
 	for {
 		victims := k.victims()
-		if !k.server.PruneNotify(victims).Ok() {
+		if k.device.prune(victims) != nil {
 			return
 		}
 		time.Sleep(pruneRest) // The kernel answers with a request to forget each.

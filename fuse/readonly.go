@@ -12,18 +12,23 @@ import (
 // The kernel does not tell a FUSE filesystem of a remount. While a mount is read-only
 // it refuses every change by itself but those of ioctls, which must look in the mount table.
 
+// mounts returns this filesystem's lines in a process's mount table.
+func (d *driver) mounts(table string) ([]*mountinfo.Info, error) {
+	file, err := os.Open(table)
+	if err != nil {
+		return nil, err
+	}
+	defer file.Close()
+	number := d.number.Load()
+	return mountinfo.GetMountsFromReader(file, func(m *mountinfo.Info) (skip, stop bool) {
+		return unix.Mkdev(uint32(m.Major), uint32(m.Minor)) != number, false
+	})
+}
+
 // mountsIn returns how many mounts of this filesystem a process's mount table has, and
 // whether any is writable. If some show the given directory, only those count. ok is false if that cannot be told.
 func (d *driver) mountsIn(table, dir string) (count int, writable, ok bool) {
-	file, err := os.Open(table)
-	if err != nil {
-		return 0, false, false
-	}
-	defer file.Close()
-	device := d.device.Load()
-	mounts, err := mountinfo.GetMountsFromReader(file, func(m *mountinfo.Info) (skip, stop bool) {
-		return unix.Mkdev(uint32(m.Major), uint32(m.Minor)) != device, false
-	})
+	mounts, err := d.mounts(table)
 	shows := func(m *mountinfo.Info) bool { return strings.HasPrefix(dir+"/", strings.TrimSuffix(m.Root, "/")+"/") }
 	if dir != "" && slices.ContainsFunc(mounts, shows) {
 		mounts = slices.DeleteFunc(mounts, func(m *mountinfo.Info) bool { return !shows(m) })
@@ -31,7 +36,7 @@ func (d *driver) mountsIn(table, dir string) (count int, writable, ok bool) {
 	writable = slices.ContainsFunc(mounts, func(m *mountinfo.Info) bool {
 		return !slices.Contains(strings.Split(m.Options+","+m.VFSOptions, ","), "ro")
 	})
-	return len(mounts), writable, err == nil && device != 0
+	return len(mounts), writable, err == nil && d.number.Load() != 0
 }
 
 // readOnly reports whether the mount is read-only now. One that has left the table

@@ -11,8 +11,6 @@ import (
 	"github.com/gfs/gfs/fs/vfs"
 )
 
-const opRelease = 18 // FUSE_RELEASE, for which go-fuse has no exported name.
-
 // request is one call from the kernel, while it is being served.
 type request struct {
 	context.Context
@@ -29,6 +27,7 @@ type request struct {
 // such as Go's own, and programs do not expect EINTR from a disk.
 type requests struct {
 	metrics *metrics
+	ended   <-chan struct{} // The end of the connection interrupts every request.
 
 	mu     sync.Mutex // Guards active.
 	active map[*request]bool
@@ -56,17 +55,46 @@ func (r *request) end() {
 	delete(r.of.active, r)
 }
 
-// untilInterrupted returns a context that also ends with any interrupt.
-func (r *request) untilInterrupted() context.Context {
+// isInterrupted reports whether the kernel has asked for the request to end.
+func (r *request) isInterrupted() bool { return closed(r.interrupted) || closed(r.of.ended) }
+
+func closed(done <-chan struct{}) bool {
+	select {
+	case <-done:
+		return true
+	default:
+		return false
+	}
+}
+
+// untilInterrupted returns a context that also ends with any interrupt, and with other.
+func (r *request) untilInterrupted(other context.Context) context.Context {
 	ctx, cancel := context.WithCancel(r)
 	go func() {
 		defer cancel()
 		select {
 		case <-r.interrupted:
+		case <-r.of.ended:
+		case <-other.Done():
 		case <-ctx.Done():
 		}
 	}()
 	return ctx
+}
+
+// awaitEarlier returns when the requests that began before now have ended, but for lock waits and for own.
+func (rs *requests) awaitEarlier(ctx context.Context, own *request) error {
+	now := time.Now()
+	return poll(ctx, func() bool {
+		rs.mu.Lock()
+		defer rs.mu.Unlock()
+		for r := range rs.active {
+			if r != own && r.opcode != opLockWait && r.began.Before(now) {
+				return false
+			}
+		}
+		return true
+	})
 }
 
 // about reports whether a request for the inode is being served.
@@ -99,12 +127,8 @@ func (rs *requests) watch(done <-chan struct{}, client *vfs.Client) {
 		var slow []*request
 		rs.mu.Lock()
 		for r := range rs.active {
-			select {
-			case <-r.interrupted:
-				if time.Since(r.began) > time.Second {
-					slow = append(slow, r)
-				}
-			default:
+			if r.isInterrupted() && time.Since(r.began) > time.Second {
+				slow = append(slow, r)
 			}
 		}
 		rs.mu.Unlock()

@@ -30,6 +30,9 @@ func (d *driver) GetXAttr(cancel <-chan struct{}, in *gofuse.InHeader, name stri
 	switch name {
 	case ClusterXattr:
 		return fit(d.cluster(), dest, nil)
+	case ProgramXattr:
+		value, err := d.program()
+		return fit(value, dest, err)
 	case SettledXattr:
 		if d.client.Settled() {
 			return 0, gofuse.OK

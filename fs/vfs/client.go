@@ -97,7 +97,8 @@ type Client struct {
 	observer Observer
 	open     map[*queue.Node]*openInode
 	opened   uint64   // So many Files have been opened.
-	nameless int      // So many files without a name are being made.
+	nameless []uint64 // Each file without a name that is being made will get a number above its entry. They are in order.
+	unnamed  uint64   // No such file has had a higher number.
 	purging  []uint64 // The master has been told that these orphans are not open here. They are in order.
 }
 
@@ -106,35 +107,44 @@ func Dial(ctx context.Context, config Config) (*Client, error) { return DialWith
 
 // DialWithin is Dial with another limit on its wait, unless that is zero.
 func DialWithin(ctx context.Context, config Config, wait time.Duration) (*Client, error) {
-	config.Timeout, config.Buffers = cmp.Or(config.Timeout, DefaultTimeout), cmp.Or(config.Buffers, DefaultBuffers)
-	config.Logger = cmp.Or(config.Logger, slog.Default())
-	if config.Timeout < 0 || config.Buffers < minBuffers {
-		return nil, errors.New("the timeout must be above zero, and the buffers at least 16 MiB")
-	}
-	local := host.From(ctx)
-	name, err := local.Name()
+	c, masters, err := newClient(ctx, config)
 	if err != nil {
 		return nil, err
 	}
-	network, err := Network(config)
-	if err != nil {
-		return nil, err
-	}
-	network.Net = local.Net
-	c := &Client{config: config, keys: network.Keys, mon: monitor.New(config.Timeout, config.Logger), chunks: chunkio.NewReader(network), open: map[*queue.Node]*openInode{}}
 	defer c.mon.Enter().Unlock()
-	c.start(session.Config{Masters: config.Masters, Host: name, Network: network, Clock: local.LeaseClock})
+	c.start(masters)
 
-	ctx, cancel := context.WithTimeoutCause(ctx, cmp.Or(wait, min(config.Timeout, dialTimeout)), monitor.ErrTimedOut)
+	ctx, cancel := context.WithTimeoutCause(ctx, cmp.Or(wait, min(c.config.Timeout, dialTimeout)), monitor.ErrTimedOut)
 	defer cancel()
 	defer time.AfterFunc(dialTimeout+time.Second, func() {
-		config.Logger.Warn("waiting for the masters", "masters", strings.Join(config.Masters, ","))
+		c.config.Logger.Warn("waiting for the masters", "masters", strings.Join(config.Masters, ","))
 	}).Stop()
 	if err := c.conn.AwaitMaster(ctx); err != nil {
 		c.stop()
 		return nil, err
 	}
 	return c, nil
+}
+
+// newClient returns a Client that is yet to be started, and how it is to reach the masters.
+func newClient(ctx context.Context, config Config) (_ *Client, masters session.Config, err error) {
+	config.Timeout, config.Buffers = cmp.Or(config.Timeout, DefaultTimeout), cmp.Or(config.Buffers, DefaultBuffers)
+	config.Logger = cmp.Or(config.Logger, slog.Default())
+	if config.Timeout < 0 || config.Buffers < minBuffers {
+		return nil, masters, errors.New("the timeout must be above zero, and the buffers at least 16 MiB")
+	}
+	local := host.From(ctx)
+	name, err := local.Name()
+	if err != nil {
+		return nil, masters, err
+	}
+	network, err := Network(config)
+	if err != nil {
+		return nil, masters, err
+	}
+	network.Net = local.Net
+	c := &Client{config: config, keys: network.Keys, mon: monitor.New(config.Timeout, config.Logger), chunks: chunkio.NewReader(network), open: map[*queue.Node]*openInode{}}
+	return c, session.Config{Masters: config.Masters, Host: name, Network: network, Clock: local.LeaseClock}, nil
 }
 
 // start makes the parts, and joins them.

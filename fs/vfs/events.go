@@ -44,7 +44,7 @@ func (c *Client) handle(event *wire.Event) func(context.Context) *wire.Ack {
 		c.purging = nil
 	}
 	for _, ino := range event.Purging { // An orphan that is not in use now can no longer be opened.
-		if n := c.cache.Nodes[ino]; c.nameless > 0 || n != nil && (n.Opens > 0 || n.Local.Writing()) {
+		if n := c.cache.Nodes[ino]; len(c.nameless) > 0 && ino > c.nameless[0] || n != nil && (n.Opens > 0 || n.Local.Writing()) {
 			ack.Kept = append(ack.Kept, ino)
 		} else {
 			c.purging = append(c.purging, ino)

@@ -90,13 +90,18 @@ func (c *Client) Open(ctx context.Context, cred *wire.Cred, ino uint64, writable
 // Create makes a regular file and opens it. With no name it makes a file that Link can name later.
 func (c *Client) Create(ctx context.Context, cred *wire.Cred, op *wire.Create, writable bool) (*File, Entry, error) {
 	defer c.mon.Enter().Unlock()
-	if len(op.Name) == 0 {
-		c.nameless++
-		defer func() { c.nameless-- }()
+	if floor := c.unnamed; len(op.Name) == 0 {
+		c.nameless = append(c.nameless, floor)
+		defer func() {
+			i := slices.Index(c.nameless, floor)
+			c.nameless = slices.Delete(c.nameless, i, i+1)
+		}()
 	}
 	e, err := c.create(ctx, cred, op, len(op.Name) > 0)
 	if err != nil {
 		return nil, e, err
+	} else if len(op.Name) == 0 {
+		c.unnamed = max(c.unnamed, e.Attr.Ino)
 	}
 	f := c.newFile(cred, e.Attr.Ino, writable)
 	f.copies, f.created = e.Attr.Copies, true

@@ -3,6 +3,7 @@
 package ioctl
 
 import (
+	"errors"
 	"os"
 	"path/filepath"
 	"strings"
@@ -148,4 +149,16 @@ func Command(dir *os.File, request []byte) (reply []byte, _ error) {
 			return reply, nil
 		}
 	}
+}
+
+// Remount has the process that serves f's mount replace its program by the one at an absolute path, and
+// returns once that serves. If it cannot, the old one goes on. See fuse.Options.
+func Remount(f *os.File, program string) error {
+	argument := abi.EncodeText(program)
+	if err := call(f, abi.Remount, argument); err != nil {
+		return &os.PathError{Op: "remount", Path: f.Name(), Err: err}
+	} else if why, _ := abi.DecodeText(argument); why != "" {
+		return errors.New(why)
+	}
+	return nil
 }

@@ -3,6 +3,7 @@ package main
 import (
 	"context"
 	"crypto/sha256"
+	"errors"
 	"fmt"
 	"log/slog"
 	"os"
@@ -10,6 +11,7 @@ import (
 	"path"
 	"path/filepath"
 	"runtime/pprof"
+	"slices"
 	"strings"
 	"time"
 
@@ -22,6 +24,7 @@ import (
 	"github.com/gfs/gfs/tools/internal/child"
 	"github.com/gfs/gfs/tools/internal/cli"
 	"github.com/gfs/gfs/tools/internal/daemon"
+	"github.com/gfs/gfs/tools/internal/discover"
 	"github.com/gfs/gfs/tools/internal/local"
 	"github.com/gfs/gfs/tools/internal/mounts"
 )
@@ -36,6 +39,7 @@ func mountCommand() *cobra.Command {
 	var options fuse.Options
 	var foreground bool
 	var profile, metrics string
+	var handover int
 	buffers := cli.Size(vfs.DefaultBuffers)
 	cmd := &cobra.Command{
 		Use:   "mount MOUNTPOINT",
@@ -44,7 +48,7 @@ func mountCommand() *cobra.Command {
 the mount can be used, and logs to ~/.local/state/gfs/mounts.
 
 To end it, unmount it (umount, or fusermount3 -u), or send it SIGINT or SIGTERM.
-Either way, it commits all that was written.`,
+Either way, it commits all that was written. gfsctl remount upgrades it while it is in use.`,
 		Example: `  gfsctl mount /mnt/gfs --masters 127.0.0.1:7301,127.0.0.1:7302,127.0.0.1:7303
   gfsctl mount ~/build --writeback
   gfsctl mount /srv/www --root /sites/www
@@ -64,6 +68,12 @@ Either way, it commits all that was written.`,
 			if options.Root, err = rootPath(options.Root); err != nil {
 				return err
 			}
+			if handover != 0 {
+				// The flags say it all. The mount is not looked at, as nothing serves it yet.
+				given := discover.Given(cmd.Flags())
+				options.Masters, options.Keys, options.PlainData = given.Masters, given.Keys, given.PlainData
+				return serveMount(cmd, args[0], options, metrics, handover)
+			}
 			dir, err := mounts.Resolve(args[0], true)
 			if err != nil {
 				return err
@@ -77,7 +87,7 @@ Either way, it commits all that was written.`,
 				return err
 			}
 			if foreground {
-				return profiled(profile, func() error { return serveMount(cmd.Context(), dir, options, metrics) })
+				return profiled(profile, func() error { return serveMount(cmd, dir, options, metrics, 0) })
 			}
 			if profile != "" {
 				profile, _ = filepath.Abs(profile) // The child has another working directory.
@@ -98,7 +108,8 @@ Either way, it commits all that was written.`,
 	f.Var(&buffers, "buffers", "the most memory for file data, from 16MiB up")
 	f.StringVar(&metrics, "metrics", "", "serve /metrics and /healthz at `HOST:PORT`, to anybody")
 	f.StringVar(&profile, "cpu-profile", "", "write a CPU profile to `FILE`")
-	f.Lookup("cpu-profile").Hidden = true
+	f.IntVar(&handover, "handover", 0, "take over a mount, which this descriptor describes")
+	f.Lookup("cpu-profile").Hidden, f.Lookup("handover").Hidden = true, true
 	return cmd
 }
 
@@ -110,20 +121,26 @@ func rootPath(value string) (string, error) {
 	return "", cli.Usagef("--root must be a path inside the cluster, which starts with /")
 }
 
-func mountInBackground(cmd *cobra.Command, dir string, config fs.Config) error {
+// mountFlags returns the flags that give another process this command's settings, but for those that are named.
+func mountFlags(cmd *cobra.Command, config fs.Config, without ...string) []string {
+	without = append(without, "masters", "keys", "foreground", "handover")
 	flags := []string{"--masters=" + strings.Join(config.Masters, ","), "--keys=" + config.Keys}
 	cmd.Flags().Visit(func(f *pflag.Flag) {
-		if f.Name != "masters" && f.Name != "keys" && f.Name != "foreground" {
+		if !slices.Contains(without, f.Name) {
 			flags = append(flags, "--"+f.Name+"="+f.Value.String())
 		}
 	})
+	return flags
+}
+
+func mountInBackground(cmd *cobra.Command, dir string, config fs.Config) error {
 	sum := sha256.Sum256([]byte(dir))
 	files, err := local.StatePath("mounts", fmt.Sprintf("%.40s-%x", filepath.Base(dir), sum[:4]))
 	if err != nil {
 		return err
 	}
 	p := child.Child(files)
-	if err := local.Mount(cmd.Context(), p, dir, flags...); err != nil {
+	if err := local.Mount(cmd.Context(), p, dir, mountFlags(cmd, config)...); err != nil {
 		return err
 	}
 	fmt.Fprintf(cmd.OutOrStdout(), "gfs is mounted at %s\nlog: %s\n", cli.Name(dir), cli.Name(p.Log()))
@@ -145,15 +162,35 @@ func profiled(name string, run func() error) error {
 	return run()
 }
 
-// serveMount returns when the mount is gone and its changes are committed.
-func serveMount(ctx context.Context, dir string, options fuse.Options, metrics string) error {
+// serveMount returns when the mount is gone and its changes are committed. Unless handover is zero, it takes the mount over.
+func serveMount(cmd *cobra.Command, dir string, options fuse.Options, metrics string, handover int) error {
+	ctx := cmd.Context()
 	daemon.Ballast(32 << 20)
+	again := append([]string{"mount", dir, "--foreground"}, mountFlags(cmd, options.Config, "cpu-profile")...)
 	options.Command = runRelayed
-	server, err := mountWithMetrics(ctx, dir, options, metrics)
-	if err != nil {
+	options.Successor = func(handover int) ([]string, error) {
+		if ctx.Err() != nil {
+			return nil, errors.New("it has been told to stop")
+		}
+		pprof.StopCPUProfile() // Its timer would outlive execve, and kill the new program.
+		return slices.Concat(again, []string{fmt.Sprint("--handover=", handover)}), nil
+	}
+	var server *fuse.Server
+	var err error
+	if handover == 0 {
+		server, err = mountWithMetrics(ctx, dir, options, metrics)
+	} else {
+		server, err = resumeWithMetrics(ctx, handover, dir, options, metrics)
+	}
+	if errors.Is(err, fuse.ErrTrial) {
+		return nil
+	} else if err != nil {
 		return err
 	}
-	mount, _ := mounts.At(dir) // Nil if somebody has unmounted it already.
+	mount, _ := mounts.At(dir)
+	if mount != nil && handover != 0 && mount.Device != server.Device() { // Somebody has detached or covered it.
+		mount = nil
+	}
 	slog.Info("mounted", "dir", dir, "masters", strings.Join(options.Masters, ","))
 	ended := make(chan error, 1)
 	go func() { ended <- server.Wait() }()

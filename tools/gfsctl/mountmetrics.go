@@ -3,6 +3,7 @@ package main
 import (
 	"context"
 	"fmt"
+	"log/slog"
 	"net"
 	"net/http"
 	"time"
@@ -28,10 +29,29 @@ func mountWithMetrics(ctx context.Context, dir string, options fuse.Options, add
 		_ = listener.Close()
 		return nil, err
 	}
+	serveMetrics(listener, server)
+	return server, nil
+}
+
+// resumeWithMetrics is the same for a mount that is taken over. The port was let go with the old
+// program, and losing it meanwhile is no reason to lose the mount.
+func resumeWithMetrics(ctx context.Context, handover int, dir string, options fuse.Options, address string) (*fuse.Server, error) {
+	server, err := fuse.Resume(ctx, handover, dir, options)
+	if err != nil || address == "" {
+		return server, err
+	}
+	if listener, err := net.Listen("tcp", address); err != nil {
+		slog.Error("cannot serve metrics", "error", err)
+	} else {
+		serveMetrics(listener, server)
+	}
+	return server, nil
+}
+
+func serveMetrics(listener net.Listener, server *fuse.Server) {
 	const patience, maxConns = 10 * time.Second, 64
 	mux := http.NewServeMux()
 	measure.Route(mux, server.Metrics(), nil)
 	web := &http.Server{Handler: mux, ReadTimeout: patience, WriteTimeout: patience, MaxHeaderBytes: 16 << 10}
 	go func() { _ = web.Serve(netutil.LimitListener(listener, maxConns)) }()
-	return server, nil
 }

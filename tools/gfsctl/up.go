@@ -1,8 +1,10 @@
 package main
 
 import (
+	"context"
 	"fmt"
 	"math"
+	"os"
 	"strings"
 
 	"github.com/spf13/cobra"
@@ -43,6 +45,9 @@ It also upgrades a cluster that an older gfs made, which that one cannot open af
 			if err != nil {
 				return err
 			}
+			if err := remountOutdated(cmd.Context(), c.Mountpoint); err != nil {
+				cmd.PrintErrln("warning: the mount keeps its old program:", cli.Line(err))
+			}
 			if status.Upgrade.Unfinished() {
 				admin, err := newAdminClient(c.Config())
 				if err == nil {
@@ -67,6 +72,19 @@ It also upgrades a cluster that an older gfs made, which that one cannot open af
 	}
 	cmd.Flags().IntVar(&port, "port", 0, fmt.Sprintf("the `FIRST` of the %d ports that a new cluster may use (default %d)", local.Ports, local.DefaultPort))
 	return withClusterDir(cmd)
+}
+
+// remountOutdated hands the mount at dir to this program, if that has replaced the one that it runs.
+func remountOutdated(ctx context.Context, dir string) error {
+	program, err := os.Executable()
+	if err != nil {
+		return err
+	}
+	m, err := mounts.At(dir)
+	if m != nil {
+		_, err = remount(ctx, m, program, true)
+	}
+	return err
 }
 
 func withClusterDir(cmd *cobra.Command) *cobra.Command {

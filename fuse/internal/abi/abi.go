@@ -8,13 +8,14 @@ import (
 	"syscall"
 )
 
-// The sizes of the two arguments, and their parts.
+// The sizes of the arguments, and their parts.
 const (
 	SnapshotSize   = snapshotHeader + 256
 	snapshotHeader = 16
 	AppendSize     = appendHeader + AppendPiece
 	appendHeader   = 24
 	AppendPiece    = 16352 // FUSE passes on less than 16 KiB.
+	TextSize       = 4096
 )
 
 // The requests, in the encoding of x86, Arm and RISC-V.
@@ -24,6 +25,8 @@ const (
 	RecordAppend   = 3<<30 | AppendSize<<16 | 'G'<<8 | 0x83
 	// RunCommand carries a request and its reply in pieces, each laid out as an Append.
 	RunCommand = 3<<30 | AppendSize<<16 | 'G'<<8 | 0x84
+	// Remount carries a text each way: a program's path, and why it has not taken over, or nothing if it has.
+	Remount = 3<<30 | TextSize<<16 | 'G'<<8 | 0x85
 )
 
 // The flags of a Snapshot, and of an Append.
@@ -91,4 +94,20 @@ func DecodeAppend(b []byte) (Append, syscall.Errno) {
 		return Append{}, syscall.EINVAL
 	}
 	return Append{order.Uint64(b), order.Uint64(b[8:]), flags, b[appendHeader:][:length]}, 0
+}
+
+// EncodeText returns as much of a text as fits before a zero.
+func EncodeText(text string) []byte {
+	b := make([]byte, TextSize)
+	copy(b[:TextSize-1], text)
+	return b
+}
+
+// DecodeText returns a nonzero errno for a text that has no end.
+func DecodeText(b []byte) (string, syscall.Errno) {
+	text, _, ended := bytes.Cut(b, []byte{0})
+	if !ended || len(b) != TextSize {
+		return "", syscall.EINVAL
+	}
+	return string(text), 0
 }

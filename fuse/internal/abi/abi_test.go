@@ -6,7 +6,7 @@ import (
 )
 
 func TestRequestNumbersAreFixed(t *testing.T) {
-	if got := [...]uint32{CreateSnapshot, DeleteSnapshot, RecordAppend}; got != [...]uint32{0x41104781, 0x41104782, 0xfff84783} {
+	if got := [...]uint32{CreateSnapshot, DeleteSnapshot, RecordAppend, Remount}; got != [...]uint32{0x41104781, 0x41104782, 0xfff84783, 0xd0004785} {
 		t.Errorf("the requests are %#x", got)
 	}
 }

@@ -12,6 +12,7 @@ import (
 	"syscall"
 
 	"github.com/moby/sys/mountinfo"
+	"golang.org/x/sys/unix"
 
 	"github.com/gfs/gfs/fuse"
 )
@@ -27,6 +28,8 @@ type Mount struct {
 	Subtree  string   // What its keys confine it to, which is its "/". Empty for none.
 	Given    string   // Its --root, unless that is "/". Only Under and Nearest include it in Root.
 	ReadOnly bool
+	Device   uint64 // It is the same for a mount and its bind mounts.
+	UID, GID uint32 // Of whoever mounted it.
 	id       int
 }
 
@@ -105,10 +108,16 @@ func visible(table []*mountinfo.Info) (found []*Mount) {
 	return found
 }
 
+// All returns the mounts that can be seen.
+func All() ([]*Mount, error) {
+	table, err := mountinfo.GetMounts(nil)
+	return visible(table), err
+}
+
 // Of returns the mounts that can be seen of the cluster that has these masters.
 func Of(masters []string) ([]*Mount, error) {
-	table, err := mountinfo.GetMounts(nil)
-	return slices.DeleteFunc(visible(table), func(m *Mount) bool {
+	all, err := All()
+	return slices.DeleteFunc(all, func(m *Mount) bool {
 		return !slices.ContainsFunc(m.Masters, func(a string) bool { return slices.Contains(masters, a) })
 	}), err
 }
@@ -134,9 +143,16 @@ func under(table []*mountinfo.Info, name string) *Mount {
 	options := strings.Split(top.Options+","+top.VFSOptions, ",")
 	reach, _, _ := strings.Cut(top.Source, "//")
 	masters, _, _ := strings.Cut(reach, "/")
+	number := func(name string) (value uint32) {
+		for _, option := range options {
+			_, _ = fmt.Sscanf(option, name+"=%d", &value) // One option matches.
+		}
+		return value
+	}
 	return &Mount{
 		Dir: top.Mountpoint, Root: top.Root, Masters: strings.Split(masters, ","), Subtree: reach[len(masters):],
-		Given: strings.TrimPrefix(top.Source[len(reach):], "/"), ReadOnly: slices.Contains(options, "ro"), id: top.ID,
+		Given: strings.TrimPrefix(top.Source[len(reach):], "/"), ReadOnly: slices.Contains(options, "ro"),
+		Device: unix.Mkdev(uint32(top.Major), uint32(top.Minor)), UID: number("user_id"), GID: number("group_id"), id: top.ID,
 	}
 }
 

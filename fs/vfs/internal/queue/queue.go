@@ -55,7 +55,8 @@ type Config struct {
 
 // Queue is the uncommitted changes of one client.
 type Queue struct {
-	Draining bool // The client is closing, so no more changes are accepted.
+	Draining   bool  // The client is closing, so no more changes are accepted.
+	Unreported error // No open file could be told of this loss.
 
 	config         Config
 	mon            *monitor.Monitor
@@ -69,7 +70,7 @@ type Queue struct {
 	hurried        int           // Somebody waits for so many of the queued changes.
 	wake           chan struct{} // The sender waits on it.
 	refusal        error         // It says why the master turns the flying batch away, if it does.
-	unreported     error         // No open file could be told of this loss.
+	room           int64         // Writes wait while they hold so many bytes.
 }
 
 // Node is a cached inode, with what this client has done to it since.
@@ -124,7 +125,7 @@ type Change struct {
 
 // New starts a Queue's sender.
 func New(mon *monitor.Monitor, conn Conn, inodes *cache.Cache[Inode], config Config) *Queue {
-	q := &Queue{config: config, mon: mon, conn: conn, cache: inodes, grants: newGrants(), filling: map[*Node]*Change{}, wake: make(chan struct{}, 1)}
+	q := &Queue{config: config, room: config.Buffers, mon: mon, conn: conn, cache: inodes, grants: newGrants(), filling: map[*Node]*Change{}, wake: make(chan struct{}, 1)}
 	q.uploader = upload.New(mon, config.Network, q)
 	mon.Go(func() {
 		for mon.Receive(mon.Life, q.wake) == nil {
@@ -346,7 +347,7 @@ func (q *Queue) All() []*Change {
 // Sync is Await, but also reports, once, a loss that no open file could be told of.
 func (q *Queue) Sync(ctx context.Context, changes ...*Change) (err error) {
 	if err = q.Await(ctx, changes...); err == nil {
-		err, q.unreported = q.unreported, nil
+		err, q.Unreported = q.Unreported, nil
 	}
 	return err
 }
@@ -367,7 +368,7 @@ func (q *Queue) Drain() error {
 
 // Idle reports whether there is nothing to commit or to report.
 func (q *Queue) Idle() bool {
-	return q.unreported == nil && len(q.filling) == 0 && len(slices.DeleteFunc(slices.Concat(q.flying, q.queued), (*Change).transient)) == 0
+	return q.Unreported == nil && len(q.filling) == 0 && len(slices.DeleteFunc(slices.Concat(q.flying, q.queued), (*Change).transient)) == 0
 }
 
 // Size returns the number of uncommitted changes, and the bytes of memory that hold their data.

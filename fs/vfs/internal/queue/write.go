@@ -34,7 +34,7 @@ func (n *Inode) Appending() bool {
 // AwaitRoom waits until the buffers can take a write, or until *lost is set.
 func (q *Queue) AwaitRoom(ctx context.Context, lost *error) error {
 	return q.mon.Until(ctx, func() bool {
-		room := q.uploader.Buffered < q.config.Buffers
+		room := q.uploader.Buffered < q.room
 		if !room {
 			q.enqueueAllData()
 			q.hurry(q.queued...)
@@ -254,7 +254,7 @@ func (q *Queue) reportLoss(ch *Change) {
 		q.cache.Invalidate(n) // Its room was wrong.
 	}
 	if !q.config.OnLoss(n, ch.err) && q.config.Writeback {
-		q.unreported = cmp.Or(q.unreported, ch.err)
+		q.Unreported = cmp.Or(q.Unreported, ch.err)
 	}
 	q.mon.Log.Error("a change was lost", "inode", n.Ino, "error", ch.err)
 	// A later write would leave a gap. The master refuses the rest of the batch itself.

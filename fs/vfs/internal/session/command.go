@@ -113,9 +113,11 @@ func (c *Conn) Commit(ops []*wire.Op, refused func(error)) (results []*wire.Resu
 	}
 	if reply.GetUnsettled() {
 		settled = make(chan struct{})
+		c.settling[settled] = true
 		c.mon.Go(func() {
 			for c.settle(life, cmd) != nil && c.mon.Sleep(life, renewEvery/2) {
 			}
+			delete(c.settling, settled)
 			close(settled)
 		})
 	}

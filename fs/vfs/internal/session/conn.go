@@ -40,6 +40,7 @@ type Config struct {
 	Network       transport.Network
 	Clock         leaseclock.Clock
 	MayUseShadows func() bool // It is nil unless the client began read-only, and is called without the lock.
+	Handover      *Handover   // If it is not nil, the client goes on with another's session.
 
 	// These are called with the lock held.
 	OnLink      func()                                            // A master begins to serve the client, and knows nothing of its cache.
@@ -75,11 +76,15 @@ type Conn struct {
 	refusal    error // It says why the masters turn this client away, if they do.
 	hopeless   bool  // A first connection need not wait for another answer.
 	closing    bool
+	settling   map[chan struct{}]bool // Each is closed, and leaves, when a command of Commit's is settled.
 }
 
 // New starts to look for the leader.
 func New(mon *monitor.Monitor, config Config) *Conn {
-	c := &Conn{config: config, mon: mon, session: newSession()}
+	c := &Conn{config: config, mon: mon, session: newSession(), settling: map[chan struct{}]bool{}}
+	if config.Handover != nil {
+		c.takeOver(config.Handover)
+	}
 	mon.Go(c.stayConnected)
 	return c
 }

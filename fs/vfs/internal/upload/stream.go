@@ -295,3 +295,6 @@ func (u *Uploader) EndStreams(all bool) {
 		}
 	}
 }
+
+// Idle reports whether every stream has ended, and left its chunk.
+func (u *Uploader) Idle() bool { return len(u.streams) == 0 }

@@ -1,0 +1,135 @@
+package main
+
+import (
+	"bytes"
+	"cmp"
+	"context"
+	"errors"
+	"fmt"
+	"math"
+	"os"
+	"os/exec"
+	"os/user"
+	"slices"
+	"strconv"
+	"strings"
+	"syscall"
+	"time"
+
+	"github.com/spf13/cobra"
+	"golang.org/x/sys/unix"
+
+	"github.com/gfs/gfs/tools/internal/cli"
+	"github.com/gfs/gfs/tools/internal/mounts"
+)
+
+func remountCommand() *cobra.Command {
+	var all, outdated bool
+	cmd := &cobra.Command{
+		Use:   "remount MOUNTPOINT...",
+		Short: "Hand live mounts to this program",
+		Long: `Have the process of a live mount go on as this program, with the options that it has.
+Open files, mappings, locks and listings carry on, and calls pause for a moment.
+
+It needs the cluster. If it fails, the old program goes on. Only the mount's owner
+or root may do it.`,
+		Example: `  gfsctl remount /mnt/gfs
+  gfsctl remount --all --outdated`,
+		RunE: func(cmd *cobra.Command, args []string) error {
+			if all == (len(args) > 0) {
+				return cli.Usagef("give either mount points or --all")
+			}
+			program, err := os.Executable()
+			if err != nil {
+				return err
+			}
+			chosen, err := chooseMounts(args)
+			errs := []error{err}
+			for _, m := range chosen {
+				if done, err := remount(cmd.Context(), m, program, outdated); err != nil {
+					errs = append(errs, fmt.Errorf("cannot remount %s: %w", m.Dir, err))
+				} else if done {
+					fmt.Fprintf(cmd.OutOrStdout(), "%s is served by %s\n", cli.Name(m.Dir), cli.Name(program))
+				}
+			}
+			return errors.Join(errs...)
+		},
+	}
+	cmd.Flags().BoolVar(&all, "all", false, "remount all your mounts or, as root, everybody's")
+	cmd.Flags().BoolVar(&outdated, "outdated", false, "skip a mount unless this program has replaced its program, at the same path")
+	return cmd
+}
+
+// chooseMounts returns the mounts at some paths or, for none, all that the user may remount. It leaves out a second view of one.
+func chooseMounts(names []string) (chosen []*mounts.Mount, err error) {
+	if len(names) == 0 {
+		chosen, err = mounts.All()
+		chosen = slices.DeleteFunc(chosen, func(m *mounts.Mount) bool { return os.Geteuid() != 0 && int(m.UID) != os.Geteuid() })
+	}
+	errs := []error{err}
+	for _, name := range names {
+		var m *mounts.Mount
+		dir, err := mounts.Resolve(name, true)
+		if err == nil {
+			m, err = mounts.At(dir)
+		}
+		if m != nil {
+			chosen = append(chosen, m)
+		} else {
+			errs = append(errs, cmp.Or(err, fmt.Errorf("gfs is not mounted at %s", name)))
+		}
+	}
+	seen := map[uint64]bool{}
+	return slices.DeleteFunc(chosen, func(m *mounts.Mount) (repeated bool) {
+		repeated, seen[m.Device] = seen[m.Device], true
+		return repeated
+	}), errors.Join(errs...)
+}
+
+func remount(ctx context.Context, m *mounts.Mount, program string, outdated bool) (bool, error) {
+	switch {
+	case int(m.UID) == os.Geteuid() && (m.UID != 0 || int(m.GID) == os.Getegid()):
+		return m.Remount(ctx, program, outdated)
+	case os.Geteuid() == 0:
+		return remountAsOwner(ctx, m, program, outdated)
+	}
+	return false, errors.New("only its owner or root may do that")
+}
+
+// remountAsOwner runs this command again as a mount's owner, since Linux lets not even root into another user's mount.
+func remountAsOwner(ctx context.Context, m *mounts.Mount, program string, outdated bool) (bool, error) {
+	ctx, cancel := context.WithTimeout(ctx, mounts.RemountPatience+time.Second)
+	defer cancel()
+	owner := &syscall.Credential{Uid: m.UID, Gid: m.GID}
+	if account, err := user.LookupId(fmt.Sprint(m.UID)); err == nil {
+		groups, _ := account.GroupIds() // They are seldom needed to reach the mount point.
+		for _, group := range groups {
+			if gid, err := strconv.ParseUint(group, 10, 32); err == nil {
+				owner.Groups = append(owner.Groups, uint32(gid))
+			}
+		}
+	}
+	// The user may look into the child, which therefore gets nothing of root's: no terminal, variable or descriptor.
+	_ = unix.CloseRange(3, math.MaxUint32, unix.CLOSE_RANGE_CLOEXEC)
+	var stdout, stderr bytes.Buffer
+	child := exec.CommandContext(ctx, program, "remount", fmt.Sprint("--outdated=", outdated), "--", m.Dir)
+	child.Dir, child.Env, child.Stdout, child.Stderr = "/", []string{}, &stdout, &stderr
+	child.SysProcAttr = &syscall.SysProcAttr{Credential: owner, Setsid: true}
+	if err := child.Start(); err != nil {
+		return false, fmt.Errorf("its owner cannot run this program: %w", err)
+	}
+	// A child that is stuck in a user's file system may not end even when it is killed.
+	ended := make(chan error, 1)
+	go func() { ended <- child.Wait() }()
+	select {
+	case err := <-ended:
+		if _, why, ok := strings.Cut(strings.TrimSpace(stderr.String()), m.Dir+": "); ok {
+			return false, errors.New(why)
+		} else if err != nil {
+			return false, fmt.Errorf("%w: %s", err, strings.TrimSpace(stderr.String()))
+		}
+		return stdout.Len() > 0, nil
+	case <-ctx.Done():
+		return false, context.Cause(ctx)
+	}
+}
