@@ -179,3 +179,11 @@ func TestMapReduceTakesPathsInsideTheCluster(t *testing.T) {
 	saysInOneLine(t, refused("--output", "gfs:out"), 2, "starts with gfs:/")
 	saysInOneLine(t, refused("--output", "gfs:/out", "--masters", "127.0.0.1:7698"), 1, "under no mount of its cluster")
 }
+
+func TestMapReduceFindsPathsInsideTheClusterUnderAMountOfOneDirectory(t *testing.T) {
+	c := cluster.Start(t, cluster.Options{Masters: 1, Chunkservers: 1})
+	shellIn(t, c, t.TempDir(), "mkdir data; echo text >data/in; gfsctl cp data gfs:/data")
+	m := c.Mount("--root", "/data")
+	printsExactly(t, shellIn(t, c, m.Path, "gfsmr --mapper cat --input gfs:/data/in --output gfs:/data/out >/dev/null; cat out/part-*"), "text")
+	saysInOneLine(t, cluster.Run(t, c.Command("gfsmr", "--mapper", "cat", "--input", "gfs:/in", "--output", "gfs:/data/next")), 1, "gfs:/in is under no mount")
+}

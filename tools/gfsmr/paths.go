@@ -84,7 +84,14 @@ func mountsOf(given fs.Config, paths []*string) ([]*mounts.Mount, error) {
 	if err != nil {
 		return nil, err
 	}
-	all, err := mounts.Of(config.Masters)
+	listed, err := mounts.Of(config.Masters)
+	var all []*mounts.Mount
+	for _, m := range listed {
+		// Only a mount itself knows where its --root is now. One that cannot say is of no use.
+		if m, _ := mounts.Under(m.Dir); m != nil {
+			all = append(all, m)
+		}
+	}
 	if own, _ := keys.Load(config.Keys, keys.Admin, keys.Client); own != nil {
 		all = slices.DeleteFunc(all, func(m *mounts.Mount) bool { return m.Subtree != own.Principal().Subtree })
 	}
