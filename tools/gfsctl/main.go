@@ -37,7 +37,7 @@ Exit status: 0 done, 1 failed or found damage, 2 wrong usage.`,
 		PersistentPreRun: func(*cobra.Command, []string) { cli.ForgetEnvironment() },
 	}
 	discover.Flags(root.PersistentFlags())
-	root.AddCommand(upCommand(), downCommand(), mountCommand(), gatewayCommand(), benchCommand(), versionCommand())
+	root.AddCommand(upCommand(), downCommand(), mountCommand(), remountCommand(), gatewayCommand(), benchCommand(), versionCommand())
 	// These work on files.
 	root.AddCommand(lsCommand(), infoCommand(), duCommand(), cpCommand(), rmCommand(), appendCommand(), mirrorCommand())
 	root.AddCommand(snapshotCommand(), trashCommand(), quotaCommand(), replicationCommand())
