@@ -48,17 +48,50 @@ func planFrames(sources []*wire.BuildRequest_Source) ([][]piece, error) {
 	return frames, nil
 }
 
-func (s *server) build(ctx context.Context, req *wire.BuildRequest) error {
-	frames, err := planFrames(req.Sources)
-	if err != nil {
-		return err
+// content gives the frames of a new replica, each in whole blocks and in the buffer or any other memory. It is called for several at once.
+type content struct {
+	frames int
+	frame  func(ctx context.Context, index int, buf []byte) ([]byte, error)
+}
+
+func limiterFor(req *wire.BuildRequest) *rate.Limiter {
+	limiter := rate.NewLimiter(rate.Inf, wire.FrameSize)
+	if req.BytesPerSecond > 0 {
+		limiter.SetLimit(rate.Limit(req.BytesPerSecond))
 	}
+	return limiter
+}
+
+// sourced returns the content that an order's sources make up.
+func (s *server) sourced(req *wire.BuildRequest) (content, error) {
+	frames, err := planFrames(req.Sources)
+	limiter := limiterFor(req)
+	return content{len(frames), func(ctx context.Context, index int, buf []byte) ([]byte, error) {
+		return s.fetch(ctx, limiter, frames[index], buf)
+	}}, err
+}
+
+// building runs do when fewer than maxBuilds others are running.
+func (s *server) building(ctx context.Context, do func() error) error {
 	select {
 	case s.builds <- struct{}{}:
 		defer func() { <-s.builds }()
+		return do()
 	case <-ctx.Done():
 		return ctx.Err()
 	}
+}
+
+func (s *server) build(ctx context.Context, req *wire.BuildRequest) error {
+	from, err := s.sourced(req)
+	if err != nil {
+		return err
+	}
+	return s.building(ctx, func() error { return s.create(ctx, req, from, func(uint64) error { return nil }) })
+}
+
+// create makes a replica, unless check objects to its digest.
+func (s *server) create(ctx context.Context, req *wire.BuildRequest, from content, check func(digest uint64) error) error {
 	begin := s.store.Draft
 	if req.Compacts {
 		begin = s.store.Rewrite
@@ -68,7 +101,26 @@ func (s *server) build(ctx context.Context, req *wire.BuildRequest) error {
 		return err
 	}
 	defer draft.Close()
-	if err := s.fill(ctx, draft, req, frames); err != nil {
+	digest, offset := store.NewDigest(), uint32(0)
+	err = from.each(ctx, func(data []byte) error {
+		if offset > 0 && offset%maxUnsynced == 0 {
+			if _, err := draft.Sync(); err != nil {
+				return err
+			}
+		}
+		sums := chunkio.AppendSums(nil, req.Handle, offset, data)
+		digest.Write(sums)
+		offset += uint32(len(data))
+		if err := draft.Append(sums, data); err != nil {
+			return err
+		}
+		s.metrics.written.Add(float64(len(data)))
+		return nil
+	})
+	if err == nil {
+		err = check(digest.Sum64())
+	}
+	if err != nil {
 		return err
 	}
 	// The long sync comes first, so that it does not hold up a new leader.
@@ -78,42 +130,30 @@ func (s *server) build(ctx context.Context, req *wire.BuildRequest) error {
 	return s.store.Obey(req.Authority.GetTerm(), draft.Commit)
 }
 
-// fill fetches several frames at a time, and appends each in its turn.
-func (s *server) fill(ctx context.Context, draft *store.Writer, req *wire.BuildRequest, frames [][]piece) error {
-	limiter := rate.NewLimiter(rate.Inf, wire.FrameSize)
-	if req.BytesPerSecond > 0 {
-		limiter.SetLimit(rate.Limit(req.BytesPerSecond))
-	}
+// each fetches several frames at a time, and passes on each in its turn.
+func (c content) each(ctx context.Context, take func(data []byte) error) error {
 	group, ctx := errgroup.WithContext(ctx)
 	group.SetLimit(buildWindow)
-	turns := make([]chan struct{}, len(frames)+1)
+	turns := make([]chan struct{}, c.frames+1)
 	turns[0] = make(chan struct{})
 	close(turns[0])
-	for i, pieces := range frames {
+	for i := range c.frames {
 		turns[i+1] = make(chan struct{})
 		group.Go(func() error {
 			buf := chunkio.GetBuffer(wire.FrameSize)
 			defer chunkio.PutBuffer(buf)
-			data, err := s.fetch(ctx, limiter, pieces, buf)
+			data, err := c.frame(ctx, i, buf)
 			if err != nil {
 				return err
 			}
-			offset := uint32(i * wire.FrameSize)
-			sums := chunkio.AppendSums(nil, req.Handle, offset, data)
 			select {
 			case <-turns[i]:
 			case <-ctx.Done():
 				return ctx.Err()
 			}
-			if offset > 0 && offset%maxUnsynced == 0 {
-				if _, err := draft.Sync(); err != nil {
-					return err
-				}
-			}
-			if err := draft.Append(sums, data); err != nil {
+			if err := take(data); err != nil {
 				return err
 			}
-			s.metrics.written.Add(float64(len(data)))
 			close(turns[i+1])
 			return nil
 		})

@@ -1,4 +1,4 @@
-// Package chunkd is the chunkserver. It serves reads, takes part in write
+// Package chunkd is the chunkserver. It serves reads, of coded chunks too, takes part in write
 // chains, carries out the leader's orders, and reports its replicas to every
 // master.
 //
@@ -19,6 +19,7 @@ import (
 	"time"
 
 	"golang.org/x/sync/errgroup"
+	"golang.org/x/sync/semaphore"
 
 	"github.com/gfs/gfs/chunkd/internal/store"
 	"github.com/gfs/gfs/fs/host"
@@ -70,7 +71,9 @@ type server struct {
 	reader        *chunkio.Reader
 	metrics       *metrics
 	builds        chan struct{} // Holds a token for each Build that runs.
-	load          atomic.Int32  // Reads, write streams and orders in progress.
+	shardMaps     shardMaps
+	decoding      *semaphore.Weighted // See maxDecoding.
+	load          atomic.Int32        // Reads, write streams and orders in progress.
 }
 
 // Run serves until ctx ends, and then returns nil. It returns an error if it
@@ -90,6 +93,7 @@ func run(ctx context.Context, c Config, env environment) error {
 		}
 	}
 	s := &server{environment: env, config: c, log: cmp.Or(c.Logger, slog.Default()), builds: make(chan struct{}, maxBuilds)}
+	s.shardMaps.masters, s.shardMaps.known, s.decoding = map[string]wire.MasterClient{}, map[uint64]*shardMap{}, semaphore.NewWeighted(maxDecoding)
 	own, err := keys.Load(c.Keys, keys.Chunkserver)
 	if err != nil {
 		return err

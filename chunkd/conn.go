@@ -63,7 +63,7 @@ func (s *server) serveConn(ctx context.Context, p *peer) {
 		more := false
 		switch h.Type {
 		case chunkio.Read:
-			more = s.serveRead(p.conn, h, count) == nil
+			more = s.serveRead(ctx, p.conn, h, count) == nil
 		case chunkio.Suspect:
 			if _, _, err := s.tokens.Read(h.Token, h.Handle, h.Offset, wire.BlockSize); err == nil && p.share.suspicions.Allow() {
 				// The store marks and logs what it finds.
@@ -80,12 +80,18 @@ func (s *server) serveConn(ctx context.Context, p *peer) {
 	}
 }
 
-func (s *server) serveRead(conn net.Conn, h chunkio.Header, count func(uint32)) (err error) {
+func (s *server) serveRead(ctx context.Context, conn net.Conn, h chunkio.Header, count func(uint32)) (err error) {
 	_ = conn.SetWriteDeadline(time.Now().Add(s.idle))
 	start, end, refusal := s.tokens.Read(h.Token, h.Handle, h.Offset, h.Length)
+	var coded *shardMap
 	if refusal == nil {
-		h.Type = chunkio.Data
-		refusal, err = s.store.Send(conn, h.Append(make([]byte, 0, chunkio.HeaderSize)), h.Handle, start, end)
+		coded, refusal = s.findCoded(ctx, h.Handle)
+	}
+	h.Type = chunkio.Data
+	if prefix := h.Append(make([]byte, 0, chunkio.HeaderSize)); coded != nil {
+		refusal, err = s.sendCoded(ctx, conn, prefix, coded, start, end)
+	} else if refusal == nil {
+		refusal, err = s.store.Send(conn, prefix, h.Handle, start, end, nil)
 	}
 	if refusal != nil {
 		_, err = conn.Write(chunkio.EncodeFail(0, refusal))

@@ -40,6 +40,7 @@ func (m *masters) report(ctx context.Context, address string) error {
 		return fmt.Errorf("bad master address %q: %w", address, err)
 	}
 	defer conn.Close()
+	defer m.shardMaps.hear(address, nil)
 	r := &reporter{masters: m, address: address, master: wire.NewMasterClient(conn)}
 	for {
 		r.run(ctx)
@@ -145,7 +146,10 @@ func (r *reporter) beat(ctx context.Context, run uint64, page []*wire.Replica, c
 		r.refusal = ""
 		r.log.Info("reporting to a master", "master", r.address)
 	}
-	if r.down = err != nil; err == nil {
+	if r.down = err != nil; r.down {
+		r.shardMaps.hear(r.address, nil)
+	} else {
+		r.shardMaps.hear(r.address, r.master)
 		r.revoked = cmp.Or(uint32(len(reply.Revoked)), r.revoked)
 		r.learn(reply)
 		r.fence(reply.LowestTerm)

@@ -27,6 +27,20 @@ func (s *server) Build(ctx context.Context, req *wire.BuildRequest) (*wire.Order
 	return s.order(ctx, req.Authority, func(*wire.OrderReply) error { return s.build(ctx, req) })
 }
 
+func (s *server) Pack(ctx context.Context, req *wire.BuildRequest) (*wire.OrderReply, error) {
+	return s.order(ctx, req.Authority, func(reply *wire.OrderReply) (err error) {
+		reply.Length, err = s.pack(ctx, req)
+		return err
+	})
+}
+
+func (s *server) BuildShard(ctx context.Context, req *wire.ShardRequest) (*wire.OrderReply, error) {
+	return s.order(ctx, req.Build.GetAuthority(), func(reply *wire.OrderReply) (err error) {
+		reply.Digest, err = s.buildShard(ctx, req)
+		return err
+	})
+}
+
 func (s *server) Verify(ctx context.Context, req *wire.VerifyRequest) (*wire.OrderReply, error) {
 	return s.order(ctx, req.Authority, func(reply *wire.OrderReply) (err error) {
 		if req.Length > wire.ChunkSize {

@@ -24,6 +24,8 @@ type (
 	ChunkserverStatus = health.ChunkserverStatus
 	// ChunkCounts says how the chunks are, and how far repair has got.
 	ChunkCounts = health.ChunkCounts
+	// CodingStatus says how much is erasure coded, and how much is still to be.
+	CodingStatus = health.CodingStatus
 	// Upgrade says how far a cluster is from the newest level.
 	Upgrade = health.Upgrade
 )

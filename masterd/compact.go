@@ -26,17 +26,18 @@ const (
 )
 
 // compactor is the one job that rewrites data. It frees dead bytes, gathers scattered
-// files, and gives each chunk the copies that its files want.
+// files, and gives each chunk the copies or the code that its files want.
 type compactor struct {
 	*leader
 	backlog   atomic.Uint64
 	starvedAt atomic.Int64 // When a writer last found no room, in Unix nanoseconds.
 	// exhausted is set while writers are starved and no rewrite would help them.
 	exhausted atomic.Bool
+	coding    atomic.Pointer[codingBacklog]
 
 	mu       sync.Mutex      // Guards the news, which commands add to.
 	news     map[uint64]bool // Chunks that changed, and whether they may have been sealed.
-	recopied map[uint64]bool // Inodes.
+	rewanted map[uint64]bool // See Applied.Rewanted.
 
 	// Only the compactor's own goroutine uses the rest.
 	queue   *waste.Queue
@@ -53,14 +54,14 @@ type compactor struct {
 
 func newCompactor(l *leader) *compactor {
 	return &compactor{
-		leader: l, news: map[uint64]bool{}, recopied: map[uint64]bool{},
+		leader: l, news: map[uint64]bool{}, rewanted: map[uint64]bool{},
 		queue: waste.NewQueue(), regions: waste.Regions{}, sharing: namespace.Sharing{}, urgent: map[uint64]bool{}, made: map[uint64]bool{},
 	}
 }
 
 // applied is told of each command, under the store's lock.
 func (c *compactor) applied(a *namespace.Applied) {
-	if len(a.Chunks)+len(a.Shrunk)+len(a.Recopied) == 0 {
+	if len(a.Chunks)+len(a.Shrunk)+len(a.Rewanted) == 0 {
 		return
 	}
 	c.mu.Lock()
@@ -74,8 +75,8 @@ func (c *compactor) applied(a *namespace.Applied) {
 		}
 		c.exhausted.Store(false)
 	}
-	for _, ino := range a.Recopied {
-		c.recopied[ino] = true
+	for _, ino := range a.Rewanted {
+		c.rewanted[ino] = true
 	}
 }
 
@@ -114,12 +115,14 @@ func (c *compactor) round() (worked bool, err error) {
 	starved := c.starved()
 	c.takeNews()
 	finished, err := c.examine(starved)
+	rooms := c.replicas.RewriteRooms()
 	c.backlog.Store(c.queue.Backlog())
+	c.coding.Store(c.codingBacklog(rooms))
 	// A snapshot that is being copied would be left on the old chunks.
 	if err != nil || query(c.store, (*namespace.State).Copying) || c.replicas.Collecting() {
 		return false, err
 	}
-	jobs := c.choose(starved)
+	jobs := c.choose(rooms, starved)
 	errs := make([]error, len(jobs))
 	var rewrites sync.WaitGroup
 	for i, j := range jobs {
@@ -148,8 +151,8 @@ func (c *compactor) round() (worked bool, err error) {
 
 func (c *compactor) takeNews() {
 	c.mu.Lock()
-	news, recopied := c.news, c.recopied
-	c.news, c.recopied = map[uint64]bool{}, map[uint64]bool{}
+	news, rewanted := c.news, c.rewanted
+	c.news, c.rewanted = map[uint64]bool{}, map[uint64]bool{}
 	c.mu.Unlock()
 	for batch := range slices.Chunk(slices.Collect(maps.Keys(news)), examineBatch) {
 		c.store.mu.RLock()
@@ -163,7 +166,7 @@ func (c *compactor) takeNews() {
 		}
 		c.store.mu.RUnlock()
 	}
-	for ino := range recopied {
+	for ino := range rewanted {
 		for handle := range c.frozen().ChunksOf(ino) {
 			c.urgent[handle] = true
 		}
@@ -183,7 +186,7 @@ func (c *compactor) examine(starved bool) (finished bool, err error) {
 			use.Stored, use.Copies = use.Stored/uint64(use.Copies)*uint64(use.Wanted), use.Wanted
 		}
 		if used {
-			c.queue.Grade(use)
+			c.queue.Examined(use)
 		} else {
 			c.queue.Forget(handle)
 		}
@@ -237,62 +240,4 @@ func (c *compactor) setCopies(set *wire.SetWantedCopies) error {
 		}
 	}
 	return err
-}
-
-// salvage plans rewrites of chunks that cannot be repaired, in case the damage is in dead bytes.
-func (c *compactor) salvage(most int) (jobs []*rewriteJob) {
-	for _, handle := range c.replicas.TakeUnrepairable(most) {
-		chunk, _ := c.store.Chunk(handle)
-		if use, used := c.frozen().Examine(handle); used && use.Sealed && use.Live < chunk.Length {
-			plan := c.frozen().NewPlan(nil)
-			plan.Empty(handle)
-			c.queue.Postpone(handle, 1) // So it is in no other job of this round.
-			jobs = append(jobs, &rewriteJob{plan: plan, victims: []uint64{handle}})
-		}
-	}
-	return jobs
-}
-
-// choose plans the round's rewrites.
-func (c *compactor) choose(starved bool) (jobs []*rewriteJob) {
-	least, short := waste.Least(c.replicas.Space())
-	if starved {
-		least, short = 1, true
-	}
-	most := min(max(c.replicas.Live()/wire.DefaultCopies, 1), maxRewrites)
-	if jobs = c.salvage(most); len(jobs) == most {
-		return jobs
-	}
-	var heldBelow uint64
-	if short { // To rewrite a chunk that a backup holds frees nothing.
-		heldBelow = query(c.store, func(s *namespace.State) uint64 { return s.HeldBelow(time.Now().UnixNano()) })
-	}
-	for _, victims := range c.queue.Groups(c.queue.Worst(least, short), c.replicas.RewriteRooms(), heldBelow, most-len(jobs)) {
-		plan := c.frozen().NewPlan(nil)
-		for _, handle := range victims {
-			plan.Empty(handle)
-		}
-		jobs = append(jobs, &rewriteJob{plan: plan, victims: victims})
-	}
-	// Gathering takes room before it gives any back.
-	if least < waste.AtRest/3 || len(jobs) == most {
-		return jobs
-	}
-	var plan *namespace.Plan
-	began := time.Now()
-	for region := range c.regions.Due(func(ino uint64) uint64 { return c.frozen().Generation(ino) }) {
-		if plan == nil {
-			plan = c.frozen().NewPlan(c.sharing)
-		}
-		if plan.Gather(region); plan.Full() || plan.Bytes() == 0 && time.Since(began) > examineTime {
-			break
-		}
-	}
-	if len(c.regions) == 0 {
-		clear(c.sharing)
-	}
-	if plan != nil && plan.Bytes() > 0 {
-		jobs = append(jobs, &rewriteJob{plan: plan})
-	}
-	return jobs
 }

@@ -28,7 +28,7 @@ import (
 const fieldList = `
 Call id cred:owned attach renew ack command settle lookup list get_layout get_xattrs test_lock list_trash list_snapshots
 Call stat_fs check_chunk:refused get_path get_usage list_quotas list_schedules:refused
-Call find_snapshots list_changes list_ranges find_twin get_exclusive get_xattr_of_each
+Call find_snapshots list_changes list_ranges find_twin get_exclusive get_coding get_xattr_of_each
 Cred uid gid groups checked
 Attach protocol cluster session:owned start shadow host oldest_protocol
 Renew revoked
@@ -52,10 +52,11 @@ ListChanges ino:inode other:inode after
 ListRanges ino:inode other:inode offset
 FindTwin ino:inode other:inode
 GetExclusive ino:inode
+GetCoding ino:inode measure
 
 Command session:owned sequence acknowledged time ops
 Op cred:owned time create link remove rename set_attr set_xattr write punch clone allocate seal lease set_lock snapshot
-Op rename_whiteout undelete discard end_session drain:refused set_quota:refused add_schedule:refused remove_schedule:refused
+Op make_stripe:refused set_coding rename_whiteout undelete discard end_session drain:refused set_quota:refused add_schedule:refused remove_schedule:refused
 Op start_session:refused continue_snapshot:refused backups:refused purge:refused collect:refused relocate:refused
 Op set_chunk_copies:refused audit:refused revoke:refused run_schedule:refused raise_level:refused
 Op update_roster:refused forget_chunkserver:refused tidy:refused set_wanted_copies:refused set_memory_full:refused
@@ -70,6 +71,8 @@ Link ino:inode parent:inode name
 Remove parent:inode name what
 Rename parent:inode name new_parent:inode new_name no_replace exchange
 RenameWhiteout rename
+SetCoding ino:inode coding
+Coding data parity compress after
 SetAttr ino:inode mode uid gid size atime mtime copies grow_only drop_setid touch
 SetXattr ino:inode name value must_create must_exist remove
 Write ino:inode extents append
@@ -86,7 +89,8 @@ Discard ids:owned
 EndSession session:owned
 
 Reply id failure event cluster lease outcome unsettled entries more dir xattrs conflict trash next:untouched snapshots
-Reply space chunk:refused path:path masters revoked level usage schedules:refused others last ranges steps exclusive
+Reply space chunk:refused path:path masters revoked level usage schedules:refused others last ranges steps exclusive coding
+CodingInfo policy own coded raw
 Range start end
 Failure kind detail
 Event id changes drop_all flush recall:inode purging:untouched
@@ -97,7 +101,7 @@ Result failure attr value:untouched chain changes token
 Attr ino:inode mode uid gid nlink rdev size stored atime mtime ctime generation copies read_only has_xattrs parent:inode target room
 Entry name attr layout leased origin:untouched
 Layout start end extents locations tokens
-Location handle replicas length
+Location handle replicas length span homes
 Xattr name value
 TrashEntry id path:path time attr parent:inode last_sweep uid
 SnapshotInfo path:path source:path time read_only
@@ -256,6 +260,7 @@ func (t tree) calls() []proto.Message {
 		&wire.Clone{Source: t.file, Ino: t.file, Offset: 100, Length: 1},
 		&wire.SetLock{Ino: t.file, Lock: &wire.Lock{Type: wire.Lock_SHARED}},
 		&wire.Snapshot{Source: t.file, Parent: t.dir, Name: []byte("copy"), SourcePath: []byte("/d/h")},
+		&wire.SetCoding{Ino: t.dir}, &wire.GetCoding{Ino: t.dir, Measure: true},
 		&wire.Lease{Ino: t.dir},
 	}
 }

@@ -173,7 +173,7 @@ func (l *leader) collectChunks() error {
 			handles := s.Unreferenced(upkeepBatch)
 			for _, handle := range handles {
 				chunk, _ := s.Chunk(handle)
-				bytes += uint64(chunk.Length) * uint64(chunk.Copies)
+				bytes += chunk.Stored()
 			}
 			return handles
 		})

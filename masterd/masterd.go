@@ -162,6 +162,7 @@ func Run(ctx context.Context, config Config) error {
 	wire.RegisterMasterServer(port.GRPC, m)
 	port.Allow(wire.Master_Talk_FullMethodName, keys.Admin, keys.Client)
 	port.Allow(wire.Master_Heartbeat_FullMethodName, keys.Chunkserver)
+	port.Allow(wire.Master_FindShards_FullMethodName, keys.Chunkserver)
 	port.Allow(wire.Master_Status_FullMethodName, keys.Roles...)
 	port.Allow(wire.Master_Revoke_FullMethodName, keys.Admin)
 	m.serveAdmin(port)

@@ -32,6 +32,7 @@ func (m *master) serveMetrics(port *transport.Port, disk host.Disk) {
 	m.measureLog(set, disk)
 	m.measureChunks(set)
 	m.measureSpace(set)
+	m.measureCoding(set)
 	measure.Route(port.HTTP, set, nil)
 }
 
@@ -90,4 +91,11 @@ func (m *master) measureSpace(set measure.Set) {
 		}
 		return sizes
 	})
+}
+
+func (m *master) measureCoding(set measure.Set) {
+	set.Gauge("gfs_master_chunks_coded", "Chunks that are stored as shards.", func() uint64 { return m.codingStatus().Chunks })
+	set.Gauge("gfs_master_coded_bytes", "The data in coded chunks, before compression.", func() uint64 { return m.codingStatus().Bytes })
+	set.Gauge("gfs_master_coded_stored_bytes", "What the shards of that data take.", func() uint64 { return m.codingStatus().Stored })
+	set.Gauge("gfs_master_coding_backlog_bytes", "Data that this master means, as leader, to store as its coding policy says.", func() uint64 { return m.codingStatus().Backlog })
 }

@@ -18,6 +18,8 @@ func (t *talk) read(call *wire.Call) (*wire.Reply, error) {
 	reply, err := t.readLocked(call)
 	if get := call.GetGetExclusive(); get != nil && err == nil {
 		reply.Exclusive = t.store.freeze().Exclusive(get.Ino) // It may take long.
+	} else if get := call.GetGetCoding(); get.GetMeasure() && err == nil {
+		t.store.freeze().MeasureCoding(get.Ino, reply.Coding) // So may this.
 	}
 	return reply, err
 }
@@ -72,6 +74,8 @@ func (t *talk) readLocked(call *wire.Call) (reply *wire.Reply, err error) {
 		reply, err = caller.FindTwin(c.FindTwin)
 	case *wire.Call_GetExclusive:
 		err = caller.MayMeasure(c.GetExclusive.Ino)
+	case *wire.Call_GetCoding:
+		reply.Coding, err = caller.Coding(c.GetCoding)
 	default:
 		err = wire.Errorf(wire.Kind_UNSUPPORTED, "this master does not know that call; upgrade every daemon, and run gfsctl upgrade finish")
 	}
@@ -99,7 +103,7 @@ func (t *talk) locate(layout *wire.Layout) {
 	slices.Sort(handles)
 	for _, handle := range slices.Compact(handles) {
 		chunk, _ := t.store.state.Chunk(handle)
-		layout.Locations = append(layout.Locations, &wire.Location{Handle: handle, Length: chunk.Length, Replicas: t.replicas.Locate(chunk, t.host)})
+		layout.Locations = append(layout.Locations, t.replicas.Location(chunk, t.host))
 	}
 }
 

@@ -35,7 +35,18 @@ type ClusterStatus struct {
 	Level        uint32              `json:"level"` // Zero, like Upgrade, while there is no leader.
 	Upgrade      Upgrade             `json:"upgrade"`
 	// CompactionBacklog is the dead bytes, with copies, that the leader means to free.
-	CompactionBacklog uint64 `json:"compaction_backlog"`
+	CompactionBacklog uint64       `json:"compaction_backlog"`
+	Coding            CodingStatus `json:"coding"`
+}
+
+// CodingStatus says how much is erasure coded, and how much is still to be. Its sizes are in bytes.
+type CodingStatus struct {
+	Chunks  uint64 `json:"chunks"`
+	Bytes   uint64 `json:"bytes"`   // In those chunks, before compression.
+	Stored  uint64 `json:"stored"`  // In their shards.
+	Saved   uint64 `json:"saved"`   // Against as many copies as the root directory has.
+	Backlog uint64 `json:"backlog"` // Due to be coded, or to be stored in another way than now.
+	Widest  int    `json:"widest"`  // The most shards that a chunk has.
 }
 
 // MasterStatus describes a master.
@@ -107,6 +118,9 @@ func Judge(views map[string]*wire.MasterStatus) ClusterStatus {
 		s.blame(HealthDown, "there is no leader; it takes %d of the %d masters, in touch with each other", len(views)/2+1, len(views))
 	}
 	s.judgeChunks(int(best.Copies))
+	for _, reason := range best.Coding.GetBlocked() {
+		s.blame(HealthDegraded, "%s", reason)
+	}
 	for _, address := range addresses {
 		view := views[address]
 		if view == nil {
@@ -138,6 +152,9 @@ func (s *ClusterStatus) blame(health, format string, args ...any) {
 func (s *ClusterStatus) fill(view *wire.MasterStatus) {
 	s.Cluster, s.Inodes, s.Trash, s.Clients = view.Cluster, view.Inodes, view.Trash, view.Sessions
 	s.CompactionBacklog = view.CompactionBacklog
+	c := view.Coding
+	copies := c.GetBytes() * uint64(view.Copies)
+	s.Coding = CodingStatus{c.GetChunks(), c.GetBytes(), c.GetStored(), copies - min(c.GetStored(), copies), c.GetBacklog(), int(c.GetWidest())}
 	r := view.Replicas
 	s.Chunks = ChunkCounts{r.GetTotal(), r.GetUnderReplicated(), r.GetMissing(), r.GetUnknown(), r.GetCopying(), r.GetCopiedBytes(), r.GetCollecting()}
 	for _, c := range r.GetServers() {
@@ -162,6 +179,9 @@ func (s *ClusterStatus) judgeChunks(copies int) {
 	} else if up < copies {
 		s.blame(HealthDegraded, "new data wants %d copies, but the chunkservers that can take it number %d", copies, up)
 	}
+	if able := s.count("up") + s.count("silent"); able < s.Coding.Widest {
+		s.blame(HealthDegraded, "coded chunks have up to %d shards, but the chunkservers that can hold one number %d; add some, or choose a narrower code", s.Coding.Widest, able)
+	}
 	if n := s.Chunks.Missing; n > 0 {
 		s.blame(HealthDegraded, "chunks with no good replica in reach: %d; gfsctl fsck names the files", n)
 	}
@@ -184,7 +204,7 @@ func (s *ClusterStatus) judgeChunkservers(servers []*wire.ReplicaStatus_Server) 
 		case len(c.FailedDisks) > 0:
 			s.blame(HealthDegraded, "chunkserver %s has failed disks: %s", c.Address, strings.Join(c.FailedDisks, ", "))
 		case c.State == "up" && c.Free < c.Capacity/20:
-			s.blame(HealthDegraded, "chunkserver %s is nearly full, with under 5%% free; add space, or run gfsctl trash empty; gfsctl df says what holds the bytes", c.Address)
+			s.blame(HealthDegraded, "chunkserver %s is nearly full, with under 5%% free; add space, delete snapshots, or run gfsctl trash empty; gfsctl df says what holds the bytes", c.Address)
 		}
 	}
 }

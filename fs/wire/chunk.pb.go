@@ -73,7 +73,7 @@ func (x Replica_State) Number() protoreflect.EnumNumber {
 
 // Deprecated: Use Replica_State.Descriptor instead.
 func (Replica_State) EnumDescriptor() ([]byte, []int) {
-	return file_chunk_proto_rawDescGZIP(), []int{7, 0}
+	return file_chunk_proto_rawDescGZIP(), []int{9, 0}
 }
 
 // Authority names the leader that gives an order. A chunkserver refuses another
@@ -208,6 +208,121 @@ func (x *BuildRequest) GetCompacts() bool {
 	return false
 }
 
+// ShardRequest makes one shard of a stripe: from the build's sources and then zeros, or else from the
+// shards in the map. If the stripe has digests, the shard must match its own.
+type ShardRequest struct {
+	state         protoimpl.MessageState `protogen:"open.v1"`
+	Build         *BuildRequest          `protobuf:"bytes,1,opt,name=build,proto3" json:"build,omitempty"`
+	Shards        *ShardMap              `protobuf:"bytes,2,opt,name=shards,proto3" json:"shards,omitempty"`
+	Decode        bool                   `protobuf:"varint,3,opt,name=decode,proto3" json:"decode,omitempty"` // Copy the shard if the map has it, and else decode it.
+	unknownFields protoimpl.UnknownFields
+	sizeCache     protoimpl.SizeCache
+}
+
+func (x *ShardRequest) Reset() {
+	*x = ShardRequest{}
+	mi := &file_chunk_proto_msgTypes[2]
+	ms := protoimpl.X.MessageStateOf(protoimpl.Pointer(x))
+	ms.StoreMessageInfo(mi)
+}
+
+func (x *ShardRequest) String() string {
+	return protoimpl.X.MessageStringOf(x)
+}
+
+func (*ShardRequest) ProtoMessage() {}
+
+func (x *ShardRequest) ProtoReflect() protoreflect.Message {
+	mi := &file_chunk_proto_msgTypes[2]
+	if x != nil {
+		ms := protoimpl.X.MessageStateOf(protoimpl.Pointer(x))
+		if ms.LoadMessageInfo() == nil {
+			ms.StoreMessageInfo(mi)
+		}
+		return ms
+	}
+	return mi.MessageOf(x)
+}
+
+// Deprecated: Use ShardRequest.ProtoReflect.Descriptor instead.
+func (*ShardRequest) Descriptor() ([]byte, []int) {
+	return file_chunk_proto_rawDescGZIP(), []int{2}
+}
+
+func (x *ShardRequest) GetBuild() *BuildRequest {
+	if x != nil {
+		return x.Build
+	}
+	return nil
+}
+
+func (x *ShardRequest) GetShards() *ShardMap {
+	if x != nil {
+		return x.Shards
+	}
+	return nil
+}
+
+func (x *ShardRequest) GetDecode() bool {
+	if x != nil {
+		return x.Decode
+	}
+	return false
+}
+
+// ShardMap says where the shards of a stripe are.
+type ShardMap struct {
+	state         protoimpl.MessageState `protogen:"open.v1"`
+	Stripe        *Stripe                `protobuf:"bytes,1,opt,name=stripe,proto3" json:"stripe,omitempty"`
+	Shards        []*ShardMap_Shard      `protobuf:"bytes,2,rep,name=shards,proto3" json:"shards,omitempty"`
+	unknownFields protoimpl.UnknownFields
+	sizeCache     protoimpl.SizeCache
+}
+
+func (x *ShardMap) Reset() {
+	*x = ShardMap{}
+	mi := &file_chunk_proto_msgTypes[3]
+	ms := protoimpl.X.MessageStateOf(protoimpl.Pointer(x))
+	ms.StoreMessageInfo(mi)
+}
+
+func (x *ShardMap) String() string {
+	return protoimpl.X.MessageStringOf(x)
+}
+
+func (*ShardMap) ProtoMessage() {}
+
+func (x *ShardMap) ProtoReflect() protoreflect.Message {
+	mi := &file_chunk_proto_msgTypes[3]
+	if x != nil {
+		ms := protoimpl.X.MessageStateOf(protoimpl.Pointer(x))
+		if ms.LoadMessageInfo() == nil {
+			ms.StoreMessageInfo(mi)
+		}
+		return ms
+	}
+	return mi.MessageOf(x)
+}
+
+// Deprecated: Use ShardMap.ProtoReflect.Descriptor instead.
+func (*ShardMap) Descriptor() ([]byte, []int) {
+	return file_chunk_proto_rawDescGZIP(), []int{3}
+}
+
+func (x *ShardMap) GetStripe() *Stripe {
+	if x != nil {
+		return x.Stripe
+	}
+	return nil
+}
+
+func (x *ShardMap) GetShards() []*ShardMap_Shard {
+	if x != nil {
+		return x.Shards
+	}
+	return nil
+}
+
 // VerifyRequest checks the first length bytes of a replica against their
 // checksums. With length zero it only asks whether the replica is there.
 type VerifyRequest struct {
@@ -221,7 +336,7 @@ type VerifyRequest struct {
 
 func (x *VerifyRequest) Reset() {
 	*x = VerifyRequest{}
-	mi := &file_chunk_proto_msgTypes[2]
+	mi := &file_chunk_proto_msgTypes[4]
 	ms := protoimpl.X.MessageStateOf(protoimpl.Pointer(x))
 	ms.StoreMessageInfo(mi)
 }
@@ -233,7 +348,7 @@ func (x *VerifyRequest) String() string {
 func (*VerifyRequest) ProtoMessage() {}
 
 func (x *VerifyRequest) ProtoReflect() protoreflect.Message {
-	mi := &file_chunk_proto_msgTypes[2]
+	mi := &file_chunk_proto_msgTypes[4]
 	if x != nil {
 		ms := protoimpl.X.MessageStateOf(protoimpl.Pointer(x))
 		if ms.LoadMessageInfo() == nil {
@@ -246,7 +361,7 @@ func (x *VerifyRequest) ProtoReflect() protoreflect.Message {
 
 // Deprecated: Use VerifyRequest.ProtoReflect.Descriptor instead.
 func (*VerifyRequest) Descriptor() ([]byte, []int) {
-	return file_chunk_proto_rawDescGZIP(), []int{2}
+	return file_chunk_proto_rawDescGZIP(), []int{4}
 }
 
 func (x *VerifyRequest) GetAuthority() *Authority {
@@ -280,7 +395,7 @@ type DeleteRequest struct {
 
 func (x *DeleteRequest) Reset() {
 	*x = DeleteRequest{}
-	mi := &file_chunk_proto_msgTypes[3]
+	mi := &file_chunk_proto_msgTypes[5]
 	ms := protoimpl.X.MessageStateOf(protoimpl.Pointer(x))
 	ms.StoreMessageInfo(mi)
 }
@@ -292,7 +407,7 @@ func (x *DeleteRequest) String() string {
 func (*DeleteRequest) ProtoMessage() {}
 
 func (x *DeleteRequest) ProtoReflect() protoreflect.Message {
-	mi := &file_chunk_proto_msgTypes[3]
+	mi := &file_chunk_proto_msgTypes[5]
 	if x != nil {
 		ms := protoimpl.X.MessageStateOf(protoimpl.Pointer(x))
 		if ms.LoadMessageInfo() == nil {
@@ -305,7 +420,7 @@ func (x *DeleteRequest) ProtoReflect() protoreflect.Message {
 
 // Deprecated: Use DeleteRequest.ProtoReflect.Descriptor instead.
 func (*DeleteRequest) Descriptor() ([]byte, []int) {
-	return file_chunk_proto_rawDescGZIP(), []int{3}
+	return file_chunk_proto_rawDescGZIP(), []int{5}
 }
 
 func (x *DeleteRequest) GetAuthority() *Authority {
@@ -325,14 +440,15 @@ func (x *DeleteRequest) GetHandles() []uint64 {
 type OrderReply struct {
 	state         protoimpl.MessageState `protogen:"open.v1"`
 	Failure       *Failure               `protobuf:"bytes,1,opt,name=failure,proto3" json:"failure,omitempty"`
-	Digest        uint64                 `protobuf:"varint,2,opt,name=digest,proto3" json:"digest,omitempty"` // Verify: a hash of the checksums of the blocks checked.
+	Digest        uint64                 `protobuf:"varint,2,opt,name=digest,proto3" json:"digest,omitempty"` // Verify, BuildShard: a hash of the checksums of the blocks.
+	Length        uint32                 `protobuf:"varint,3,opt,name=length,proto3" json:"length,omitempty"` // Pack: what it stored.
 	unknownFields protoimpl.UnknownFields
 	sizeCache     protoimpl.SizeCache
 }
 
 func (x *OrderReply) Reset() {
 	*x = OrderReply{}
-	mi := &file_chunk_proto_msgTypes[4]
+	mi := &file_chunk_proto_msgTypes[6]
 	ms := protoimpl.X.MessageStateOf(protoimpl.Pointer(x))
 	ms.StoreMessageInfo(mi)
 }
@@ -344,7 +460,7 @@ func (x *OrderReply) String() string {
 func (*OrderReply) ProtoMessage() {}
 
 func (x *OrderReply) ProtoReflect() protoreflect.Message {
-	mi := &file_chunk_proto_msgTypes[4]
+	mi := &file_chunk_proto_msgTypes[6]
 	if x != nil {
 		ms := protoimpl.X.MessageStateOf(protoimpl.Pointer(x))
 		if ms.LoadMessageInfo() == nil {
@@ -357,7 +473,7 @@ func (x *OrderReply) ProtoReflect() protoreflect.Message {
 
 // Deprecated: Use OrderReply.ProtoReflect.Descriptor instead.
 func (*OrderReply) Descriptor() ([]byte, []int) {
-	return file_chunk_proto_rawDescGZIP(), []int{4}
+	return file_chunk_proto_rawDescGZIP(), []int{6}
 }
 
 func (x *OrderReply) GetFailure() *Failure {
@@ -370,6 +486,13 @@ func (x *OrderReply) GetFailure() *Failure {
 func (x *OrderReply) GetDigest() uint64 {
 	if x != nil {
 		return x.Digest
+	}
+	return 0
+}
+
+func (x *OrderReply) GetLength() uint32 {
+	if x != nil {
+		return x.Length
 	}
 	return 0
 }
@@ -409,7 +532,7 @@ type HeartbeatRequest struct {
 
 func (x *HeartbeatRequest) Reset() {
 	*x = HeartbeatRequest{}
-	mi := &file_chunk_proto_msgTypes[5]
+	mi := &file_chunk_proto_msgTypes[7]
 	ms := protoimpl.X.MessageStateOf(protoimpl.Pointer(x))
 	ms.StoreMessageInfo(mi)
 }
@@ -421,7 +544,7 @@ func (x *HeartbeatRequest) String() string {
 func (*HeartbeatRequest) ProtoMessage() {}
 
 func (x *HeartbeatRequest) ProtoReflect() protoreflect.Message {
-	mi := &file_chunk_proto_msgTypes[5]
+	mi := &file_chunk_proto_msgTypes[7]
 	if x != nil {
 		ms := protoimpl.X.MessageStateOf(protoimpl.Pointer(x))
 		if ms.LoadMessageInfo() == nil {
@@ -434,7 +557,7 @@ func (x *HeartbeatRequest) ProtoReflect() protoreflect.Message {
 
 // Deprecated: Use HeartbeatRequest.ProtoReflect.Descriptor instead.
 func (*HeartbeatRequest) Descriptor() ([]byte, []int) {
-	return file_chunk_proto_rawDescGZIP(), []int{5}
+	return file_chunk_proto_rawDescGZIP(), []int{7}
 }
 
 func (x *HeartbeatRequest) GetProtocol() uint32 {
@@ -625,7 +748,7 @@ type Attestation struct {
 
 func (x *Attestation) Reset() {
 	*x = Attestation{}
-	mi := &file_chunk_proto_msgTypes[6]
+	mi := &file_chunk_proto_msgTypes[8]
 	ms := protoimpl.X.MessageStateOf(protoimpl.Pointer(x))
 	ms.StoreMessageInfo(mi)
 }
@@ -637,7 +760,7 @@ func (x *Attestation) String() string {
 func (*Attestation) ProtoMessage() {}
 
 func (x *Attestation) ProtoReflect() protoreflect.Message {
-	mi := &file_chunk_proto_msgTypes[6]
+	mi := &file_chunk_proto_msgTypes[8]
 	if x != nil {
 		ms := protoimpl.X.MessageStateOf(protoimpl.Pointer(x))
 		if ms.LoadMessageInfo() == nil {
@@ -650,7 +773,7 @@ func (x *Attestation) ProtoReflect() protoreflect.Message {
 
 // Deprecated: Use Attestation.ProtoReflect.Descriptor instead.
 func (*Attestation) Descriptor() ([]byte, []int) {
-	return file_chunk_proto_rawDescGZIP(), []int{6}
+	return file_chunk_proto_rawDescGZIP(), []int{8}
 }
 
 func (x *Attestation) GetFacts() []byte {
@@ -685,7 +808,7 @@ type Replica struct {
 
 func (x *Replica) Reset() {
 	*x = Replica{}
-	mi := &file_chunk_proto_msgTypes[7]
+	mi := &file_chunk_proto_msgTypes[9]
 	ms := protoimpl.X.MessageStateOf(protoimpl.Pointer(x))
 	ms.StoreMessageInfo(mi)
 }
@@ -697,7 +820,7 @@ func (x *Replica) String() string {
 func (*Replica) ProtoMessage() {}
 
 func (x *Replica) ProtoReflect() protoreflect.Message {
-	mi := &file_chunk_proto_msgTypes[7]
+	mi := &file_chunk_proto_msgTypes[9]
 	if x != nil {
 		ms := protoimpl.X.MessageStateOf(protoimpl.Pointer(x))
 		if ms.LoadMessageInfo() == nil {
@@ -710,7 +833,7 @@ func (x *Replica) ProtoReflect() protoreflect.Message {
 
 // Deprecated: Use Replica.ProtoReflect.Descriptor instead.
 func (*Replica) Descriptor() ([]byte, []int) {
-	return file_chunk_proto_rawDescGZIP(), []int{7}
+	return file_chunk_proto_rawDescGZIP(), []int{9}
 }
 
 func (x *Replica) GetHandle() uint64 {
@@ -753,7 +876,7 @@ type HeartbeatReply struct {
 
 func (x *HeartbeatReply) Reset() {
 	*x = HeartbeatReply{}
-	mi := &file_chunk_proto_msgTypes[8]
+	mi := &file_chunk_proto_msgTypes[10]
 	ms := protoimpl.X.MessageStateOf(protoimpl.Pointer(x))
 	ms.StoreMessageInfo(mi)
 }
@@ -765,7 +888,7 @@ func (x *HeartbeatReply) String() string {
 func (*HeartbeatReply) ProtoMessage() {}
 
 func (x *HeartbeatReply) ProtoReflect() protoreflect.Message {
-	mi := &file_chunk_proto_msgTypes[8]
+	mi := &file_chunk_proto_msgTypes[10]
 	if x != nil {
 		ms := protoimpl.X.MessageStateOf(protoimpl.Pointer(x))
 		if ms.LoadMessageInfo() == nil {
@@ -778,7 +901,7 @@ func (x *HeartbeatReply) ProtoReflect() protoreflect.Message {
 
 // Deprecated: Use HeartbeatReply.ProtoReflect.Descriptor instead.
 func (*HeartbeatReply) Descriptor() ([]byte, []int) {
-	return file_chunk_proto_rawDescGZIP(), []int{8}
+	return file_chunk_proto_rawDescGZIP(), []int{10}
 }
 
 func (x *HeartbeatReply) GetFailure() *Failure {
@@ -870,7 +993,7 @@ type BuildRequest_Source struct {
 
 func (x *BuildRequest_Source) Reset() {
 	*x = BuildRequest_Source{}
-	mi := &file_chunk_proto_msgTypes[9]
+	mi := &file_chunk_proto_msgTypes[11]
 	ms := protoimpl.X.MessageStateOf(protoimpl.Pointer(x))
 	ms.StoreMessageInfo(mi)
 }
@@ -882,7 +1005,7 @@ func (x *BuildRequest_Source) String() string {
 func (*BuildRequest_Source) ProtoMessage() {}
 
 func (x *BuildRequest_Source) ProtoReflect() protoreflect.Message {
-	mi := &file_chunk_proto_msgTypes[9]
+	mi := &file_chunk_proto_msgTypes[11]
 	if x != nil {
 		ms := protoimpl.X.MessageStateOf(protoimpl.Pointer(x))
 		if ms.LoadMessageInfo() == nil {
@@ -926,6 +1049,58 @@ func (x *BuildRequest_Source) GetReplicas() []string {
 	return nil
 }
 
+type ShardMap_Shard struct {
+	state         protoimpl.MessageState `protogen:"open.v1"`
+	Replicas      []string               `protobuf:"bytes,1,rep,name=replicas,proto3" json:"replicas,omitempty"`
+	Doubtful      bool                   `protobuf:"varint,2,opt,name=doubtful,proto3" json:"doubtful,omitempty"` // Each of those is damaged, or on a server that is not heard.
+	unknownFields protoimpl.UnknownFields
+	sizeCache     protoimpl.SizeCache
+}
+
+func (x *ShardMap_Shard) Reset() {
+	*x = ShardMap_Shard{}
+	mi := &file_chunk_proto_msgTypes[12]
+	ms := protoimpl.X.MessageStateOf(protoimpl.Pointer(x))
+	ms.StoreMessageInfo(mi)
+}
+
+func (x *ShardMap_Shard) String() string {
+	return protoimpl.X.MessageStringOf(x)
+}
+
+func (*ShardMap_Shard) ProtoMessage() {}
+
+func (x *ShardMap_Shard) ProtoReflect() protoreflect.Message {
+	mi := &file_chunk_proto_msgTypes[12]
+	if x != nil {
+		ms := protoimpl.X.MessageStateOf(protoimpl.Pointer(x))
+		if ms.LoadMessageInfo() == nil {
+			ms.StoreMessageInfo(mi)
+		}
+		return ms
+	}
+	return mi.MessageOf(x)
+}
+
+// Deprecated: Use ShardMap_Shard.ProtoReflect.Descriptor instead.
+func (*ShardMap_Shard) Descriptor() ([]byte, []int) {
+	return file_chunk_proto_rawDescGZIP(), []int{3, 0}
+}
+
+func (x *ShardMap_Shard) GetReplicas() []string {
+	if x != nil {
+		return x.Replicas
+	}
+	return nil
+}
+
+func (x *ShardMap_Shard) GetDoubtful() bool {
+	if x != nil {
+		return x.Doubtful
+	}
+	return false
+}
+
 type Attestation_Facts struct {
 	state         protoimpl.MessageState `protogen:"open.v1"`
 	Cluster       string                 `protobuf:"bytes,1,opt,name=cluster,proto3" json:"cluster,omitempty"`
@@ -937,7 +1112,7 @@ type Attestation_Facts struct {
 
 func (x *Attestation_Facts) Reset() {
 	*x = Attestation_Facts{}
-	mi := &file_chunk_proto_msgTypes[10]
+	mi := &file_chunk_proto_msgTypes[13]
 	ms := protoimpl.X.MessageStateOf(protoimpl.Pointer(x))
 	ms.StoreMessageInfo(mi)
 }
@@ -949,7 +1124,7 @@ func (x *Attestation_Facts) String() string {
 func (*Attestation_Facts) ProtoMessage() {}
 
 func (x *Attestation_Facts) ProtoReflect() protoreflect.Message {
-	mi := &file_chunk_proto_msgTypes[10]
+	mi := &file_chunk_proto_msgTypes[13]
 	if x != nil {
 		ms := protoimpl.X.MessageStateOf(protoimpl.Pointer(x))
 		if ms.LoadMessageInfo() == nil {
@@ -962,7 +1137,7 @@ func (x *Attestation_Facts) ProtoReflect() protoreflect.Message {
 
 // Deprecated: Use Attestation_Facts.ProtoReflect.Descriptor instead.
 func (*Attestation_Facts) Descriptor() ([]byte, []int) {
-	return file_chunk_proto_rawDescGZIP(), []int{6, 0}
+	return file_chunk_proto_rawDescGZIP(), []int{8, 0}
 }
 
 func (x *Attestation_Facts) GetCluster() string {
@@ -1004,18 +1179,29 @@ const file_chunk_proto_rawDesc = "" +
 	"\x06handle\x18\x01 \x01(\x04R\x06handle\x12\x16\n" +
 	"\x06offset\x18\x02 \x01(\rR\x06offset\x12\x16\n" +
 	"\x06length\x18\x03 \x01(\rR\x06length\x12\x1a\n" +
-	"\breplicas\x18\x04 \x03(\tR\breplicas\"m\n" +
+	"\breplicas\x18\x04 \x03(\tR\breplicas\"v\n" +
+	"\fShardRequest\x12'\n" +
+	"\x05build\x18\x01 \x01(\v2\x11.gfs.BuildRequestR\x05build\x12%\n" +
+	"\x06shards\x18\x02 \x01(\v2\r.gfs.ShardMapR\x06shards\x12\x16\n" +
+	"\x06decode\x18\x03 \x01(\bR\x06decode\"\x9d\x01\n" +
+	"\bShardMap\x12#\n" +
+	"\x06stripe\x18\x01 \x01(\v2\v.gfs.StripeR\x06stripe\x12+\n" +
+	"\x06shards\x18\x02 \x03(\v2\x13.gfs.ShardMap.ShardR\x06shards\x1a?\n" +
+	"\x05Shard\x12\x1a\n" +
+	"\breplicas\x18\x01 \x03(\tR\breplicas\x12\x1a\n" +
+	"\bdoubtful\x18\x02 \x01(\bR\bdoubtful\"m\n" +
 	"\rVerifyRequest\x12,\n" +
 	"\tauthority\x18\x01 \x01(\v2\x0e.gfs.AuthorityR\tauthority\x12\x16\n" +
 	"\x06handle\x18\x02 \x01(\x04R\x06handle\x12\x16\n" +
 	"\x06length\x18\x03 \x01(\rR\x06length\"W\n" +
 	"\rDeleteRequest\x12,\n" +
 	"\tauthority\x18\x01 \x01(\v2\x0e.gfs.AuthorityR\tauthority\x12\x18\n" +
-	"\ahandles\x18\x02 \x03(\x04R\ahandles\"L\n" +
+	"\ahandles\x18\x02 \x03(\x04R\ahandles\"d\n" +
 	"\n" +
 	"OrderReply\x12&\n" +
 	"\afailure\x18\x01 \x01(\v2\f.gfs.FailureR\afailure\x12\x16\n" +
-	"\x06digest\x18\x02 \x01(\x04R\x06digest\"\xda\x05\n" +
+	"\x06digest\x18\x02 \x01(\x04R\x06digest\x12\x16\n" +
+	"\x06length\x18\x03 \x01(\rR\x06length\"\xda\x05\n" +
 	"\x10HeartbeatRequest\x12\x1a\n" +
 	"\bprotocol\x18\x01 \x01(\rR\bprotocol\x12\x18\n" +
 	"\acluster\x18\x02 \x01(\tR\acluster\x12\x16\n" +
@@ -1075,11 +1261,14 @@ const file_chunk_proto_rawDesc = "" +
 	"\x06leader\x18\t \x01(\tR\x06leader\x12\x1f\n" +
 	"\vlowest_term\x18\x1e \x01(\x04R\n" +
 	"lowestTerm\x122\n" +
-	"\vattestation\x18( \x01(\v2\x10.gfs.AttestationR\vattestation2\x98\x01\n" +
+	"\vattestation\x18( \x01(\v2\x10.gfs.AttestationR\vattestation2\xf6\x01\n" +
 	"\vChunkServer\x12+\n" +
 	"\x05Build\x12\x11.gfs.BuildRequest\x1a\x0f.gfs.OrderReply\x12-\n" +
 	"\x06Verify\x12\x12.gfs.VerifyRequest\x1a\x0f.gfs.OrderReply\x12-\n" +
-	"\x06Delete\x12\x12.gfs.DeleteRequest\x1a\x0f.gfs.OrderReplyB&Z$github.com/gfs/gfs/fs/wireb\x06proto3"
+	"\x06Delete\x12\x12.gfs.DeleteRequest\x1a\x0f.gfs.OrderReply\x12*\n" +
+	"\x04Pack\x12\x11.gfs.BuildRequest\x1a\x0f.gfs.OrderReply\x120\n" +
+	"\n" +
+	"BuildShard\x12\x11.gfs.ShardRequest\x1a\x0f.gfs.OrderReplyB&Z$github.com/gfs/gfs/fs/wireb\x06proto3"
 
 var (
 	file_chunk_proto_rawDescOnce sync.Once
@@ -1094,46 +1283,58 @@ func file_chunk_proto_rawDescGZIP() []byte {
 }
 
 var file_chunk_proto_enumTypes = make([]protoimpl.EnumInfo, 1)
-var file_chunk_proto_msgTypes = make([]protoimpl.MessageInfo, 11)
+var file_chunk_proto_msgTypes = make([]protoimpl.MessageInfo, 14)
 var file_chunk_proto_goTypes = []any{
 	(Replica_State)(0),          // 0: gfs.Replica.State
 	(*Authority)(nil),           // 1: gfs.Authority
 	(*BuildRequest)(nil),        // 2: gfs.BuildRequest
-	(*VerifyRequest)(nil),       // 3: gfs.VerifyRequest
-	(*DeleteRequest)(nil),       // 4: gfs.DeleteRequest
-	(*OrderReply)(nil),          // 5: gfs.OrderReply
-	(*HeartbeatRequest)(nil),    // 6: gfs.HeartbeatRequest
-	(*Attestation)(nil),         // 7: gfs.Attestation
-	(*Replica)(nil),             // 8: gfs.Replica
-	(*HeartbeatReply)(nil),      // 9: gfs.HeartbeatReply
-	(*BuildRequest_Source)(nil), // 10: gfs.BuildRequest.Source
-	(*Attestation_Facts)(nil),   // 11: gfs.Attestation.Facts
-	(*Failure)(nil),             // 12: gfs.Failure
-	(*Disk)(nil),                // 13: gfs.Disk
+	(*ShardRequest)(nil),        // 3: gfs.ShardRequest
+	(*ShardMap)(nil),            // 4: gfs.ShardMap
+	(*VerifyRequest)(nil),       // 5: gfs.VerifyRequest
+	(*DeleteRequest)(nil),       // 6: gfs.DeleteRequest
+	(*OrderReply)(nil),          // 7: gfs.OrderReply
+	(*HeartbeatRequest)(nil),    // 8: gfs.HeartbeatRequest
+	(*Attestation)(nil),         // 9: gfs.Attestation
+	(*Replica)(nil),             // 10: gfs.Replica
+	(*HeartbeatReply)(nil),      // 11: gfs.HeartbeatReply
+	(*BuildRequest_Source)(nil), // 12: gfs.BuildRequest.Source
+	(*ShardMap_Shard)(nil),      // 13: gfs.ShardMap.Shard
+	(*Attestation_Facts)(nil),   // 14: gfs.Attestation.Facts
+	(*Stripe)(nil),              // 15: gfs.Stripe
+	(*Failure)(nil),             // 16: gfs.Failure
+	(*Disk)(nil),                // 17: gfs.Disk
 }
 var file_chunk_proto_depIdxs = []int32{
 	1,  // 0: gfs.BuildRequest.authority:type_name -> gfs.Authority
-	10, // 1: gfs.BuildRequest.sources:type_name -> gfs.BuildRequest.Source
-	1,  // 2: gfs.VerifyRequest.authority:type_name -> gfs.Authority
-	1,  // 3: gfs.DeleteRequest.authority:type_name -> gfs.Authority
-	12, // 4: gfs.OrderReply.failure:type_name -> gfs.Failure
-	8,  // 5: gfs.HeartbeatRequest.replicas:type_name -> gfs.Replica
-	13, // 6: gfs.HeartbeatRequest.disks:type_name -> gfs.Disk
-	7,  // 7: gfs.HeartbeatRequest.attestations:type_name -> gfs.Attestation
-	0,  // 8: gfs.Replica.state:type_name -> gfs.Replica.State
-	12, // 9: gfs.HeartbeatReply.failure:type_name -> gfs.Failure
-	7,  // 10: gfs.HeartbeatReply.attestation:type_name -> gfs.Attestation
-	2,  // 11: gfs.ChunkServer.Build:input_type -> gfs.BuildRequest
-	3,  // 12: gfs.ChunkServer.Verify:input_type -> gfs.VerifyRequest
-	4,  // 13: gfs.ChunkServer.Delete:input_type -> gfs.DeleteRequest
-	5,  // 14: gfs.ChunkServer.Build:output_type -> gfs.OrderReply
-	5,  // 15: gfs.ChunkServer.Verify:output_type -> gfs.OrderReply
-	5,  // 16: gfs.ChunkServer.Delete:output_type -> gfs.OrderReply
-	14, // [14:17] is the sub-list for method output_type
-	11, // [11:14] is the sub-list for method input_type
-	11, // [11:11] is the sub-list for extension type_name
-	11, // [11:11] is the sub-list for extension extendee
-	0,  // [0:11] is the sub-list for field type_name
+	12, // 1: gfs.BuildRequest.sources:type_name -> gfs.BuildRequest.Source
+	2,  // 2: gfs.ShardRequest.build:type_name -> gfs.BuildRequest
+	4,  // 3: gfs.ShardRequest.shards:type_name -> gfs.ShardMap
+	15, // 4: gfs.ShardMap.stripe:type_name -> gfs.Stripe
+	13, // 5: gfs.ShardMap.shards:type_name -> gfs.ShardMap.Shard
+	1,  // 6: gfs.VerifyRequest.authority:type_name -> gfs.Authority
+	1,  // 7: gfs.DeleteRequest.authority:type_name -> gfs.Authority
+	16, // 8: gfs.OrderReply.failure:type_name -> gfs.Failure
+	10, // 9: gfs.HeartbeatRequest.replicas:type_name -> gfs.Replica
+	17, // 10: gfs.HeartbeatRequest.disks:type_name -> gfs.Disk
+	9,  // 11: gfs.HeartbeatRequest.attestations:type_name -> gfs.Attestation
+	0,  // 12: gfs.Replica.state:type_name -> gfs.Replica.State
+	16, // 13: gfs.HeartbeatReply.failure:type_name -> gfs.Failure
+	9,  // 14: gfs.HeartbeatReply.attestation:type_name -> gfs.Attestation
+	2,  // 15: gfs.ChunkServer.Build:input_type -> gfs.BuildRequest
+	5,  // 16: gfs.ChunkServer.Verify:input_type -> gfs.VerifyRequest
+	6,  // 17: gfs.ChunkServer.Delete:input_type -> gfs.DeleteRequest
+	2,  // 18: gfs.ChunkServer.Pack:input_type -> gfs.BuildRequest
+	3,  // 19: gfs.ChunkServer.BuildShard:input_type -> gfs.ShardRequest
+	7,  // 20: gfs.ChunkServer.Build:output_type -> gfs.OrderReply
+	7,  // 21: gfs.ChunkServer.Verify:output_type -> gfs.OrderReply
+	7,  // 22: gfs.ChunkServer.Delete:output_type -> gfs.OrderReply
+	7,  // 23: gfs.ChunkServer.Pack:output_type -> gfs.OrderReply
+	7,  // 24: gfs.ChunkServer.BuildShard:output_type -> gfs.OrderReply
+	20, // [20:25] is the sub-list for method output_type
+	15, // [15:20] is the sub-list for method input_type
+	15, // [15:15] is the sub-list for extension type_name
+	15, // [15:15] is the sub-list for extension extendee
+	0,  // [0:15] is the sub-list for field type_name
 }
 
 func init() { file_chunk_proto_init() }
@@ -1148,7 +1349,7 @@ func file_chunk_proto_init() {
 			GoPackagePath: reflect.TypeOf(x{}).PkgPath(),
 			RawDescriptor: unsafe.Slice(unsafe.StringData(file_chunk_proto_rawDesc), len(file_chunk_proto_rawDesc)),
 			NumEnums:      1,
-			NumMessages:   11,
+			NumMessages:   14,
 			NumExtensions: 0,
 			NumServices:   1,
 		},

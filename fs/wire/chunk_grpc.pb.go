@@ -22,9 +22,11 @@ import (
 const _ = grpc.SupportPackageIsVersion9
 
 const (
-	ChunkServer_Build_FullMethodName  = "/gfs.ChunkServer/Build"
-	ChunkServer_Verify_FullMethodName = "/gfs.ChunkServer/Verify"
-	ChunkServer_Delete_FullMethodName = "/gfs.ChunkServer/Delete"
+	ChunkServer_Build_FullMethodName      = "/gfs.ChunkServer/Build"
+	ChunkServer_Verify_FullMethodName     = "/gfs.ChunkServer/Verify"
+	ChunkServer_Delete_FullMethodName     = "/gfs.ChunkServer/Delete"
+	ChunkServer_Pack_FullMethodName       = "/gfs.ChunkServer/Pack"
+	ChunkServer_BuildShard_FullMethodName = "/gfs.ChunkServer/BuildShard"
 )
 
 // ChunkServerClient is the client API for ChunkServer service.
@@ -34,6 +36,10 @@ type ChunkServerClient interface {
 	Build(ctx context.Context, in *BuildRequest, opts ...grpc.CallOption) (*OrderReply, error)
 	Verify(ctx context.Context, in *VerifyRequest, opts ...grpc.CallOption) (*OrderReply, error)
 	Delete(ctx context.Context, in *DeleteRequest, opts ...grpc.CallOption) (*OrderReply, error)
+	// Pack is Build, but stores the bytes as compressed frames and their index. If they
+	// do not shrink it stores nothing. This and BuildShard came with level 2.
+	Pack(ctx context.Context, in *BuildRequest, opts ...grpc.CallOption) (*OrderReply, error)
+	BuildShard(ctx context.Context, in *ShardRequest, opts ...grpc.CallOption) (*OrderReply, error)
 }
 
 type chunkServerClient struct {
@@ -74,6 +80,26 @@ func (c *chunkServerClient) Delete(ctx context.Context, in *DeleteRequest, opts 
 	return out, nil
 }
 
+func (c *chunkServerClient) Pack(ctx context.Context, in *BuildRequest, opts ...grpc.CallOption) (*OrderReply, error) {
+	cOpts := append([]grpc.CallOption{grpc.StaticMethod()}, opts...)
+	out := new(OrderReply)
+	err := c.cc.Invoke(ctx, ChunkServer_Pack_FullMethodName, in, out, cOpts...)
+	if err != nil {
+		return nil, err
+	}
+	return out, nil
+}
+
+func (c *chunkServerClient) BuildShard(ctx context.Context, in *ShardRequest, opts ...grpc.CallOption) (*OrderReply, error) {
+	cOpts := append([]grpc.CallOption{grpc.StaticMethod()}, opts...)
+	out := new(OrderReply)
+	err := c.cc.Invoke(ctx, ChunkServer_BuildShard_FullMethodName, in, out, cOpts...)
+	if err != nil {
+		return nil, err
+	}
+	return out, nil
+}
+
 // ChunkServerServer is the server API for ChunkServer service.
 // All implementations must embed UnimplementedChunkServerServer
 // for forward compatibility.
@@ -81,6 +107,10 @@ type ChunkServerServer interface {
 	Build(context.Context, *BuildRequest) (*OrderReply, error)
 	Verify(context.Context, *VerifyRequest) (*OrderReply, error)
 	Delete(context.Context, *DeleteRequest) (*OrderReply, error)
+	// Pack is Build, but stores the bytes as compressed frames and their index. If they
+	// do not shrink it stores nothing. This and BuildShard came with level 2.
+	Pack(context.Context, *BuildRequest) (*OrderReply, error)
+	BuildShard(context.Context, *ShardRequest) (*OrderReply, error)
 	mustEmbedUnimplementedChunkServerServer()
 }
 
@@ -99,6 +129,12 @@ func (UnimplementedChunkServerServer) Verify(context.Context, *VerifyRequest) (*
 }
 func (UnimplementedChunkServerServer) Delete(context.Context, *DeleteRequest) (*OrderReply, error) {
 	return nil, status.Error(codes.Unimplemented, "method Delete not implemented")
+}
+func (UnimplementedChunkServerServer) Pack(context.Context, *BuildRequest) (*OrderReply, error) {
+	return nil, status.Error(codes.Unimplemented, "method Pack not implemented")
+}
+func (UnimplementedChunkServerServer) BuildShard(context.Context, *ShardRequest) (*OrderReply, error) {
+	return nil, status.Error(codes.Unimplemented, "method BuildShard not implemented")
 }
 func (UnimplementedChunkServerServer) mustEmbedUnimplementedChunkServerServer() {}
 func (UnimplementedChunkServerServer) testEmbeddedByValue()                     {}
@@ -175,6 +211,42 @@ func _ChunkServer_Delete_Handler(srv interface{}, ctx context.Context, dec func(
 	return interceptor(ctx, in, info, handler)
 }
 
+func _ChunkServer_Pack_Handler(srv interface{}, ctx context.Context, dec func(interface{}) error, interceptor grpc.UnaryServerInterceptor) (interface{}, error) {
+	in := new(BuildRequest)
+	if err := dec(in); err != nil {
+		return nil, err
+	}
+	if interceptor == nil {
+		return srv.(ChunkServerServer).Pack(ctx, in)
+	}
+	info := &grpc.UnaryServerInfo{
+		Server:     srv,
+		FullMethod: ChunkServer_Pack_FullMethodName,
+	}
+	handler := func(ctx context.Context, req interface{}) (interface{}, error) {
+		return srv.(ChunkServerServer).Pack(ctx, req.(*BuildRequest))
+	}
+	return interceptor(ctx, in, info, handler)
+}
+
+func _ChunkServer_BuildShard_Handler(srv interface{}, ctx context.Context, dec func(interface{}) error, interceptor grpc.UnaryServerInterceptor) (interface{}, error) {
+	in := new(ShardRequest)
+	if err := dec(in); err != nil {
+		return nil, err
+	}
+	if interceptor == nil {
+		return srv.(ChunkServerServer).BuildShard(ctx, in)
+	}
+	info := &grpc.UnaryServerInfo{
+		Server:     srv,
+		FullMethod: ChunkServer_BuildShard_FullMethodName,
+	}
+	handler := func(ctx context.Context, req interface{}) (interface{}, error) {
+		return srv.(ChunkServerServer).BuildShard(ctx, req.(*ShardRequest))
+	}
+	return interceptor(ctx, in, info, handler)
+}
+
 // ChunkServer_ServiceDesc is the grpc.ServiceDesc for ChunkServer service.
 // It's only intended for direct use with grpc.RegisterService,
 // and not to be introspected or modified (even as a copy)
@@ -193,6 +265,14 @@ var ChunkServer_ServiceDesc = grpc.ServiceDesc{
 		{
 			MethodName: "Delete",
 			Handler:    _ChunkServer_Delete_Handler,
+		},
+		{
+			MethodName: "Pack",
+			Handler:    _ChunkServer_Pack_Handler,
+		},
+		{
+			MethodName: "BuildShard",
+			Handler:    _ChunkServer_BuildShard_Handler,
 		},
 	},
 	Streams:  []grpc.StreamDesc{},

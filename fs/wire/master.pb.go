@@ -23,6 +23,58 @@ const (
 	_ = protoimpl.EnforceVersion(protoimpl.MaxVersion - 20)
 )
 
+type FindShardsRequest struct {
+	state         protoimpl.MessageState `protogen:"open.v1"`
+	Cluster       string                 `protobuf:"bytes,1,opt,name=cluster,proto3" json:"cluster,omitempty"`
+	Handle        uint64                 `protobuf:"varint,2,opt,name=handle,proto3" json:"handle,omitempty"`
+	unknownFields protoimpl.UnknownFields
+	sizeCache     protoimpl.SizeCache
+}
+
+func (x *FindShardsRequest) Reset() {
+	*x = FindShardsRequest{}
+	mi := &file_master_proto_msgTypes[0]
+	ms := protoimpl.X.MessageStateOf(protoimpl.Pointer(x))
+	ms.StoreMessageInfo(mi)
+}
+
+func (x *FindShardsRequest) String() string {
+	return protoimpl.X.MessageStringOf(x)
+}
+
+func (*FindShardsRequest) ProtoMessage() {}
+
+func (x *FindShardsRequest) ProtoReflect() protoreflect.Message {
+	mi := &file_master_proto_msgTypes[0]
+	if x != nil {
+		ms := protoimpl.X.MessageStateOf(protoimpl.Pointer(x))
+		if ms.LoadMessageInfo() == nil {
+			ms.StoreMessageInfo(mi)
+		}
+		return ms
+	}
+	return mi.MessageOf(x)
+}
+
+// Deprecated: Use FindShardsRequest.ProtoReflect.Descriptor instead.
+func (*FindShardsRequest) Descriptor() ([]byte, []int) {
+	return file_master_proto_rawDescGZIP(), []int{0}
+}
+
+func (x *FindShardsRequest) GetCluster() string {
+	if x != nil {
+		return x.Cluster
+	}
+	return ""
+}
+
+func (x *FindShardsRequest) GetHandle() uint64 {
+	if x != nil {
+		return x.Handle
+	}
+	return 0
+}
+
 type Call struct {
 	state protoimpl.MessageState `protogen:"open.v1"`
 	Id    uint64                 `protobuf:"varint,1,opt,name=id,proto3" json:"id,omitempty"`
@@ -52,6 +104,7 @@ type Call struct {
 	//	*Call_ListRanges
 	//	*Call_FindTwin
 	//	*Call_GetExclusive
+	//	*Call_GetCoding
 	//	*Call_GetXattrOfEach
 	Call          isCall_Call `protobuf_oneof:"call"`
 	unknownFields protoimpl.UnknownFields
@@ -60,7 +113,7 @@ type Call struct {
 
 func (x *Call) Reset() {
 	*x = Call{}
-	mi := &file_master_proto_msgTypes[0]
+	mi := &file_master_proto_msgTypes[1]
 	ms := protoimpl.X.MessageStateOf(protoimpl.Pointer(x))
 	ms.StoreMessageInfo(mi)
 }
@@ -72,7 +125,7 @@ func (x *Call) String() string {
 func (*Call) ProtoMessage() {}
 
 func (x *Call) ProtoReflect() protoreflect.Message {
-	mi := &file_master_proto_msgTypes[0]
+	mi := &file_master_proto_msgTypes[1]
 	if x != nil {
 		ms := protoimpl.X.MessageStateOf(protoimpl.Pointer(x))
 		if ms.LoadMessageInfo() == nil {
@@ -85,7 +138,7 @@ func (x *Call) ProtoReflect() protoreflect.Message {
 
 // Deprecated: Use Call.ProtoReflect.Descriptor instead.
 func (*Call) Descriptor() ([]byte, []int) {
-	return file_master_proto_rawDescGZIP(), []int{0}
+	return file_master_proto_rawDescGZIP(), []int{1}
 }
 
 func (x *Call) GetId() uint64 {
@@ -316,6 +369,15 @@ func (x *Call) GetGetExclusive() *GetExclusive {
 	return nil
 }
 
+func (x *Call) GetGetCoding() *GetCoding {
+	if x != nil {
+		if x, ok := x.Call.(*Call_GetCoding); ok {
+			return x.GetCoding
+		}
+	}
+	return nil
+}
+
 func (x *Call) GetGetXattrOfEach() *GetXattrOfEach {
 	if x != nil {
 		if x, ok := x.Call.(*Call_GetXattrOfEach); ok {
@@ -421,6 +483,10 @@ type Call_GetExclusive struct {
 	GetExclusive *GetExclusive `protobuf:"bytes,37,opt,name=get_exclusive,json=getExclusive,proto3,oneof"`
 }
 
+type Call_GetCoding struct {
+	GetCoding *GetCoding `protobuf:"bytes,38,opt,name=get_coding,json=getCoding,proto3,oneof"`
+}
+
 type Call_GetXattrOfEach struct {
 	GetXattrOfEach *GetXattrOfEach `protobuf:"bytes,50,opt,name=get_xattr_of_each,json=getXattrOfEach,proto3,oneof"`
 }
@@ -471,6 +537,8 @@ func (*Call_FindTwin) isCall_Call() {}
 
 func (*Call_GetExclusive) isCall_Call() {}
 
+func (*Call_GetCoding) isCall_Call() {}
+
 func (*Call_GetXattrOfEach) isCall_Call() {}
 
 type Reply struct {
@@ -503,13 +571,14 @@ type Reply struct {
 	Ranges        []*Range               `protobuf:"bytes,34,rep,name=ranges,proto3" json:"ranges,omitempty"` // ListRanges. If there are more, they follow the last.
 	Steps         [][]byte               `protobuf:"bytes,35,rep,name=steps,proto3" json:"steps,omitempty"`   // FindTwin: the names that lead from other to the twin.
 	Exclusive     uint64                 `protobuf:"varint,36,opt,name=exclusive,proto3" json:"exclusive,omitempty"`
+	Coding        *CodingInfo            `protobuf:"bytes,37,opt,name=coding,proto3" json:"coding,omitempty"`
 	unknownFields protoimpl.UnknownFields
 	sizeCache     protoimpl.SizeCache
 }
 
 func (x *Reply) Reset() {
 	*x = Reply{}
-	mi := &file_master_proto_msgTypes[1]
+	mi := &file_master_proto_msgTypes[2]
 	ms := protoimpl.X.MessageStateOf(protoimpl.Pointer(x))
 	ms.StoreMessageInfo(mi)
 }
@@ -521,7 +590,7 @@ func (x *Reply) String() string {
 func (*Reply) ProtoMessage() {}
 
 func (x *Reply) ProtoReflect() protoreflect.Message {
-	mi := &file_master_proto_msgTypes[1]
+	mi := &file_master_proto_msgTypes[2]
 	if x != nil {
 		ms := protoimpl.X.MessageStateOf(protoimpl.Pointer(x))
 		if ms.LoadMessageInfo() == nil {
@@ -534,7 +603,7 @@ func (x *Reply) ProtoReflect() protoreflect.Message {
 
 // Deprecated: Use Reply.ProtoReflect.Descriptor instead.
 func (*Reply) Descriptor() ([]byte, []int) {
-	return file_master_proto_rawDescGZIP(), []int{1}
+	return file_master_proto_rawDescGZIP(), []int{2}
 }
 
 func (x *Reply) GetId() uint64 {
@@ -733,6 +802,13 @@ func (x *Reply) GetExclusive() uint64 {
 	return 0
 }
 
+func (x *Reply) GetCoding() *CodingInfo {
+	if x != nil {
+		return x.Coding
+	}
+	return nil
+}
+
 type Attach struct {
 	state          protoimpl.MessageState `protogen:"open.v1"`
 	Protocol       uint32                 `protobuf:"varint,1,opt,name=protocol,proto3" json:"protocol,omitempty"`
@@ -748,7 +824,7 @@ type Attach struct {
 
 func (x *Attach) Reset() {
 	*x = Attach{}
-	mi := &file_master_proto_msgTypes[2]
+	mi := &file_master_proto_msgTypes[3]
 	ms := protoimpl.X.MessageStateOf(protoimpl.Pointer(x))
 	ms.StoreMessageInfo(mi)
 }
@@ -760,7 +836,7 @@ func (x *Attach) String() string {
 func (*Attach) ProtoMessage() {}
 
 func (x *Attach) ProtoReflect() protoreflect.Message {
-	mi := &file_master_proto_msgTypes[2]
+	mi := &file_master_proto_msgTypes[3]
 	if x != nil {
 		ms := protoimpl.X.MessageStateOf(protoimpl.Pointer(x))
 		if ms.LoadMessageInfo() == nil {
@@ -773,7 +849,7 @@ func (x *Attach) ProtoReflect() protoreflect.Message {
 
 // Deprecated: Use Attach.ProtoReflect.Descriptor instead.
 func (*Attach) Descriptor() ([]byte, []int) {
-	return file_master_proto_rawDescGZIP(), []int{2}
+	return file_master_proto_rawDescGZIP(), []int{3}
 }
 
 func (x *Attach) GetProtocol() uint32 {
@@ -834,7 +910,7 @@ type Renew struct {
 
 func (x *Renew) Reset() {
 	*x = Renew{}
-	mi := &file_master_proto_msgTypes[3]
+	mi := &file_master_proto_msgTypes[4]
 	ms := protoimpl.X.MessageStateOf(protoimpl.Pointer(x))
 	ms.StoreMessageInfo(mi)
 }
@@ -846,7 +922,7 @@ func (x *Renew) String() string {
 func (*Renew) ProtoMessage() {}
 
 func (x *Renew) ProtoReflect() protoreflect.Message {
-	mi := &file_master_proto_msgTypes[3]
+	mi := &file_master_proto_msgTypes[4]
 	if x != nil {
 		ms := protoimpl.X.MessageStateOf(protoimpl.Pointer(x))
 		if ms.LoadMessageInfo() == nil {
@@ -859,7 +935,7 @@ func (x *Renew) ProtoReflect() protoreflect.Message {
 
 // Deprecated: Use Renew.ProtoReflect.Descriptor instead.
 func (*Renew) Descriptor() ([]byte, []int) {
-	return file_master_proto_rawDescGZIP(), []int{3}
+	return file_master_proto_rawDescGZIP(), []int{4}
 }
 
 func (x *Renew) GetRevoked() uint32 {
@@ -884,7 +960,7 @@ type Event struct {
 
 func (x *Event) Reset() {
 	*x = Event{}
-	mi := &file_master_proto_msgTypes[4]
+	mi := &file_master_proto_msgTypes[5]
 	ms := protoimpl.X.MessageStateOf(protoimpl.Pointer(x))
 	ms.StoreMessageInfo(mi)
 }
@@ -896,7 +972,7 @@ func (x *Event) String() string {
 func (*Event) ProtoMessage() {}
 
 func (x *Event) ProtoReflect() protoreflect.Message {
-	mi := &file_master_proto_msgTypes[4]
+	mi := &file_master_proto_msgTypes[5]
 	if x != nil {
 		ms := protoimpl.X.MessageStateOf(protoimpl.Pointer(x))
 		if ms.LoadMessageInfo() == nil {
@@ -909,7 +985,7 @@ func (x *Event) ProtoReflect() protoreflect.Message {
 
 // Deprecated: Use Event.ProtoReflect.Descriptor instead.
 func (*Event) Descriptor() ([]byte, []int) {
-	return file_master_proto_rawDescGZIP(), []int{4}
+	return file_master_proto_rawDescGZIP(), []int{5}
 }
 
 func (x *Event) GetId() uint64 {
@@ -964,7 +1040,7 @@ type Ack struct {
 
 func (x *Ack) Reset() {
 	*x = Ack{}
-	mi := &file_master_proto_msgTypes[5]
+	mi := &file_master_proto_msgTypes[6]
 	ms := protoimpl.X.MessageStateOf(protoimpl.Pointer(x))
 	ms.StoreMessageInfo(mi)
 }
@@ -976,7 +1052,7 @@ func (x *Ack) String() string {
 func (*Ack) ProtoMessage() {}
 
 func (x *Ack) ProtoReflect() protoreflect.Message {
-	mi := &file_master_proto_msgTypes[5]
+	mi := &file_master_proto_msgTypes[6]
 	if x != nil {
 		ms := protoimpl.X.MessageStateOf(protoimpl.Pointer(x))
 		if ms.LoadMessageInfo() == nil {
@@ -989,7 +1065,7 @@ func (x *Ack) ProtoReflect() protoreflect.Message {
 
 // Deprecated: Use Ack.ProtoReflect.Descriptor instead.
 func (*Ack) Descriptor() ([]byte, []int) {
-	return file_master_proto_rawDescGZIP(), []int{5}
+	return file_master_proto_rawDescGZIP(), []int{6}
 }
 
 func (x *Ack) GetEvent() uint64 {
@@ -1016,7 +1092,7 @@ type Settle struct {
 
 func (x *Settle) Reset() {
 	*x = Settle{}
-	mi := &file_master_proto_msgTypes[6]
+	mi := &file_master_proto_msgTypes[7]
 	ms := protoimpl.X.MessageStateOf(protoimpl.Pointer(x))
 	ms.StoreMessageInfo(mi)
 }
@@ -1028,7 +1104,7 @@ func (x *Settle) String() string {
 func (*Settle) ProtoMessage() {}
 
 func (x *Settle) ProtoReflect() protoreflect.Message {
-	mi := &file_master_proto_msgTypes[6]
+	mi := &file_master_proto_msgTypes[7]
 	if x != nil {
 		ms := protoimpl.X.MessageStateOf(protoimpl.Pointer(x))
 		if ms.LoadMessageInfo() == nil {
@@ -1041,7 +1117,7 @@ func (x *Settle) ProtoReflect() protoreflect.Message {
 
 // Deprecated: Use Settle.ProtoReflect.Descriptor instead.
 func (*Settle) Descriptor() ([]byte, []int) {
-	return file_master_proto_rawDescGZIP(), []int{6}
+	return file_master_proto_rawDescGZIP(), []int{7}
 }
 
 func (x *Settle) GetSequence() uint64 {
@@ -1062,7 +1138,7 @@ type Lookup struct {
 
 func (x *Lookup) Reset() {
 	*x = Lookup{}
-	mi := &file_master_proto_msgTypes[7]
+	mi := &file_master_proto_msgTypes[8]
 	ms := protoimpl.X.MessageStateOf(protoimpl.Pointer(x))
 	ms.StoreMessageInfo(mi)
 }
@@ -1074,7 +1150,7 @@ func (x *Lookup) String() string {
 func (*Lookup) ProtoMessage() {}
 
 func (x *Lookup) ProtoReflect() protoreflect.Message {
-	mi := &file_master_proto_msgTypes[7]
+	mi := &file_master_proto_msgTypes[8]
 	if x != nil {
 		ms := protoimpl.X.MessageStateOf(protoimpl.Pointer(x))
 		if ms.LoadMessageInfo() == nil {
@@ -1087,7 +1163,7 @@ func (x *Lookup) ProtoReflect() protoreflect.Message {
 
 // Deprecated: Use Lookup.ProtoReflect.Descriptor instead.
 func (*Lookup) Descriptor() ([]byte, []int) {
-	return file_master_proto_rawDescGZIP(), []int{7}
+	return file_master_proto_rawDescGZIP(), []int{8}
 }
 
 func (x *Lookup) GetIno() uint64 {
@@ -1114,7 +1190,7 @@ type List struct {
 
 func (x *List) Reset() {
 	*x = List{}
-	mi := &file_master_proto_msgTypes[8]
+	mi := &file_master_proto_msgTypes[9]
 	ms := protoimpl.X.MessageStateOf(protoimpl.Pointer(x))
 	ms.StoreMessageInfo(mi)
 }
@@ -1126,7 +1202,7 @@ func (x *List) String() string {
 func (*List) ProtoMessage() {}
 
 func (x *List) ProtoReflect() protoreflect.Message {
-	mi := &file_master_proto_msgTypes[8]
+	mi := &file_master_proto_msgTypes[9]
 	if x != nil {
 		ms := protoimpl.X.MessageStateOf(protoimpl.Pointer(x))
 		if ms.LoadMessageInfo() == nil {
@@ -1139,7 +1215,7 @@ func (x *List) ProtoReflect() protoreflect.Message {
 
 // Deprecated: Use List.ProtoReflect.Descriptor instead.
 func (*List) Descriptor() ([]byte, []int) {
-	return file_master_proto_rawDescGZIP(), []int{8}
+	return file_master_proto_rawDescGZIP(), []int{9}
 }
 
 func (x *List) GetIno() uint64 {
@@ -1169,7 +1245,7 @@ type Entry struct {
 
 func (x *Entry) Reset() {
 	*x = Entry{}
-	mi := &file_master_proto_msgTypes[9]
+	mi := &file_master_proto_msgTypes[10]
 	ms := protoimpl.X.MessageStateOf(protoimpl.Pointer(x))
 	ms.StoreMessageInfo(mi)
 }
@@ -1181,7 +1257,7 @@ func (x *Entry) String() string {
 func (*Entry) ProtoMessage() {}
 
 func (x *Entry) ProtoReflect() protoreflect.Message {
-	mi := &file_master_proto_msgTypes[9]
+	mi := &file_master_proto_msgTypes[10]
 	if x != nil {
 		ms := protoimpl.X.MessageStateOf(protoimpl.Pointer(x))
 		if ms.LoadMessageInfo() == nil {
@@ -1194,7 +1270,7 @@ func (x *Entry) ProtoReflect() protoreflect.Message {
 
 // Deprecated: Use Entry.ProtoReflect.Descriptor instead.
 func (*Entry) Descriptor() ([]byte, []int) {
-	return file_master_proto_rawDescGZIP(), []int{9}
+	return file_master_proto_rawDescGZIP(), []int{10}
 }
 
 func (x *Entry) GetName() []byte {
@@ -1242,7 +1318,7 @@ type GetLayout struct {
 
 func (x *GetLayout) Reset() {
 	*x = GetLayout{}
-	mi := &file_master_proto_msgTypes[10]
+	mi := &file_master_proto_msgTypes[11]
 	ms := protoimpl.X.MessageStateOf(protoimpl.Pointer(x))
 	ms.StoreMessageInfo(mi)
 }
@@ -1254,7 +1330,7 @@ func (x *GetLayout) String() string {
 func (*GetLayout) ProtoMessage() {}
 
 func (x *GetLayout) ProtoReflect() protoreflect.Message {
-	mi := &file_master_proto_msgTypes[10]
+	mi := &file_master_proto_msgTypes[11]
 	if x != nil {
 		ms := protoimpl.X.MessageStateOf(protoimpl.Pointer(x))
 		if ms.LoadMessageInfo() == nil {
@@ -1267,7 +1343,7 @@ func (x *GetLayout) ProtoReflect() protoreflect.Message {
 
 // Deprecated: Use GetLayout.ProtoReflect.Descriptor instead.
 func (*GetLayout) Descriptor() ([]byte, []int) {
-	return file_master_proto_rawDescGZIP(), []int{10}
+	return file_master_proto_rawDescGZIP(), []int{11}
 }
 
 func (x *GetLayout) GetIno() uint64 {
@@ -1298,7 +1374,7 @@ type Layout struct {
 
 func (x *Layout) Reset() {
 	*x = Layout{}
-	mi := &file_master_proto_msgTypes[11]
+	mi := &file_master_proto_msgTypes[12]
 	ms := protoimpl.X.MessageStateOf(protoimpl.Pointer(x))
 	ms.StoreMessageInfo(mi)
 }
@@ -1310,7 +1386,7 @@ func (x *Layout) String() string {
 func (*Layout) ProtoMessage() {}
 
 func (x *Layout) ProtoReflect() protoreflect.Message {
-	mi := &file_master_proto_msgTypes[11]
+	mi := &file_master_proto_msgTypes[12]
 	if x != nil {
 		ms := protoimpl.X.MessageStateOf(protoimpl.Pointer(x))
 		if ms.LoadMessageInfo() == nil {
@@ -1323,7 +1399,7 @@ func (x *Layout) ProtoReflect() protoreflect.Message {
 
 // Deprecated: Use Layout.ProtoReflect.Descriptor instead.
 func (*Layout) Descriptor() ([]byte, []int) {
-	return file_master_proto_rawDescGZIP(), []int{11}
+	return file_master_proto_rawDescGZIP(), []int{12}
 }
 
 func (x *Layout) GetStart() uint64 {
@@ -1362,17 +1438,21 @@ func (x *Layout) GetTokens() []byte {
 }
 
 type Location struct {
-	state         protoimpl.MessageState `protogen:"open.v1"`
-	Handle        uint64                 `protobuf:"varint,1,opt,name=handle,proto3" json:"handle,omitempty"`
-	Replicas      []string               `protobuf:"bytes,2,rep,name=replicas,proto3" json:"replicas,omitempty"` // Nearest first.
-	Length        uint32                 `protobuf:"varint,3,opt,name=length,proto3" json:"length,omitempty"`    // Committed so far.
+	state    protoimpl.MessageState `protogen:"open.v1"`
+	Handle   uint64                 `protobuf:"varint,1,opt,name=handle,proto3" json:"handle,omitempty"`
+	Replicas []string               `protobuf:"bytes,2,rep,name=replicas,proto3" json:"replicas,omitempty"` // Nearest first.
+	Length   uint32                 `protobuf:"varint,3,opt,name=length,proto3" json:"length,omitempty"`    // Committed so far.
+	// Each of a coded chunk's replicas holds a shard, and serves any range. It is quickest to ask for the
+	// i-th span of the chunk at replicas[homes[i]], if that exists.
+	Span          uint32   `protobuf:"varint,4,opt,name=span,proto3" json:"span,omitempty"`
+	Homes         []uint32 `protobuf:"varint,5,rep,packed,name=homes,proto3" json:"homes,omitempty"`
 	unknownFields protoimpl.UnknownFields
 	sizeCache     protoimpl.SizeCache
 }
 
 func (x *Location) Reset() {
 	*x = Location{}
-	mi := &file_master_proto_msgTypes[12]
+	mi := &file_master_proto_msgTypes[13]
 	ms := protoimpl.X.MessageStateOf(protoimpl.Pointer(x))
 	ms.StoreMessageInfo(mi)
 }
@@ -1384,7 +1464,7 @@ func (x *Location) String() string {
 func (*Location) ProtoMessage() {}
 
 func (x *Location) ProtoReflect() protoreflect.Message {
-	mi := &file_master_proto_msgTypes[12]
+	mi := &file_master_proto_msgTypes[13]
 	if x != nil {
 		ms := protoimpl.X.MessageStateOf(protoimpl.Pointer(x))
 		if ms.LoadMessageInfo() == nil {
@@ -1397,7 +1477,7 @@ func (x *Location) ProtoReflect() protoreflect.Message {
 
 // Deprecated: Use Location.ProtoReflect.Descriptor instead.
 func (*Location) Descriptor() ([]byte, []int) {
-	return file_master_proto_rawDescGZIP(), []int{12}
+	return file_master_proto_rawDescGZIP(), []int{13}
 }
 
 func (x *Location) GetHandle() uint64 {
@@ -1421,6 +1501,20 @@ func (x *Location) GetLength() uint32 {
 	return 0
 }
 
+func (x *Location) GetSpan() uint32 {
+	if x != nil {
+		return x.Span
+	}
+	return 0
+}
+
+func (x *Location) GetHomes() []uint32 {
+	if x != nil {
+		return x.Homes
+	}
+	return nil
+}
+
 type GetXattrs struct {
 	state         protoimpl.MessageState `protogen:"open.v1"`
 	Ino           uint64                 `protobuf:"varint,1,opt,name=ino,proto3" json:"ino,omitempty"`
@@ -1430,7 +1524,7 @@ type GetXattrs struct {
 
 func (x *GetXattrs) Reset() {
 	*x = GetXattrs{}
-	mi := &file_master_proto_msgTypes[13]
+	mi := &file_master_proto_msgTypes[14]
 	ms := protoimpl.X.MessageStateOf(protoimpl.Pointer(x))
 	ms.StoreMessageInfo(mi)
 }
@@ -1442,7 +1536,7 @@ func (x *GetXattrs) String() string {
 func (*GetXattrs) ProtoMessage() {}
 
 func (x *GetXattrs) ProtoReflect() protoreflect.Message {
-	mi := &file_master_proto_msgTypes[13]
+	mi := &file_master_proto_msgTypes[14]
 	if x != nil {
 		ms := protoimpl.X.MessageStateOf(protoimpl.Pointer(x))
 		if ms.LoadMessageInfo() == nil {
@@ -1455,7 +1549,7 @@ func (x *GetXattrs) ProtoReflect() protoreflect.Message {
 
 // Deprecated: Use GetXattrs.ProtoReflect.Descriptor instead.
 func (*GetXattrs) Descriptor() ([]byte, []int) {
-	return file_master_proto_rawDescGZIP(), []int{13}
+	return file_master_proto_rawDescGZIP(), []int{14}
 }
 
 func (x *GetXattrs) GetIno() uint64 {
@@ -1477,7 +1571,7 @@ type GetXattrOfEach struct {
 
 func (x *GetXattrOfEach) Reset() {
 	*x = GetXattrOfEach{}
-	mi := &file_master_proto_msgTypes[14]
+	mi := &file_master_proto_msgTypes[15]
 	ms := protoimpl.X.MessageStateOf(protoimpl.Pointer(x))
 	ms.StoreMessageInfo(mi)
 }
@@ -1489,7 +1583,7 @@ func (x *GetXattrOfEach) String() string {
 func (*GetXattrOfEach) ProtoMessage() {}
 
 func (x *GetXattrOfEach) ProtoReflect() protoreflect.Message {
-	mi := &file_master_proto_msgTypes[14]
+	mi := &file_master_proto_msgTypes[15]
 	if x != nil {
 		ms := protoimpl.X.MessageStateOf(protoimpl.Pointer(x))
 		if ms.LoadMessageInfo() == nil {
@@ -1502,7 +1596,7 @@ func (x *GetXattrOfEach) ProtoReflect() protoreflect.Message {
 
 // Deprecated: Use GetXattrOfEach.ProtoReflect.Descriptor instead.
 func (*GetXattrOfEach) Descriptor() ([]byte, []int) {
-	return file_master_proto_rawDescGZIP(), []int{14}
+	return file_master_proto_rawDescGZIP(), []int{15}
 }
 
 func (x *GetXattrOfEach) GetInos() []uint64 {
@@ -1530,7 +1624,7 @@ type TestLock struct {
 
 func (x *TestLock) Reset() {
 	*x = TestLock{}
-	mi := &file_master_proto_msgTypes[15]
+	mi := &file_master_proto_msgTypes[16]
 	ms := protoimpl.X.MessageStateOf(protoimpl.Pointer(x))
 	ms.StoreMessageInfo(mi)
 }
@@ -1542,7 +1636,7 @@ func (x *TestLock) String() string {
 func (*TestLock) ProtoMessage() {}
 
 func (x *TestLock) ProtoReflect() protoreflect.Message {
-	mi := &file_master_proto_msgTypes[15]
+	mi := &file_master_proto_msgTypes[16]
 	if x != nil {
 		ms := protoimpl.X.MessageStateOf(protoimpl.Pointer(x))
 		if ms.LoadMessageInfo() == nil {
@@ -1555,7 +1649,7 @@ func (x *TestLock) ProtoReflect() protoreflect.Message {
 
 // Deprecated: Use TestLock.ProtoReflect.Descriptor instead.
 func (*TestLock) Descriptor() ([]byte, []int) {
-	return file_master_proto_rawDescGZIP(), []int{15}
+	return file_master_proto_rawDescGZIP(), []int{16}
 }
 
 func (x *TestLock) GetIno() uint64 {
@@ -1589,7 +1683,7 @@ type ListTrash struct {
 
 func (x *ListTrash) Reset() {
 	*x = ListTrash{}
-	mi := &file_master_proto_msgTypes[16]
+	mi := &file_master_proto_msgTypes[17]
 	ms := protoimpl.X.MessageStateOf(protoimpl.Pointer(x))
 	ms.StoreMessageInfo(mi)
 }
@@ -1601,7 +1695,7 @@ func (x *ListTrash) String() string {
 func (*ListTrash) ProtoMessage() {}
 
 func (x *ListTrash) ProtoReflect() protoreflect.Message {
-	mi := &file_master_proto_msgTypes[16]
+	mi := &file_master_proto_msgTypes[17]
 	if x != nil {
 		ms := protoimpl.X.MessageStateOf(protoimpl.Pointer(x))
 		if ms.LoadMessageInfo() == nil {
@@ -1614,7 +1708,7 @@ func (x *ListTrash) ProtoReflect() protoreflect.Message {
 
 // Deprecated: Use ListTrash.ProtoReflect.Descriptor instead.
 func (*ListTrash) Descriptor() ([]byte, []int) {
-	return file_master_proto_rawDescGZIP(), []int{16}
+	return file_master_proto_rawDescGZIP(), []int{17}
 }
 
 func (x *ListTrash) GetFrom() uint64 {
@@ -1646,7 +1740,7 @@ type TrashEntry struct {
 
 func (x *TrashEntry) Reset() {
 	*x = TrashEntry{}
-	mi := &file_master_proto_msgTypes[17]
+	mi := &file_master_proto_msgTypes[18]
 	ms := protoimpl.X.MessageStateOf(protoimpl.Pointer(x))
 	ms.StoreMessageInfo(mi)
 }
@@ -1658,7 +1752,7 @@ func (x *TrashEntry) String() string {
 func (*TrashEntry) ProtoMessage() {}
 
 func (x *TrashEntry) ProtoReflect() protoreflect.Message {
-	mi := &file_master_proto_msgTypes[17]
+	mi := &file_master_proto_msgTypes[18]
 	if x != nil {
 		ms := protoimpl.X.MessageStateOf(protoimpl.Pointer(x))
 		if ms.LoadMessageInfo() == nil {
@@ -1671,7 +1765,7 @@ func (x *TrashEntry) ProtoReflect() protoreflect.Message {
 
 // Deprecated: Use TrashEntry.ProtoReflect.Descriptor instead.
 func (*TrashEntry) Descriptor() ([]byte, []int) {
-	return file_master_proto_rawDescGZIP(), []int{17}
+	return file_master_proto_rawDescGZIP(), []int{18}
 }
 
 func (x *TrashEntry) GetId() uint64 {
@@ -1732,7 +1826,7 @@ type ListSnapshots struct {
 
 func (x *ListSnapshots) Reset() {
 	*x = ListSnapshots{}
-	mi := &file_master_proto_msgTypes[18]
+	mi := &file_master_proto_msgTypes[19]
 	ms := protoimpl.X.MessageStateOf(protoimpl.Pointer(x))
 	ms.StoreMessageInfo(mi)
 }
@@ -1744,7 +1838,7 @@ func (x *ListSnapshots) String() string {
 func (*ListSnapshots) ProtoMessage() {}
 
 func (x *ListSnapshots) ProtoReflect() protoreflect.Message {
-	mi := &file_master_proto_msgTypes[18]
+	mi := &file_master_proto_msgTypes[19]
 	if x != nil {
 		ms := protoimpl.X.MessageStateOf(protoimpl.Pointer(x))
 		if ms.LoadMessageInfo() == nil {
@@ -1757,7 +1851,7 @@ func (x *ListSnapshots) ProtoReflect() protoreflect.Message {
 
 // Deprecated: Use ListSnapshots.ProtoReflect.Descriptor instead.
 func (*ListSnapshots) Descriptor() ([]byte, []int) {
-	return file_master_proto_rawDescGZIP(), []int{18}
+	return file_master_proto_rawDescGZIP(), []int{19}
 }
 
 func (x *ListSnapshots) GetFrom() uint64 {
@@ -1779,7 +1873,7 @@ type SnapshotInfo struct {
 
 func (x *SnapshotInfo) Reset() {
 	*x = SnapshotInfo{}
-	mi := &file_master_proto_msgTypes[19]
+	mi := &file_master_proto_msgTypes[20]
 	ms := protoimpl.X.MessageStateOf(protoimpl.Pointer(x))
 	ms.StoreMessageInfo(mi)
 }
@@ -1791,7 +1885,7 @@ func (x *SnapshotInfo) String() string {
 func (*SnapshotInfo) ProtoMessage() {}
 
 func (x *SnapshotInfo) ProtoReflect() protoreflect.Message {
-	mi := &file_master_proto_msgTypes[19]
+	mi := &file_master_proto_msgTypes[20]
 	if x != nil {
 		ms := protoimpl.X.MessageStateOf(protoimpl.Pointer(x))
 		if ms.LoadMessageInfo() == nil {
@@ -1804,7 +1898,7 @@ func (x *SnapshotInfo) ProtoReflect() protoreflect.Message {
 
 // Deprecated: Use SnapshotInfo.ProtoReflect.Descriptor instead.
 func (*SnapshotInfo) Descriptor() ([]byte, []int) {
-	return file_master_proto_rawDescGZIP(), []int{19}
+	return file_master_proto_rawDescGZIP(), []int{20}
 }
 
 func (x *SnapshotInfo) GetPath() []byte {
@@ -1846,7 +1940,7 @@ type FindSnapshots struct {
 
 func (x *FindSnapshots) Reset() {
 	*x = FindSnapshots{}
-	mi := &file_master_proto_msgTypes[20]
+	mi := &file_master_proto_msgTypes[21]
 	ms := protoimpl.X.MessageStateOf(protoimpl.Pointer(x))
 	ms.StoreMessageInfo(mi)
 }
@@ -1858,7 +1952,7 @@ func (x *FindSnapshots) String() string {
 func (*FindSnapshots) ProtoMessage() {}
 
 func (x *FindSnapshots) ProtoReflect() protoreflect.Message {
-	mi := &file_master_proto_msgTypes[20]
+	mi := &file_master_proto_msgTypes[21]
 	if x != nil {
 		ms := protoimpl.X.MessageStateOf(protoimpl.Pointer(x))
 		if ms.LoadMessageInfo() == nil {
@@ -1871,7 +1965,7 @@ func (x *FindSnapshots) ProtoReflect() protoreflect.Message {
 
 // Deprecated: Use FindSnapshots.ProtoReflect.Descriptor instead.
 func (*FindSnapshots) Descriptor() ([]byte, []int) {
-	return file_master_proto_rawDescGZIP(), []int{20}
+	return file_master_proto_rawDescGZIP(), []int{21}
 }
 
 func (x *FindSnapshots) GetIno() uint64 {
@@ -1894,7 +1988,7 @@ type ListChanges struct {
 
 func (x *ListChanges) Reset() {
 	*x = ListChanges{}
-	mi := &file_master_proto_msgTypes[21]
+	mi := &file_master_proto_msgTypes[22]
 	ms := protoimpl.X.MessageStateOf(protoimpl.Pointer(x))
 	ms.StoreMessageInfo(mi)
 }
@@ -1906,7 +2000,7 @@ func (x *ListChanges) String() string {
 func (*ListChanges) ProtoMessage() {}
 
 func (x *ListChanges) ProtoReflect() protoreflect.Message {
-	mi := &file_master_proto_msgTypes[21]
+	mi := &file_master_proto_msgTypes[22]
 	if x != nil {
 		ms := protoimpl.X.MessageStateOf(protoimpl.Pointer(x))
 		if ms.LoadMessageInfo() == nil {
@@ -1919,7 +2013,7 @@ func (x *ListChanges) ProtoReflect() protoreflect.Message {
 
 // Deprecated: Use ListChanges.ProtoReflect.Descriptor instead.
 func (*ListChanges) Descriptor() ([]byte, []int) {
-	return file_master_proto_rawDescGZIP(), []int{21}
+	return file_master_proto_rawDescGZIP(), []int{22}
 }
 
 func (x *ListChanges) GetIno() uint64 {
@@ -1955,7 +2049,7 @@ type ListRanges struct {
 
 func (x *ListRanges) Reset() {
 	*x = ListRanges{}
-	mi := &file_master_proto_msgTypes[22]
+	mi := &file_master_proto_msgTypes[23]
 	ms := protoimpl.X.MessageStateOf(protoimpl.Pointer(x))
 	ms.StoreMessageInfo(mi)
 }
@@ -1967,7 +2061,7 @@ func (x *ListRanges) String() string {
 func (*ListRanges) ProtoMessage() {}
 
 func (x *ListRanges) ProtoReflect() protoreflect.Message {
-	mi := &file_master_proto_msgTypes[22]
+	mi := &file_master_proto_msgTypes[23]
 	if x != nil {
 		ms := protoimpl.X.MessageStateOf(protoimpl.Pointer(x))
 		if ms.LoadMessageInfo() == nil {
@@ -1980,7 +2074,7 @@ func (x *ListRanges) ProtoReflect() protoreflect.Message {
 
 // Deprecated: Use ListRanges.ProtoReflect.Descriptor instead.
 func (*ListRanges) Descriptor() ([]byte, []int) {
-	return file_master_proto_rawDescGZIP(), []int{22}
+	return file_master_proto_rawDescGZIP(), []int{23}
 }
 
 func (x *ListRanges) GetIno() uint64 {
@@ -2014,7 +2108,7 @@ type Range struct {
 
 func (x *Range) Reset() {
 	*x = Range{}
-	mi := &file_master_proto_msgTypes[23]
+	mi := &file_master_proto_msgTypes[24]
 	ms := protoimpl.X.MessageStateOf(protoimpl.Pointer(x))
 	ms.StoreMessageInfo(mi)
 }
@@ -2026,7 +2120,7 @@ func (x *Range) String() string {
 func (*Range) ProtoMessage() {}
 
 func (x *Range) ProtoReflect() protoreflect.Message {
-	mi := &file_master_proto_msgTypes[23]
+	mi := &file_master_proto_msgTypes[24]
 	if x != nil {
 		ms := protoimpl.X.MessageStateOf(protoimpl.Pointer(x))
 		if ms.LoadMessageInfo() == nil {
@@ -2039,7 +2133,7 @@ func (x *Range) ProtoReflect() protoreflect.Message {
 
 // Deprecated: Use Range.ProtoReflect.Descriptor instead.
 func (*Range) Descriptor() ([]byte, []int) {
-	return file_master_proto_rawDescGZIP(), []int{23}
+	return file_master_proto_rawDescGZIP(), []int{24}
 }
 
 func (x *Range) GetStart() uint64 {
@@ -2067,7 +2161,7 @@ type FindTwin struct {
 
 func (x *FindTwin) Reset() {
 	*x = FindTwin{}
-	mi := &file_master_proto_msgTypes[24]
+	mi := &file_master_proto_msgTypes[25]
 	ms := protoimpl.X.MessageStateOf(protoimpl.Pointer(x))
 	ms.StoreMessageInfo(mi)
 }
@@ -2079,7 +2173,7 @@ func (x *FindTwin) String() string {
 func (*FindTwin) ProtoMessage() {}
 
 func (x *FindTwin) ProtoReflect() protoreflect.Message {
-	mi := &file_master_proto_msgTypes[24]
+	mi := &file_master_proto_msgTypes[25]
 	if x != nil {
 		ms := protoimpl.X.MessageStateOf(protoimpl.Pointer(x))
 		if ms.LoadMessageInfo() == nil {
@@ -2092,7 +2186,7 @@ func (x *FindTwin) ProtoReflect() protoreflect.Message {
 
 // Deprecated: Use FindTwin.ProtoReflect.Descriptor instead.
 func (*FindTwin) Descriptor() ([]byte, []int) {
-	return file_master_proto_rawDescGZIP(), []int{24}
+	return file_master_proto_rawDescGZIP(), []int{25}
 }
 
 func (x *FindTwin) GetIno() uint64 {
@@ -2119,7 +2213,7 @@ type GetExclusive struct {
 
 func (x *GetExclusive) Reset() {
 	*x = GetExclusive{}
-	mi := &file_master_proto_msgTypes[25]
+	mi := &file_master_proto_msgTypes[26]
 	ms := protoimpl.X.MessageStateOf(protoimpl.Pointer(x))
 	ms.StoreMessageInfo(mi)
 }
@@ -2131,7 +2225,7 @@ func (x *GetExclusive) String() string {
 func (*GetExclusive) ProtoMessage() {}
 
 func (x *GetExclusive) ProtoReflect() protoreflect.Message {
-	mi := &file_master_proto_msgTypes[25]
+	mi := &file_master_proto_msgTypes[26]
 	if x != nil {
 		ms := protoimpl.X.MessageStateOf(protoimpl.Pointer(x))
 		if ms.LoadMessageInfo() == nil {
@@ -2144,12 +2238,133 @@ func (x *GetExclusive) ProtoReflect() protoreflect.Message {
 
 // Deprecated: Use GetExclusive.ProtoReflect.Descriptor instead.
 func (*GetExclusive) Descriptor() ([]byte, []int) {
-	return file_master_proto_rawDescGZIP(), []int{25}
+	return file_master_proto_rawDescGZIP(), []int{26}
 }
 
 func (x *GetExclusive) GetIno() uint64 {
 	if x != nil {
 		return x.Ino
+	}
+	return 0
+}
+
+// GetCoding asks for an inode's policy and, if measure is set, for how its data is stored. That reads all below it.
+type GetCoding struct {
+	state         protoimpl.MessageState `protogen:"open.v1"`
+	Ino           uint64                 `protobuf:"varint,1,opt,name=ino,proto3" json:"ino,omitempty"`
+	Measure       bool                   `protobuf:"varint,2,opt,name=measure,proto3" json:"measure,omitempty"`
+	unknownFields protoimpl.UnknownFields
+	sizeCache     protoimpl.SizeCache
+}
+
+func (x *GetCoding) Reset() {
+	*x = GetCoding{}
+	mi := &file_master_proto_msgTypes[27]
+	ms := protoimpl.X.MessageStateOf(protoimpl.Pointer(x))
+	ms.StoreMessageInfo(mi)
+}
+
+func (x *GetCoding) String() string {
+	return protoimpl.X.MessageStringOf(x)
+}
+
+func (*GetCoding) ProtoMessage() {}
+
+func (x *GetCoding) ProtoReflect() protoreflect.Message {
+	mi := &file_master_proto_msgTypes[27]
+	if x != nil {
+		ms := protoimpl.X.MessageStateOf(protoimpl.Pointer(x))
+		if ms.LoadMessageInfo() == nil {
+			ms.StoreMessageInfo(mi)
+		}
+		return ms
+	}
+	return mi.MessageOf(x)
+}
+
+// Deprecated: Use GetCoding.ProtoReflect.Descriptor instead.
+func (*GetCoding) Descriptor() ([]byte, []int) {
+	return file_master_proto_rawDescGZIP(), []int{27}
+}
+
+func (x *GetCoding) GetIno() uint64 {
+	if x != nil {
+		return x.Ino
+	}
+	return 0
+}
+
+func (x *GetCoding) GetMeasure() bool {
+	if x != nil {
+		return x.Measure
+	}
+	return false
+}
+
+type CodingInfo struct {
+	state         protoimpl.MessageState `protogen:"open.v1"`
+	Policy        *Coding                `protobuf:"bytes,1,opt,name=policy,proto3" json:"policy,omitempty"`
+	Own           bool                   `protobuf:"varint,2,opt,name=own,proto3" json:"own,omitempty"`     // It is not inherited.
+	Coded         uint64                 `protobuf:"varint,3,opt,name=coded,proto3" json:"coded,omitempty"` // Of Usage.stored, the bytes in coded chunks.
+	Raw           uint64                 `protobuf:"varint,4,opt,name=raw,proto3" json:"raw,omitempty"`     // As Usage.raw, but with those bytes at their share of their stripes.
+	unknownFields protoimpl.UnknownFields
+	sizeCache     protoimpl.SizeCache
+}
+
+func (x *CodingInfo) Reset() {
+	*x = CodingInfo{}
+	mi := &file_master_proto_msgTypes[28]
+	ms := protoimpl.X.MessageStateOf(protoimpl.Pointer(x))
+	ms.StoreMessageInfo(mi)
+}
+
+func (x *CodingInfo) String() string {
+	return protoimpl.X.MessageStringOf(x)
+}
+
+func (*CodingInfo) ProtoMessage() {}
+
+func (x *CodingInfo) ProtoReflect() protoreflect.Message {
+	mi := &file_master_proto_msgTypes[28]
+	if x != nil {
+		ms := protoimpl.X.MessageStateOf(protoimpl.Pointer(x))
+		if ms.LoadMessageInfo() == nil {
+			ms.StoreMessageInfo(mi)
+		}
+		return ms
+	}
+	return mi.MessageOf(x)
+}
+
+// Deprecated: Use CodingInfo.ProtoReflect.Descriptor instead.
+func (*CodingInfo) Descriptor() ([]byte, []int) {
+	return file_master_proto_rawDescGZIP(), []int{28}
+}
+
+func (x *CodingInfo) GetPolicy() *Coding {
+	if x != nil {
+		return x.Policy
+	}
+	return nil
+}
+
+func (x *CodingInfo) GetOwn() bool {
+	if x != nil {
+		return x.Own
+	}
+	return false
+}
+
+func (x *CodingInfo) GetCoded() uint64 {
+	if x != nil {
+		return x.Coded
+	}
+	return 0
+}
+
+func (x *CodingInfo) GetRaw() uint64 {
+	if x != nil {
+		return x.Raw
 	}
 	return 0
 }
@@ -2162,7 +2377,7 @@ type ListSchedules struct {
 
 func (x *ListSchedules) Reset() {
 	*x = ListSchedules{}
-	mi := &file_master_proto_msgTypes[26]
+	mi := &file_master_proto_msgTypes[29]
 	ms := protoimpl.X.MessageStateOf(protoimpl.Pointer(x))
 	ms.StoreMessageInfo(mi)
 }
@@ -2174,7 +2389,7 @@ func (x *ListSchedules) String() string {
 func (*ListSchedules) ProtoMessage() {}
 
 func (x *ListSchedules) ProtoReflect() protoreflect.Message {
-	mi := &file_master_proto_msgTypes[26]
+	mi := &file_master_proto_msgTypes[29]
 	if x != nil {
 		ms := protoimpl.X.MessageStateOf(protoimpl.Pointer(x))
 		if ms.LoadMessageInfo() == nil {
@@ -2187,7 +2402,7 @@ func (x *ListSchedules) ProtoReflect() protoreflect.Message {
 
 // Deprecated: Use ListSchedules.ProtoReflect.Descriptor instead.
 func (*ListSchedules) Descriptor() ([]byte, []int) {
-	return file_master_proto_rawDescGZIP(), []int{26}
+	return file_master_proto_rawDescGZIP(), []int{29}
 }
 
 type GetUsage struct {
@@ -2199,7 +2414,7 @@ type GetUsage struct {
 
 func (x *GetUsage) Reset() {
 	*x = GetUsage{}
-	mi := &file_master_proto_msgTypes[27]
+	mi := &file_master_proto_msgTypes[30]
 	ms := protoimpl.X.MessageStateOf(protoimpl.Pointer(x))
 	ms.StoreMessageInfo(mi)
 }
@@ -2211,7 +2426,7 @@ func (x *GetUsage) String() string {
 func (*GetUsage) ProtoMessage() {}
 
 func (x *GetUsage) ProtoReflect() protoreflect.Message {
-	mi := &file_master_proto_msgTypes[27]
+	mi := &file_master_proto_msgTypes[30]
 	if x != nil {
 		ms := protoimpl.X.MessageStateOf(protoimpl.Pointer(x))
 		if ms.LoadMessageInfo() == nil {
@@ -2224,7 +2439,7 @@ func (x *GetUsage) ProtoReflect() protoreflect.Message {
 
 // Deprecated: Use GetUsage.ProtoReflect.Descriptor instead.
 func (*GetUsage) Descriptor() ([]byte, []int) {
-	return file_master_proto_rawDescGZIP(), []int{27}
+	return file_master_proto_rawDescGZIP(), []int{30}
 }
 
 func (x *GetUsage) GetIno() uint64 {
@@ -2243,7 +2458,7 @@ type ListQuotas struct {
 
 func (x *ListQuotas) Reset() {
 	*x = ListQuotas{}
-	mi := &file_master_proto_msgTypes[28]
+	mi := &file_master_proto_msgTypes[31]
 	ms := protoimpl.X.MessageStateOf(protoimpl.Pointer(x))
 	ms.StoreMessageInfo(mi)
 }
@@ -2255,7 +2470,7 @@ func (x *ListQuotas) String() string {
 func (*ListQuotas) ProtoMessage() {}
 
 func (x *ListQuotas) ProtoReflect() protoreflect.Message {
-	mi := &file_master_proto_msgTypes[28]
+	mi := &file_master_proto_msgTypes[31]
 	if x != nil {
 		ms := protoimpl.X.MessageStateOf(protoimpl.Pointer(x))
 		if ms.LoadMessageInfo() == nil {
@@ -2268,7 +2483,7 @@ func (x *ListQuotas) ProtoReflect() protoreflect.Message {
 
 // Deprecated: Use ListQuotas.ProtoReflect.Descriptor instead.
 func (*ListQuotas) Descriptor() ([]byte, []int) {
-	return file_master_proto_rawDescGZIP(), []int{28}
+	return file_master_proto_rawDescGZIP(), []int{31}
 }
 
 func (x *ListQuotas) GetFrom() uint64 {
@@ -2295,7 +2510,7 @@ type Usage struct {
 
 func (x *Usage) Reset() {
 	*x = Usage{}
-	mi := &file_master_proto_msgTypes[29]
+	mi := &file_master_proto_msgTypes[32]
 	ms := protoimpl.X.MessageStateOf(protoimpl.Pointer(x))
 	ms.StoreMessageInfo(mi)
 }
@@ -2307,7 +2522,7 @@ func (x *Usage) String() string {
 func (*Usage) ProtoMessage() {}
 
 func (x *Usage) ProtoReflect() protoreflect.Message {
-	mi := &file_master_proto_msgTypes[29]
+	mi := &file_master_proto_msgTypes[32]
 	if x != nil {
 		ms := protoimpl.X.MessageStateOf(protoimpl.Pointer(x))
 		if ms.LoadMessageInfo() == nil {
@@ -2320,7 +2535,7 @@ func (x *Usage) ProtoReflect() protoreflect.Message {
 
 // Deprecated: Use Usage.ProtoReflect.Descriptor instead.
 func (*Usage) Descriptor() ([]byte, []int) {
-	return file_master_proto_rawDescGZIP(), []int{29}
+	return file_master_proto_rawDescGZIP(), []int{32}
 }
 
 func (x *Usage) GetLength() uint64 {
@@ -2382,7 +2597,7 @@ type StatFS struct {
 
 func (x *StatFS) Reset() {
 	*x = StatFS{}
-	mi := &file_master_proto_msgTypes[30]
+	mi := &file_master_proto_msgTypes[33]
 	ms := protoimpl.X.MessageStateOf(protoimpl.Pointer(x))
 	ms.StoreMessageInfo(mi)
 }
@@ -2394,7 +2609,7 @@ func (x *StatFS) String() string {
 func (*StatFS) ProtoMessage() {}
 
 func (x *StatFS) ProtoReflect() protoreflect.Message {
-	mi := &file_master_proto_msgTypes[30]
+	mi := &file_master_proto_msgTypes[33]
 	if x != nil {
 		ms := protoimpl.X.MessageStateOf(protoimpl.Pointer(x))
 		if ms.LoadMessageInfo() == nil {
@@ -2407,7 +2622,7 @@ func (x *StatFS) ProtoReflect() protoreflect.Message {
 
 // Deprecated: Use StatFS.ProtoReflect.Descriptor instead.
 func (*StatFS) Descriptor() ([]byte, []int) {
-	return file_master_proto_rawDescGZIP(), []int{30}
+	return file_master_proto_rawDescGZIP(), []int{33}
 }
 
 func (x *StatFS) GetIno() uint64 {
@@ -2430,7 +2645,7 @@ type Space struct {
 
 func (x *Space) Reset() {
 	*x = Space{}
-	mi := &file_master_proto_msgTypes[31]
+	mi := &file_master_proto_msgTypes[34]
 	ms := protoimpl.X.MessageStateOf(protoimpl.Pointer(x))
 	ms.StoreMessageInfo(mi)
 }
@@ -2442,7 +2657,7 @@ func (x *Space) String() string {
 func (*Space) ProtoMessage() {}
 
 func (x *Space) ProtoReflect() protoreflect.Message {
-	mi := &file_master_proto_msgTypes[31]
+	mi := &file_master_proto_msgTypes[34]
 	if x != nil {
 		ms := protoimpl.X.MessageStateOf(protoimpl.Pointer(x))
 		if ms.LoadMessageInfo() == nil {
@@ -2455,7 +2670,7 @@ func (x *Space) ProtoReflect() protoreflect.Message {
 
 // Deprecated: Use Space.ProtoReflect.Descriptor instead.
 func (*Space) Descriptor() ([]byte, []int) {
-	return file_master_proto_rawDescGZIP(), []int{31}
+	return file_master_proto_rawDescGZIP(), []int{34}
 }
 
 func (x *Space) GetTotal() uint64 {
@@ -2496,7 +2711,7 @@ type CheckChunk struct {
 
 func (x *CheckChunk) Reset() {
 	*x = CheckChunk{}
-	mi := &file_master_proto_msgTypes[32]
+	mi := &file_master_proto_msgTypes[35]
 	ms := protoimpl.X.MessageStateOf(protoimpl.Pointer(x))
 	ms.StoreMessageInfo(mi)
 }
@@ -2508,7 +2723,7 @@ func (x *CheckChunk) String() string {
 func (*CheckChunk) ProtoMessage() {}
 
 func (x *CheckChunk) ProtoReflect() protoreflect.Message {
-	mi := &file_master_proto_msgTypes[32]
+	mi := &file_master_proto_msgTypes[35]
 	if x != nil {
 		ms := protoimpl.X.MessageStateOf(protoimpl.Pointer(x))
 		if ms.LoadMessageInfo() == nil {
@@ -2521,7 +2736,7 @@ func (x *CheckChunk) ProtoReflect() protoreflect.Message {
 
 // Deprecated: Use CheckChunk.ProtoReflect.Descriptor instead.
 func (*CheckChunk) Descriptor() ([]byte, []int) {
-	return file_master_proto_rawDescGZIP(), []int{32}
+	return file_master_proto_rawDescGZIP(), []int{35}
 }
 
 func (x *CheckChunk) GetHandle() uint64 {
@@ -2539,17 +2754,20 @@ func (x *CheckChunk) GetDeep() bool {
 }
 
 type ChunkHealth struct {
-	state         protoimpl.MessageState `protogen:"open.v1"`
-	Wanted        uint32                 `protobuf:"varint,1,opt,name=wanted,proto3" json:"wanted,omitempty"`
-	Good          []string               `protobuf:"bytes,2,rep,name=good,proto3" json:"good,omitempty"`
-	Bad           []string               `protobuf:"bytes,3,rep,name=bad,proto3" json:"bad,omitempty"`
+	state  protoimpl.MessageState `protogen:"open.v1"`
+	Wanted uint32                 `protobuf:"varint,1,opt,name=wanted,proto3" json:"wanted,omitempty"`
+	Good   []string               `protobuf:"bytes,2,rep,name=good,proto3" json:"good,omitempty"`
+	Bad    []string               `protobuf:"bytes,3,rep,name=bad,proto3" json:"bad,omitempty"`
+	// A coded chunk wants as many as it has shards. If too few are left to decode it, none is listed as good,
+	// and this has the parts of the chunk that can still be read.
+	Readable      []*Range `protobuf:"bytes,4,rep,name=readable,proto3" json:"readable,omitempty"`
 	unknownFields protoimpl.UnknownFields
 	sizeCache     protoimpl.SizeCache
 }
 
 func (x *ChunkHealth) Reset() {
 	*x = ChunkHealth{}
-	mi := &file_master_proto_msgTypes[33]
+	mi := &file_master_proto_msgTypes[36]
 	ms := protoimpl.X.MessageStateOf(protoimpl.Pointer(x))
 	ms.StoreMessageInfo(mi)
 }
@@ -2561,7 +2779,7 @@ func (x *ChunkHealth) String() string {
 func (*ChunkHealth) ProtoMessage() {}
 
 func (x *ChunkHealth) ProtoReflect() protoreflect.Message {
-	mi := &file_master_proto_msgTypes[33]
+	mi := &file_master_proto_msgTypes[36]
 	if x != nil {
 		ms := protoimpl.X.MessageStateOf(protoimpl.Pointer(x))
 		if ms.LoadMessageInfo() == nil {
@@ -2574,7 +2792,7 @@ func (x *ChunkHealth) ProtoReflect() protoreflect.Message {
 
 // Deprecated: Use ChunkHealth.ProtoReflect.Descriptor instead.
 func (*ChunkHealth) Descriptor() ([]byte, []int) {
-	return file_master_proto_rawDescGZIP(), []int{33}
+	return file_master_proto_rawDescGZIP(), []int{36}
 }
 
 func (x *ChunkHealth) GetWanted() uint32 {
@@ -2598,6 +2816,13 @@ func (x *ChunkHealth) GetBad() []string {
 	return nil
 }
 
+func (x *ChunkHealth) GetReadable() []*Range {
+	if x != nil {
+		return x.Readable
+	}
+	return nil
+}
+
 // GetPath asks where a directory is.
 type GetPath struct {
 	state         protoimpl.MessageState `protogen:"open.v1"`
@@ -2608,7 +2833,7 @@ type GetPath struct {
 
 func (x *GetPath) Reset() {
 	*x = GetPath{}
-	mi := &file_master_proto_msgTypes[34]
+	mi := &file_master_proto_msgTypes[37]
 	ms := protoimpl.X.MessageStateOf(protoimpl.Pointer(x))
 	ms.StoreMessageInfo(mi)
 }
@@ -2620,7 +2845,7 @@ func (x *GetPath) String() string {
 func (*GetPath) ProtoMessage() {}
 
 func (x *GetPath) ProtoReflect() protoreflect.Message {
-	mi := &file_master_proto_msgTypes[34]
+	mi := &file_master_proto_msgTypes[37]
 	if x != nil {
 		ms := protoimpl.X.MessageStateOf(protoimpl.Pointer(x))
 		if ms.LoadMessageInfo() == nil {
@@ -2633,7 +2858,7 @@ func (x *GetPath) ProtoReflect() protoreflect.Message {
 
 // Deprecated: Use GetPath.ProtoReflect.Descriptor instead.
 func (*GetPath) Descriptor() ([]byte, []int) {
-	return file_master_proto_rawDescGZIP(), []int{34}
+	return file_master_proto_rawDescGZIP(), []int{37}
 }
 
 func (x *GetPath) GetIno() uint64 {
@@ -2653,7 +2878,7 @@ type RevokeReply struct {
 
 func (x *RevokeReply) Reset() {
 	*x = RevokeReply{}
-	mi := &file_master_proto_msgTypes[35]
+	mi := &file_master_proto_msgTypes[38]
 	ms := protoimpl.X.MessageStateOf(protoimpl.Pointer(x))
 	ms.StoreMessageInfo(mi)
 }
@@ -2665,7 +2890,7 @@ func (x *RevokeReply) String() string {
 func (*RevokeReply) ProtoMessage() {}
 
 func (x *RevokeReply) ProtoReflect() protoreflect.Message {
-	mi := &file_master_proto_msgTypes[35]
+	mi := &file_master_proto_msgTypes[38]
 	if x != nil {
 		ms := protoimpl.X.MessageStateOf(protoimpl.Pointer(x))
 		if ms.LoadMessageInfo() == nil {
@@ -2678,7 +2903,7 @@ func (x *RevokeReply) ProtoReflect() protoreflect.Message {
 
 // Deprecated: Use RevokeReply.ProtoReflect.Descriptor instead.
 func (*RevokeReply) Descriptor() ([]byte, []int) {
-	return file_master_proto_rawDescGZIP(), []int{35}
+	return file_master_proto_rawDescGZIP(), []int{38}
 }
 
 func (x *RevokeReply) GetFailure() *Failure {
@@ -2703,7 +2928,7 @@ type StatusRequest struct {
 
 func (x *StatusRequest) Reset() {
 	*x = StatusRequest{}
-	mi := &file_master_proto_msgTypes[36]
+	mi := &file_master_proto_msgTypes[39]
 	ms := protoimpl.X.MessageStateOf(protoimpl.Pointer(x))
 	ms.StoreMessageInfo(mi)
 }
@@ -2715,7 +2940,7 @@ func (x *StatusRequest) String() string {
 func (*StatusRequest) ProtoMessage() {}
 
 func (x *StatusRequest) ProtoReflect() protoreflect.Message {
-	mi := &file_master_proto_msgTypes[36]
+	mi := &file_master_proto_msgTypes[39]
 	if x != nil {
 		ms := protoimpl.X.MessageStateOf(protoimpl.Pointer(x))
 		if ms.LoadMessageInfo() == nil {
@@ -2728,7 +2953,7 @@ func (x *StatusRequest) ProtoReflect() protoreflect.Message {
 
 // Deprecated: Use StatusRequest.ProtoReflect.Descriptor instead.
 func (*StatusRequest) Descriptor() ([]byte, []int) {
-	return file_master_proto_rawDescGZIP(), []int{36}
+	return file_master_proto_rawDescGZIP(), []int{39}
 }
 
 type MasterStatus struct {
@@ -2754,13 +2979,14 @@ type MasterStatus struct {
 	MemoryLimit       uint64                 `protobuf:"varint,19,opt,name=memory_limit,json=memoryLimit,proto3" json:"memory_limit,omitempty"`                   // At this the leader refuses growth. Zero if there is none.
 	CompactionBacklog uint64                 `protobuf:"varint,20,opt,name=compaction_backlog,json=compactionBacklog,proto3" json:"compaction_backlog,omitempty"` // The dead bytes, with copies, that the leader means to free.
 	Address           string                 `protobuf:"bytes,25,opt,name=address,proto3" json:"address,omitempty"`                                               // As its --listen spells it. A master of the first release sends none.
+	Coding            *CodingStatus          `protobuf:"bytes,26,opt,name=coding,proto3" json:"coding,omitempty"`
 	unknownFields     protoimpl.UnknownFields
 	sizeCache         protoimpl.SizeCache
 }
 
 func (x *MasterStatus) Reset() {
 	*x = MasterStatus{}
-	mi := &file_master_proto_msgTypes[37]
+	mi := &file_master_proto_msgTypes[40]
 	ms := protoimpl.X.MessageStateOf(protoimpl.Pointer(x))
 	ms.StoreMessageInfo(mi)
 }
@@ -2772,7 +2998,7 @@ func (x *MasterStatus) String() string {
 func (*MasterStatus) ProtoMessage() {}
 
 func (x *MasterStatus) ProtoReflect() protoreflect.Message {
-	mi := &file_master_proto_msgTypes[37]
+	mi := &file_master_proto_msgTypes[40]
 	if x != nil {
 		ms := protoimpl.X.MessageStateOf(protoimpl.Pointer(x))
 		if ms.LoadMessageInfo() == nil {
@@ -2785,7 +3011,7 @@ func (x *MasterStatus) ProtoReflect() protoreflect.Message {
 
 // Deprecated: Use MasterStatus.ProtoReflect.Descriptor instead.
 func (*MasterStatus) Descriptor() ([]byte, []int) {
-	return file_master_proto_rawDescGZIP(), []int{37}
+	return file_master_proto_rawDescGZIP(), []int{40}
 }
 
 func (x *MasterStatus) GetCluster() string {
@@ -2935,6 +3161,97 @@ func (x *MasterStatus) GetAddress() string {
 	return ""
 }
 
+func (x *MasterStatus) GetCoding() *CodingStatus {
+	if x != nil {
+		return x.Coding
+	}
+	return nil
+}
+
+type CodingStatus struct {
+	state         protoimpl.MessageState `protogen:"open.v1"`
+	Chunks        uint64                 `protobuf:"varint,1,opt,name=chunks,proto3" json:"chunks,omitempty"`   // That are coded.
+	Bytes         uint64                 `protobuf:"varint,2,opt,name=bytes,proto3" json:"bytes,omitempty"`     // In those.
+	Stored        uint64                 `protobuf:"varint,3,opt,name=stored,proto3" json:"stored,omitempty"`   // In their shards.
+	Widest        uint32                 `protobuf:"varint,4,opt,name=widest,proto3" json:"widest,omitempty"`   // The most shards that one has.
+	Backlog       uint64                 `protobuf:"varint,5,opt,name=backlog,proto3" json:"backlog,omitempty"` // From the leader: the bytes that are due to be stored in another way.
+	Blocked       []string               `protobuf:"bytes,6,rep,name=blocked,proto3" json:"blocked,omitempty"`  // From the leader: why some of them wait.
+	unknownFields protoimpl.UnknownFields
+	sizeCache     protoimpl.SizeCache
+}
+
+func (x *CodingStatus) Reset() {
+	*x = CodingStatus{}
+	mi := &file_master_proto_msgTypes[41]
+	ms := protoimpl.X.MessageStateOf(protoimpl.Pointer(x))
+	ms.StoreMessageInfo(mi)
+}
+
+func (x *CodingStatus) String() string {
+	return protoimpl.X.MessageStringOf(x)
+}
+
+func (*CodingStatus) ProtoMessage() {}
+
+func (x *CodingStatus) ProtoReflect() protoreflect.Message {
+	mi := &file_master_proto_msgTypes[41]
+	if x != nil {
+		ms := protoimpl.X.MessageStateOf(protoimpl.Pointer(x))
+		if ms.LoadMessageInfo() == nil {
+			ms.StoreMessageInfo(mi)
+		}
+		return ms
+	}
+	return mi.MessageOf(x)
+}
+
+// Deprecated: Use CodingStatus.ProtoReflect.Descriptor instead.
+func (*CodingStatus) Descriptor() ([]byte, []int) {
+	return file_master_proto_rawDescGZIP(), []int{41}
+}
+
+func (x *CodingStatus) GetChunks() uint64 {
+	if x != nil {
+		return x.Chunks
+	}
+	return 0
+}
+
+func (x *CodingStatus) GetBytes() uint64 {
+	if x != nil {
+		return x.Bytes
+	}
+	return 0
+}
+
+func (x *CodingStatus) GetStored() uint64 {
+	if x != nil {
+		return x.Stored
+	}
+	return 0
+}
+
+func (x *CodingStatus) GetWidest() uint32 {
+	if x != nil {
+		return x.Widest
+	}
+	return 0
+}
+
+func (x *CodingStatus) GetBacklog() uint64 {
+	if x != nil {
+		return x.Backlog
+	}
+	return 0
+}
+
+func (x *CodingStatus) GetBlocked() []string {
+	if x != nil {
+		return x.Blocked
+	}
+	return nil
+}
+
 type ReplicaStatus struct {
 	state           protoimpl.MessageState  `protogen:"open.v1"`
 	Servers         []*ReplicaStatus_Server `protobuf:"bytes,1,rep,name=servers,proto3" json:"servers,omitempty"`
@@ -2951,7 +3268,7 @@ type ReplicaStatus struct {
 
 func (x *ReplicaStatus) Reset() {
 	*x = ReplicaStatus{}
-	mi := &file_master_proto_msgTypes[38]
+	mi := &file_master_proto_msgTypes[42]
 	ms := protoimpl.X.MessageStateOf(protoimpl.Pointer(x))
 	ms.StoreMessageInfo(mi)
 }
@@ -2963,7 +3280,7 @@ func (x *ReplicaStatus) String() string {
 func (*ReplicaStatus) ProtoMessage() {}
 
 func (x *ReplicaStatus) ProtoReflect() protoreflect.Message {
-	mi := &file_master_proto_msgTypes[38]
+	mi := &file_master_proto_msgTypes[42]
 	if x != nil {
 		ms := protoimpl.X.MessageStateOf(protoimpl.Pointer(x))
 		if ms.LoadMessageInfo() == nil {
@@ -2976,7 +3293,7 @@ func (x *ReplicaStatus) ProtoReflect() protoreflect.Message {
 
 // Deprecated: Use ReplicaStatus.ProtoReflect.Descriptor instead.
 func (*ReplicaStatus) Descriptor() ([]byte, []int) {
-	return file_master_proto_rawDescGZIP(), []int{38}
+	return file_master_proto_rawDescGZIP(), []int{42}
 }
 
 func (x *ReplicaStatus) GetServers() []*ReplicaStatus_Server {
@@ -3056,7 +3373,7 @@ type ReplicaStatus_Server struct {
 
 func (x *ReplicaStatus_Server) Reset() {
 	*x = ReplicaStatus_Server{}
-	mi := &file_master_proto_msgTypes[39]
+	mi := &file_master_proto_msgTypes[43]
 	ms := protoimpl.X.MessageStateOf(protoimpl.Pointer(x))
 	ms.StoreMessageInfo(mi)
 }
@@ -3068,7 +3385,7 @@ func (x *ReplicaStatus_Server) String() string {
 func (*ReplicaStatus_Server) ProtoMessage() {}
 
 func (x *ReplicaStatus_Server) ProtoReflect() protoreflect.Message {
-	mi := &file_master_proto_msgTypes[39]
+	mi := &file_master_proto_msgTypes[43]
 	if x != nil {
 		ms := protoimpl.X.MessageStateOf(protoimpl.Pointer(x))
 		if ms.LoadMessageInfo() == nil {
@@ -3081,7 +3398,7 @@ func (x *ReplicaStatus_Server) ProtoReflect() protoreflect.Message {
 
 // Deprecated: Use ReplicaStatus_Server.ProtoReflect.Descriptor instead.
 func (*ReplicaStatus_Server) Descriptor() ([]byte, []int) {
-	return file_master_proto_rawDescGZIP(), []int{38, 0}
+	return file_master_proto_rawDescGZIP(), []int{42, 0}
 }
 
 func (x *ReplicaStatus_Server) GetAddress() string {
@@ -3179,7 +3496,10 @@ var File_master_proto protoreflect.FileDescriptor
 
 const file_master_proto_rawDesc = "" +
 	"\n" +
-	"\fmaster.proto\x12\x03gfs\x1a\x0fnamespace.proto\x1a\vchunk.proto\"\xb5\t\n" +
+	"\fmaster.proto\x12\x03gfs\x1a\x0fnamespace.proto\x1a\vchunk.proto\"E\n" +
+	"\x11FindShardsRequest\x12\x18\n" +
+	"\acluster\x18\x01 \x01(\tR\acluster\x12\x16\n" +
+	"\x06handle\x18\x02 \x01(\x04R\x06handle\"\xe6\t\n" +
 	"\x04Call\x12\x0e\n" +
 	"\x02id\x18\x01 \x01(\x04R\x02id\x12\x1d\n" +
 	"\x04cred\x18\x02 \x01(\v2\t.gfs.CredR\x04cred\x12%\n" +
@@ -3213,9 +3533,11 @@ const file_master_proto_rawDesc = "" +
 	"\vlist_ranges\x18# \x01(\v2\x0f.gfs.ListRangesH\x00R\n" +
 	"listRanges\x12,\n" +
 	"\tfind_twin\x18$ \x01(\v2\r.gfs.FindTwinH\x00R\bfindTwin\x128\n" +
-	"\rget_exclusive\x18% \x01(\v2\x11.gfs.GetExclusiveH\x00R\fgetExclusive\x12@\n" +
+	"\rget_exclusive\x18% \x01(\v2\x11.gfs.GetExclusiveH\x00R\fgetExclusive\x12/\n" +
+	"\n" +
+	"get_coding\x18& \x01(\v2\x0e.gfs.GetCodingH\x00R\tgetCoding\x12@\n" +
 	"\x11get_xattr_of_each\x182 \x01(\v2\x13.gfs.GetXattrOfEachH\x00R\x0egetXattrOfEachB\x06\n" +
-	"\x04call\"\xec\x06\n" +
+	"\x04call\"\x95\a\n" +
 	"\x05Reply\x12\x0e\n" +
 	"\x02id\x18\x01 \x01(\x04R\x02id\x12&\n" +
 	"\afailure\x18\x02 \x01(\v2\f.gfs.FailureR\afailure\x12 \n" +
@@ -3252,7 +3574,8 @@ const file_master_proto_rawDesc = "" +
 	"\x06ranges\x18\" \x03(\v2\n" +
 	".gfs.RangeR\x06ranges\x12\x14\n" +
 	"\x05steps\x18# \x03(\fR\x05steps\x12\x1c\n" +
-	"\texclusive\x18$ \x01(\x04R\texclusive\"\xc3\x01\n" +
+	"\texclusive\x18$ \x01(\x04R\texclusive\x12'\n" +
+	"\x06coding\x18% \x01(\v2\x0f.gfs.CodingInfoR\x06coding\"\xc3\x01\n" +
 	"\x06Attach\x12\x1a\n" +
 	"\bprotocol\x18\x01 \x01(\rR\bprotocol\x12\x18\n" +
 	"\acluster\x18\x02 \x01(\tR\acluster\x12\x18\n" +
@@ -3295,11 +3618,13 @@ const file_master_proto_rawDesc = "" +
 	"\x03end\x18\x02 \x01(\x04R\x03end\x12%\n" +
 	"\aextents\x18\x03 \x03(\v2\v.gfs.ExtentR\aextents\x12+\n" +
 	"\tlocations\x18\x04 \x03(\v2\r.gfs.LocationR\tlocations\x12\x16\n" +
-	"\x06tokens\x18\x05 \x01(\fR\x06tokens\"V\n" +
+	"\x06tokens\x18\x05 \x01(\fR\x06tokens\"\x80\x01\n" +
 	"\bLocation\x12\x16\n" +
 	"\x06handle\x18\x01 \x01(\x04R\x06handle\x12\x1a\n" +
 	"\breplicas\x18\x02 \x03(\tR\breplicas\x12\x16\n" +
-	"\x06length\x18\x03 \x01(\rR\x06length\"\x1d\n" +
+	"\x06length\x18\x03 \x01(\rR\x06length\x12\x12\n" +
+	"\x04span\x18\x04 \x01(\rR\x04span\x12\x14\n" +
+	"\x05homes\x18\x05 \x03(\rR\x05homes\"\x1d\n" +
 	"\tGetXattrs\x12\x10\n" +
 	"\x03ino\x18\x01 \x01(\x04R\x03ino\"8\n" +
 	"\x0eGetXattrOfEach\x12\x12\n" +
@@ -3348,7 +3673,16 @@ const file_master_proto_rawDesc = "" +
 	"\x03ino\x18\x01 \x01(\x04R\x03ino\x12\x14\n" +
 	"\x05other\x18\x02 \x01(\x04R\x05other\" \n" +
 	"\fGetExclusive\x12\x10\n" +
-	"\x03ino\x18\x01 \x01(\x04R\x03ino\"\x0f\n" +
+	"\x03ino\x18\x01 \x01(\x04R\x03ino\"7\n" +
+	"\tGetCoding\x12\x10\n" +
+	"\x03ino\x18\x01 \x01(\x04R\x03ino\x12\x18\n" +
+	"\ameasure\x18\x02 \x01(\bR\ameasure\"k\n" +
+	"\n" +
+	"CodingInfo\x12#\n" +
+	"\x06policy\x18\x01 \x01(\v2\v.gfs.CodingR\x06policy\x12\x10\n" +
+	"\x03own\x18\x02 \x01(\bR\x03own\x12\x14\n" +
+	"\x05coded\x18\x03 \x01(\x04R\x05coded\x12\x10\n" +
+	"\x03raw\x18\x04 \x01(\x04R\x03raw\"\x0f\n" +
 	"\rListSchedules\"\x1c\n" +
 	"\bGetUsage\x12\x10\n" +
 	"\x03ino\x18\x01 \x01(\x04R\x03ino\" \n" +
@@ -3375,17 +3709,19 @@ const file_master_proto_rawDesc = "" +
 	"\n" +
 	"CheckChunk\x12\x16\n" +
 	"\x06handle\x18\x01 \x01(\x04R\x06handle\x12\x12\n" +
-	"\x04deep\x18\x02 \x01(\bR\x04deep\"K\n" +
+	"\x04deep\x18\x02 \x01(\bR\x04deep\"s\n" +
 	"\vChunkHealth\x12\x16\n" +
 	"\x06wanted\x18\x01 \x01(\rR\x06wanted\x12\x12\n" +
 	"\x04good\x18\x02 \x03(\tR\x04good\x12\x10\n" +
-	"\x03bad\x18\x03 \x03(\tR\x03bad\"\x1b\n" +
+	"\x03bad\x18\x03 \x03(\tR\x03bad\x12&\n" +
+	"\breadable\x18\x04 \x03(\v2\n" +
+	".gfs.RangeR\breadable\"\x1b\n" +
 	"\aGetPath\x12\x10\n" +
 	"\x03ino\x18\x01 \x01(\x04R\x03ino\"O\n" +
 	"\vRevokeReply\x12&\n" +
 	"\afailure\x18\x01 \x01(\v2\f.gfs.FailureR\afailure\x12\x18\n" +
 	"\aserials\x18\x02 \x03(\x04R\aserials\"\x0f\n" +
-	"\rStatusRequest\"\xd1\x04\n" +
+	"\rStatusRequest\"\xfc\x04\n" +
 	"\fMasterStatus\x12\x18\n" +
 	"\acluster\x18\x01 \x01(\tR\acluster\x12\x16\n" +
 	"\x06leader\x18\x02 \x01(\tR\x06leader\x12\x18\n" +
@@ -3408,7 +3744,15 @@ const file_master_proto_rawDesc = "" +
 	"\x06memory\x18\x12 \x01(\x04R\x06memory\x12!\n" +
 	"\fmemory_limit\x18\x13 \x01(\x04R\vmemoryLimit\x12-\n" +
 	"\x12compaction_backlog\x18\x14 \x01(\x04R\x11compactionBacklog\x12\x18\n" +
-	"\aaddress\x18\x19 \x01(\tR\aaddress\"\xe3\x04\n" +
+	"\aaddress\x18\x19 \x01(\tR\aaddress\x12)\n" +
+	"\x06coding\x18\x1a \x01(\v2\x11.gfs.CodingStatusR\x06coding\"\xa0\x01\n" +
+	"\fCodingStatus\x12\x16\n" +
+	"\x06chunks\x18\x01 \x01(\x04R\x06chunks\x12\x14\n" +
+	"\x05bytes\x18\x02 \x01(\x04R\x05bytes\x12\x16\n" +
+	"\x06stored\x18\x03 \x01(\x04R\x06stored\x12\x16\n" +
+	"\x06widest\x18\x04 \x01(\rR\x06widest\x12\x18\n" +
+	"\abacklog\x18\x05 \x01(\x04R\abacklog\x12\x18\n" +
+	"\ablocked\x18\x06 \x03(\tR\ablocked\"\xe3\x04\n" +
 	"\rReplicaStatus\x123\n" +
 	"\aservers\x18\x01 \x03(\v2\x19.gfs.ReplicaStatus.ServerR\aservers\x12\x14\n" +
 	"\x05total\x18\x02 \x01(\x04R\x05total\x12)\n" +
@@ -3434,11 +3778,13 @@ const file_master_proto_rawDesc = "" +
 	" \x01(\tR\arelease\x12!\n" +
 	"\fnewest_level\x18\v \x01(\rR\vnewestLevel\x12\x12\n" +
 	"\x04dead\x18\f \x01(\bR\x04dead\x12\x18\n" +
-	"\arefused\x18\r \x01(\bR\arefused2\xc2\x01\n" +
+	"\arefused\x18\r \x01(\bR\arefused2\xf7\x01\n" +
 	"\x06Master\x12!\n" +
 	"\x04Talk\x12\t.gfs.Call\x1a\n" +
 	".gfs.Reply(\x010\x01\x127\n" +
-	"\tHeartbeat\x12\x15.gfs.HeartbeatRequest\x1a\x13.gfs.HeartbeatReply\x12/\n" +
+	"\tHeartbeat\x12\x15.gfs.HeartbeatRequest\x1a\x13.gfs.HeartbeatReply\x123\n" +
+	"\n" +
+	"FindShards\x12\x16.gfs.FindShardsRequest\x1a\r.gfs.ShardMap\x12/\n" +
 	"\x06Status\x12\x12.gfs.StatusRequest\x1a\x11.gfs.MasterStatus\x12+\n" +
 	"\x06Revoke\x12\x0f.gfs.Revocation\x1a\x10.gfs.RevokeReplyB&Z$github.com/gfs/gfs/fs/wireb\x06proto3"
 
@@ -3454,128 +3800,141 @@ func file_master_proto_rawDescGZIP() []byte {
 	return file_master_proto_rawDescData
 }
 
-var file_master_proto_msgTypes = make([]protoimpl.MessageInfo, 40)
+var file_master_proto_msgTypes = make([]protoimpl.MessageInfo, 44)
 var file_master_proto_goTypes = []any{
-	(*Call)(nil),                 // 0: gfs.Call
-	(*Reply)(nil),                // 1: gfs.Reply
-	(*Attach)(nil),               // 2: gfs.Attach
-	(*Renew)(nil),                // 3: gfs.Renew
-	(*Event)(nil),                // 4: gfs.Event
-	(*Ack)(nil),                  // 5: gfs.Ack
-	(*Settle)(nil),               // 6: gfs.Settle
-	(*Lookup)(nil),               // 7: gfs.Lookup
-	(*List)(nil),                 // 8: gfs.List
-	(*Entry)(nil),                // 9: gfs.Entry
-	(*GetLayout)(nil),            // 10: gfs.GetLayout
-	(*Layout)(nil),               // 11: gfs.Layout
-	(*Location)(nil),             // 12: gfs.Location
-	(*GetXattrs)(nil),            // 13: gfs.GetXattrs
-	(*GetXattrOfEach)(nil),       // 14: gfs.GetXattrOfEach
-	(*TestLock)(nil),             // 15: gfs.TestLock
-	(*ListTrash)(nil),            // 16: gfs.ListTrash
-	(*TrashEntry)(nil),           // 17: gfs.TrashEntry
-	(*ListSnapshots)(nil),        // 18: gfs.ListSnapshots
-	(*SnapshotInfo)(nil),         // 19: gfs.SnapshotInfo
-	(*FindSnapshots)(nil),        // 20: gfs.FindSnapshots
-	(*ListChanges)(nil),          // 21: gfs.ListChanges
-	(*ListRanges)(nil),           // 22: gfs.ListRanges
-	(*Range)(nil),                // 23: gfs.Range
-	(*FindTwin)(nil),             // 24: gfs.FindTwin
-	(*GetExclusive)(nil),         // 25: gfs.GetExclusive
-	(*ListSchedules)(nil),        // 26: gfs.ListSchedules
-	(*GetUsage)(nil),             // 27: gfs.GetUsage
-	(*ListQuotas)(nil),           // 28: gfs.ListQuotas
-	(*Usage)(nil),                // 29: gfs.Usage
-	(*StatFS)(nil),               // 30: gfs.StatFS
-	(*Space)(nil),                // 31: gfs.Space
-	(*CheckChunk)(nil),           // 32: gfs.CheckChunk
-	(*ChunkHealth)(nil),          // 33: gfs.ChunkHealth
-	(*GetPath)(nil),              // 34: gfs.GetPath
-	(*RevokeReply)(nil),          // 35: gfs.RevokeReply
-	(*StatusRequest)(nil),        // 36: gfs.StatusRequest
-	(*MasterStatus)(nil),         // 37: gfs.MasterStatus
-	(*ReplicaStatus)(nil),        // 38: gfs.ReplicaStatus
-	(*ReplicaStatus_Server)(nil), // 39: gfs.ReplicaStatus.Server
-	(*Cred)(nil),                 // 40: gfs.Cred
-	(*Command)(nil),              // 41: gfs.Command
-	(*Failure)(nil),              // 42: gfs.Failure
-	(*Outcome)(nil),              // 43: gfs.Outcome
-	(*Attr)(nil),                 // 44: gfs.Attr
-	(*Xattr)(nil),                // 45: gfs.Xattr
-	(*Lock)(nil),                 // 46: gfs.Lock
-	(*Schedule)(nil),             // 47: gfs.Schedule
-	(*Change)(nil),               // 48: gfs.Change
-	(*Extent)(nil),               // 49: gfs.Extent
-	(*Quota)(nil),                // 50: gfs.Quota
-	(*HeartbeatRequest)(nil),     // 51: gfs.HeartbeatRequest
-	(*Revocation)(nil),           // 52: gfs.Revocation
-	(*HeartbeatReply)(nil),       // 53: gfs.HeartbeatReply
+	(*FindShardsRequest)(nil),    // 0: gfs.FindShardsRequest
+	(*Call)(nil),                 // 1: gfs.Call
+	(*Reply)(nil),                // 2: gfs.Reply
+	(*Attach)(nil),               // 3: gfs.Attach
+	(*Renew)(nil),                // 4: gfs.Renew
+	(*Event)(nil),                // 5: gfs.Event
+	(*Ack)(nil),                  // 6: gfs.Ack
+	(*Settle)(nil),               // 7: gfs.Settle
+	(*Lookup)(nil),               // 8: gfs.Lookup
+	(*List)(nil),                 // 9: gfs.List
+	(*Entry)(nil),                // 10: gfs.Entry
+	(*GetLayout)(nil),            // 11: gfs.GetLayout
+	(*Layout)(nil),               // 12: gfs.Layout
+	(*Location)(nil),             // 13: gfs.Location
+	(*GetXattrs)(nil),            // 14: gfs.GetXattrs
+	(*GetXattrOfEach)(nil),       // 15: gfs.GetXattrOfEach
+	(*TestLock)(nil),             // 16: gfs.TestLock
+	(*ListTrash)(nil),            // 17: gfs.ListTrash
+	(*TrashEntry)(nil),           // 18: gfs.TrashEntry
+	(*ListSnapshots)(nil),        // 19: gfs.ListSnapshots
+	(*SnapshotInfo)(nil),         // 20: gfs.SnapshotInfo
+	(*FindSnapshots)(nil),        // 21: gfs.FindSnapshots
+	(*ListChanges)(nil),          // 22: gfs.ListChanges
+	(*ListRanges)(nil),           // 23: gfs.ListRanges
+	(*Range)(nil),                // 24: gfs.Range
+	(*FindTwin)(nil),             // 25: gfs.FindTwin
+	(*GetExclusive)(nil),         // 26: gfs.GetExclusive
+	(*GetCoding)(nil),            // 27: gfs.GetCoding
+	(*CodingInfo)(nil),           // 28: gfs.CodingInfo
+	(*ListSchedules)(nil),        // 29: gfs.ListSchedules
+	(*GetUsage)(nil),             // 30: gfs.GetUsage
+	(*ListQuotas)(nil),           // 31: gfs.ListQuotas
+	(*Usage)(nil),                // 32: gfs.Usage
+	(*StatFS)(nil),               // 33: gfs.StatFS
+	(*Space)(nil),                // 34: gfs.Space
+	(*CheckChunk)(nil),           // 35: gfs.CheckChunk
+	(*ChunkHealth)(nil),          // 36: gfs.ChunkHealth
+	(*GetPath)(nil),              // 37: gfs.GetPath
+	(*RevokeReply)(nil),          // 38: gfs.RevokeReply
+	(*StatusRequest)(nil),        // 39: gfs.StatusRequest
+	(*MasterStatus)(nil),         // 40: gfs.MasterStatus
+	(*CodingStatus)(nil),         // 41: gfs.CodingStatus
+	(*ReplicaStatus)(nil),        // 42: gfs.ReplicaStatus
+	(*ReplicaStatus_Server)(nil), // 43: gfs.ReplicaStatus.Server
+	(*Cred)(nil),                 // 44: gfs.Cred
+	(*Command)(nil),              // 45: gfs.Command
+	(*Failure)(nil),              // 46: gfs.Failure
+	(*Outcome)(nil),              // 47: gfs.Outcome
+	(*Attr)(nil),                 // 48: gfs.Attr
+	(*Xattr)(nil),                // 49: gfs.Xattr
+	(*Lock)(nil),                 // 50: gfs.Lock
+	(*Schedule)(nil),             // 51: gfs.Schedule
+	(*Change)(nil),               // 52: gfs.Change
+	(*Extent)(nil),               // 53: gfs.Extent
+	(*Coding)(nil),               // 54: gfs.Coding
+	(*Quota)(nil),                // 55: gfs.Quota
+	(*HeartbeatRequest)(nil),     // 56: gfs.HeartbeatRequest
+	(*Revocation)(nil),           // 57: gfs.Revocation
+	(*HeartbeatReply)(nil),       // 58: gfs.HeartbeatReply
+	(*ShardMap)(nil),             // 59: gfs.ShardMap
 }
 var file_master_proto_depIdxs = []int32{
-	40, // 0: gfs.Call.cred:type_name -> gfs.Cred
-	2,  // 1: gfs.Call.attach:type_name -> gfs.Attach
-	3,  // 2: gfs.Call.renew:type_name -> gfs.Renew
-	5,  // 3: gfs.Call.ack:type_name -> gfs.Ack
-	41, // 4: gfs.Call.command:type_name -> gfs.Command
-	6,  // 5: gfs.Call.settle:type_name -> gfs.Settle
-	7,  // 6: gfs.Call.lookup:type_name -> gfs.Lookup
-	8,  // 7: gfs.Call.list:type_name -> gfs.List
-	10, // 8: gfs.Call.get_layout:type_name -> gfs.GetLayout
-	13, // 9: gfs.Call.get_xattrs:type_name -> gfs.GetXattrs
-	15, // 10: gfs.Call.test_lock:type_name -> gfs.TestLock
-	16, // 11: gfs.Call.list_trash:type_name -> gfs.ListTrash
-	18, // 12: gfs.Call.list_snapshots:type_name -> gfs.ListSnapshots
-	30, // 13: gfs.Call.stat_fs:type_name -> gfs.StatFS
-	32, // 14: gfs.Call.check_chunk:type_name -> gfs.CheckChunk
-	34, // 15: gfs.Call.get_path:type_name -> gfs.GetPath
-	27, // 16: gfs.Call.get_usage:type_name -> gfs.GetUsage
-	28, // 17: gfs.Call.list_quotas:type_name -> gfs.ListQuotas
-	26, // 18: gfs.Call.list_schedules:type_name -> gfs.ListSchedules
-	20, // 19: gfs.Call.find_snapshots:type_name -> gfs.FindSnapshots
-	21, // 20: gfs.Call.list_changes:type_name -> gfs.ListChanges
-	22, // 21: gfs.Call.list_ranges:type_name -> gfs.ListRanges
-	24, // 22: gfs.Call.find_twin:type_name -> gfs.FindTwin
-	25, // 23: gfs.Call.get_exclusive:type_name -> gfs.GetExclusive
-	14, // 24: gfs.Call.get_xattr_of_each:type_name -> gfs.GetXattrOfEach
-	42, // 25: gfs.Reply.failure:type_name -> gfs.Failure
-	4,  // 26: gfs.Reply.event:type_name -> gfs.Event
-	43, // 27: gfs.Reply.outcome:type_name -> gfs.Outcome
-	9,  // 28: gfs.Reply.entries:type_name -> gfs.Entry
-	44, // 29: gfs.Reply.dir:type_name -> gfs.Attr
-	45, // 30: gfs.Reply.xattrs:type_name -> gfs.Xattr
-	46, // 31: gfs.Reply.conflict:type_name -> gfs.Lock
-	17, // 32: gfs.Reply.trash:type_name -> gfs.TrashEntry
-	19, // 33: gfs.Reply.snapshots:type_name -> gfs.SnapshotInfo
-	31, // 34: gfs.Reply.space:type_name -> gfs.Space
-	33, // 35: gfs.Reply.chunk:type_name -> gfs.ChunkHealth
-	29, // 36: gfs.Reply.usage:type_name -> gfs.Usage
-	47, // 37: gfs.Reply.schedules:type_name -> gfs.Schedule
-	9,  // 38: gfs.Reply.others:type_name -> gfs.Entry
-	23, // 39: gfs.Reply.ranges:type_name -> gfs.Range
-	48, // 40: gfs.Event.changes:type_name -> gfs.Change
-	44, // 41: gfs.Entry.attr:type_name -> gfs.Attr
-	11, // 42: gfs.Entry.layout:type_name -> gfs.Layout
-	49, // 43: gfs.Layout.extents:type_name -> gfs.Extent
-	12, // 44: gfs.Layout.locations:type_name -> gfs.Location
-	46, // 45: gfs.TestLock.lock:type_name -> gfs.Lock
-	44, // 46: gfs.TrashEntry.attr:type_name -> gfs.Attr
-	50, // 47: gfs.Usage.quota:type_name -> gfs.Quota
-	42, // 48: gfs.RevokeReply.failure:type_name -> gfs.Failure
-	38, // 49: gfs.MasterStatus.replicas:type_name -> gfs.ReplicaStatus
-	39, // 50: gfs.ReplicaStatus.servers:type_name -> gfs.ReplicaStatus.Server
-	0,  // 51: gfs.Master.Talk:input_type -> gfs.Call
-	51, // 52: gfs.Master.Heartbeat:input_type -> gfs.HeartbeatRequest
-	36, // 53: gfs.Master.Status:input_type -> gfs.StatusRequest
-	52, // 54: gfs.Master.Revoke:input_type -> gfs.Revocation
-	1,  // 55: gfs.Master.Talk:output_type -> gfs.Reply
-	53, // 56: gfs.Master.Heartbeat:output_type -> gfs.HeartbeatReply
-	37, // 57: gfs.Master.Status:output_type -> gfs.MasterStatus
-	35, // 58: gfs.Master.Revoke:output_type -> gfs.RevokeReply
-	55, // [55:59] is the sub-list for method output_type
-	51, // [51:55] is the sub-list for method input_type
-	51, // [51:51] is the sub-list for extension type_name
-	51, // [51:51] is the sub-list for extension extendee
-	0,  // [0:51] is the sub-list for field type_name
+	44, // 0: gfs.Call.cred:type_name -> gfs.Cred
+	3,  // 1: gfs.Call.attach:type_name -> gfs.Attach
+	4,  // 2: gfs.Call.renew:type_name -> gfs.Renew
+	6,  // 3: gfs.Call.ack:type_name -> gfs.Ack
+	45, // 4: gfs.Call.command:type_name -> gfs.Command
+	7,  // 5: gfs.Call.settle:type_name -> gfs.Settle
+	8,  // 6: gfs.Call.lookup:type_name -> gfs.Lookup
+	9,  // 7: gfs.Call.list:type_name -> gfs.List
+	11, // 8: gfs.Call.get_layout:type_name -> gfs.GetLayout
+	14, // 9: gfs.Call.get_xattrs:type_name -> gfs.GetXattrs
+	16, // 10: gfs.Call.test_lock:type_name -> gfs.TestLock
+	17, // 11: gfs.Call.list_trash:type_name -> gfs.ListTrash
+	19, // 12: gfs.Call.list_snapshots:type_name -> gfs.ListSnapshots
+	33, // 13: gfs.Call.stat_fs:type_name -> gfs.StatFS
+	35, // 14: gfs.Call.check_chunk:type_name -> gfs.CheckChunk
+	37, // 15: gfs.Call.get_path:type_name -> gfs.GetPath
+	30, // 16: gfs.Call.get_usage:type_name -> gfs.GetUsage
+	31, // 17: gfs.Call.list_quotas:type_name -> gfs.ListQuotas
+	29, // 18: gfs.Call.list_schedules:type_name -> gfs.ListSchedules
+	21, // 19: gfs.Call.find_snapshots:type_name -> gfs.FindSnapshots
+	22, // 20: gfs.Call.list_changes:type_name -> gfs.ListChanges
+	23, // 21: gfs.Call.list_ranges:type_name -> gfs.ListRanges
+	25, // 22: gfs.Call.find_twin:type_name -> gfs.FindTwin
+	26, // 23: gfs.Call.get_exclusive:type_name -> gfs.GetExclusive
+	27, // 24: gfs.Call.get_coding:type_name -> gfs.GetCoding
+	15, // 25: gfs.Call.get_xattr_of_each:type_name -> gfs.GetXattrOfEach
+	46, // 26: gfs.Reply.failure:type_name -> gfs.Failure
+	5,  // 27: gfs.Reply.event:type_name -> gfs.Event
+	47, // 28: gfs.Reply.outcome:type_name -> gfs.Outcome
+	10, // 29: gfs.Reply.entries:type_name -> gfs.Entry
+	48, // 30: gfs.Reply.dir:type_name -> gfs.Attr
+	49, // 31: gfs.Reply.xattrs:type_name -> gfs.Xattr
+	50, // 32: gfs.Reply.conflict:type_name -> gfs.Lock
+	18, // 33: gfs.Reply.trash:type_name -> gfs.TrashEntry
+	20, // 34: gfs.Reply.snapshots:type_name -> gfs.SnapshotInfo
+	34, // 35: gfs.Reply.space:type_name -> gfs.Space
+	36, // 36: gfs.Reply.chunk:type_name -> gfs.ChunkHealth
+	32, // 37: gfs.Reply.usage:type_name -> gfs.Usage
+	51, // 38: gfs.Reply.schedules:type_name -> gfs.Schedule
+	10, // 39: gfs.Reply.others:type_name -> gfs.Entry
+	24, // 40: gfs.Reply.ranges:type_name -> gfs.Range
+	28, // 41: gfs.Reply.coding:type_name -> gfs.CodingInfo
+	52, // 42: gfs.Event.changes:type_name -> gfs.Change
+	48, // 43: gfs.Entry.attr:type_name -> gfs.Attr
+	12, // 44: gfs.Entry.layout:type_name -> gfs.Layout
+	53, // 45: gfs.Layout.extents:type_name -> gfs.Extent
+	13, // 46: gfs.Layout.locations:type_name -> gfs.Location
+	50, // 47: gfs.TestLock.lock:type_name -> gfs.Lock
+	48, // 48: gfs.TrashEntry.attr:type_name -> gfs.Attr
+	54, // 49: gfs.CodingInfo.policy:type_name -> gfs.Coding
+	55, // 50: gfs.Usage.quota:type_name -> gfs.Quota
+	24, // 51: gfs.ChunkHealth.readable:type_name -> gfs.Range
+	46, // 52: gfs.RevokeReply.failure:type_name -> gfs.Failure
+	42, // 53: gfs.MasterStatus.replicas:type_name -> gfs.ReplicaStatus
+	41, // 54: gfs.MasterStatus.coding:type_name -> gfs.CodingStatus
+	43, // 55: gfs.ReplicaStatus.servers:type_name -> gfs.ReplicaStatus.Server
+	1,  // 56: gfs.Master.Talk:input_type -> gfs.Call
+	56, // 57: gfs.Master.Heartbeat:input_type -> gfs.HeartbeatRequest
+	0,  // 58: gfs.Master.FindShards:input_type -> gfs.FindShardsRequest
+	39, // 59: gfs.Master.Status:input_type -> gfs.StatusRequest
+	57, // 60: gfs.Master.Revoke:input_type -> gfs.Revocation
+	2,  // 61: gfs.Master.Talk:output_type -> gfs.Reply
+	58, // 62: gfs.Master.Heartbeat:output_type -> gfs.HeartbeatReply
+	59, // 63: gfs.Master.FindShards:output_type -> gfs.ShardMap
+	40, // 64: gfs.Master.Status:output_type -> gfs.MasterStatus
+	38, // 65: gfs.Master.Revoke:output_type -> gfs.RevokeReply
+	61, // [61:66] is the sub-list for method output_type
+	56, // [56:61] is the sub-list for method input_type
+	56, // [56:56] is the sub-list for extension type_name
+	56, // [56:56] is the sub-list for extension extendee
+	0,  // [0:56] is the sub-list for field type_name
 }
 
 func init() { file_master_proto_init() }
@@ -3585,7 +3944,7 @@ func file_master_proto_init() {
 	}
 	file_namespace_proto_init()
 	file_chunk_proto_init()
-	file_master_proto_msgTypes[0].OneofWrappers = []any{
+	file_master_proto_msgTypes[1].OneofWrappers = []any{
 		(*Call_Attach)(nil),
 		(*Call_Renew)(nil),
 		(*Call_Ack)(nil),
@@ -3609,16 +3968,17 @@ func file_master_proto_init() {
 		(*Call_ListRanges)(nil),
 		(*Call_FindTwin)(nil),
 		(*Call_GetExclusive)(nil),
+		(*Call_GetCoding)(nil),
 		(*Call_GetXattrOfEach)(nil),
 	}
-	file_master_proto_msgTypes[17].OneofWrappers = []any{}
+	file_master_proto_msgTypes[18].OneofWrappers = []any{}
 	type x struct{}
 	out := protoimpl.TypeBuilder{
 		File: protoimpl.DescBuilder{
 			GoPackagePath: reflect.TypeOf(x{}).PkgPath(),
 			RawDescriptor: unsafe.Slice(unsafe.StringData(file_master_proto_rawDesc), len(file_master_proto_rawDesc)),
 			NumEnums:      0,
-			NumMessages:   40,
+			NumMessages:   44,
 			NumExtensions: 0,
 			NumServices:   1,
 		},

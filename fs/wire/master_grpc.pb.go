@@ -21,10 +21,11 @@ import (
 const _ = grpc.SupportPackageIsVersion9
 
 const (
-	Master_Talk_FullMethodName      = "/gfs.Master/Talk"
-	Master_Heartbeat_FullMethodName = "/gfs.Master/Heartbeat"
-	Master_Status_FullMethodName    = "/gfs.Master/Status"
-	Master_Revoke_FullMethodName    = "/gfs.Master/Revoke"
+	Master_Talk_FullMethodName       = "/gfs.Master/Talk"
+	Master_Heartbeat_FullMethodName  = "/gfs.Master/Heartbeat"
+	Master_FindShards_FullMethodName = "/gfs.Master/FindShards"
+	Master_Status_FullMethodName     = "/gfs.Master/Status"
+	Master_Revoke_FullMethodName     = "/gfs.Master/Revoke"
 )
 
 // MasterClient is the client API for Master service.
@@ -36,6 +37,8 @@ type MasterClient interface {
 	Talk(ctx context.Context, opts ...grpc.CallOption) (grpc.BidiStreamingClient[Call, Reply], error)
 	// Every master takes heartbeats, so that a new leader knows where chunks are.
 	Heartbeat(ctx context.Context, in *HeartbeatRequest, opts ...grpc.CallOption) (*HeartbeatReply, error)
+	// FindShards tells a chunkserver how to read a coded chunk. Any master answers, with no stripe if it knows of none.
+	FindShards(ctx context.Context, in *FindShardsRequest, opts ...grpc.CallOption) (*ShardMap, error)
 	// Status is this master's own view. It needs no leader.
 	Status(ctx context.Context, in *StatusRequest, opts ...grpc.CallOption) (*MasterStatus, error)
 	// Revoke logs that certificates or tokens are void. It returns all that are.
@@ -73,6 +76,16 @@ func (c *masterClient) Heartbeat(ctx context.Context, in *HeartbeatRequest, opts
 	return out, nil
 }
 
+func (c *masterClient) FindShards(ctx context.Context, in *FindShardsRequest, opts ...grpc.CallOption) (*ShardMap, error) {
+	cOpts := append([]grpc.CallOption{grpc.StaticMethod()}, opts...)
+	out := new(ShardMap)
+	err := c.cc.Invoke(ctx, Master_FindShards_FullMethodName, in, out, cOpts...)
+	if err != nil {
+		return nil, err
+	}
+	return out, nil
+}
+
 func (c *masterClient) Status(ctx context.Context, in *StatusRequest, opts ...grpc.CallOption) (*MasterStatus, error) {
 	cOpts := append([]grpc.CallOption{grpc.StaticMethod()}, opts...)
 	out := new(MasterStatus)
@@ -102,6 +115,8 @@ type MasterServer interface {
 	Talk(grpc.BidiStreamingServer[Call, Reply]) error
 	// Every master takes heartbeats, so that a new leader knows where chunks are.
 	Heartbeat(context.Context, *HeartbeatRequest) (*HeartbeatReply, error)
+	// FindShards tells a chunkserver how to read a coded chunk. Any master answers, with no stripe if it knows of none.
+	FindShards(context.Context, *FindShardsRequest) (*ShardMap, error)
 	// Status is this master's own view. It needs no leader.
 	Status(context.Context, *StatusRequest) (*MasterStatus, error)
 	// Revoke logs that certificates or tokens are void. It returns all that are.
@@ -121,6 +136,9 @@ func (UnimplementedMasterServer) Talk(grpc.BidiStreamingServer[Call, Reply]) err
 }
 func (UnimplementedMasterServer) Heartbeat(context.Context, *HeartbeatRequest) (*HeartbeatReply, error) {
 	return nil, status.Error(codes.Unimplemented, "method Heartbeat not implemented")
+}
+func (UnimplementedMasterServer) FindShards(context.Context, *FindShardsRequest) (*ShardMap, error) {
+	return nil, status.Error(codes.Unimplemented, "method FindShards not implemented")
 }
 func (UnimplementedMasterServer) Status(context.Context, *StatusRequest) (*MasterStatus, error) {
 	return nil, status.Error(codes.Unimplemented, "method Status not implemented")
@@ -174,6 +192,24 @@ func _Master_Heartbeat_Handler(srv interface{}, ctx context.Context, dec func(in
 	return interceptor(ctx, in, info, handler)
 }
 
+func _Master_FindShards_Handler(srv interface{}, ctx context.Context, dec func(interface{}) error, interceptor grpc.UnaryServerInterceptor) (interface{}, error) {
+	in := new(FindShardsRequest)
+	if err := dec(in); err != nil {
+		return nil, err
+	}
+	if interceptor == nil {
+		return srv.(MasterServer).FindShards(ctx, in)
+	}
+	info := &grpc.UnaryServerInfo{
+		Server:     srv,
+		FullMethod: Master_FindShards_FullMethodName,
+	}
+	handler := func(ctx context.Context, req interface{}) (interface{}, error) {
+		return srv.(MasterServer).FindShards(ctx, req.(*FindShardsRequest))
+	}
+	return interceptor(ctx, in, info, handler)
+}
+
 func _Master_Status_Handler(srv interface{}, ctx context.Context, dec func(interface{}) error, interceptor grpc.UnaryServerInterceptor) (interface{}, error) {
 	in := new(StatusRequest)
 	if err := dec(in); err != nil {
@@ -220,6 +256,10 @@ var Master_ServiceDesc = grpc.ServiceDesc{
 		{
 			MethodName: "Heartbeat",
 			Handler:    _Master_Heartbeat_Handler,
+		},
+		{
+			MethodName: "FindShards",
+			Handler:    _Master_FindShards_Handler,
 		},
 		{
 			MethodName: "Status",

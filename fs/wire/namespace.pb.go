@@ -271,6 +271,51 @@ func (Remove_What) EnumDescriptor() ([]byte, []int) {
 	return file_namespace_proto_rawDescGZIP(), []int{10, 0}
 }
 
+type Stripe_Matrix int32
+
+const (
+	// Over GF(2^8) with the polynomial 0x11d: the Vandermonde matrix whose row r is the powers of r,
+	// times the inverse of its top square.
+	Stripe_VANDERMONDE Stripe_Matrix = 0
+)
+
+// Enum value maps for Stripe_Matrix.
+var (
+	Stripe_Matrix_name = map[int32]string{
+		0: "VANDERMONDE",
+	}
+	Stripe_Matrix_value = map[string]int32{
+		"VANDERMONDE": 0,
+	}
+)
+
+func (x Stripe_Matrix) Enum() *Stripe_Matrix {
+	p := new(Stripe_Matrix)
+	*p = x
+	return p
+}
+
+func (x Stripe_Matrix) String() string {
+	return protoimpl.X.EnumStringOf(x.Descriptor(), protoreflect.EnumNumber(x))
+}
+
+func (Stripe_Matrix) Descriptor() protoreflect.EnumDescriptor {
+	return file_namespace_proto_enumTypes[3].Descriptor()
+}
+
+func (Stripe_Matrix) Type() protoreflect.EnumType {
+	return &file_namespace_proto_enumTypes[3]
+}
+
+func (x Stripe_Matrix) Number() protoreflect.EnumNumber {
+	return protoreflect.EnumNumber(x)
+}
+
+// Deprecated: Use Stripe_Matrix.Descriptor instead.
+func (Stripe_Matrix) EnumDescriptor() ([]byte, []int) {
+	return file_namespace_proto_rawDescGZIP(), []int{49, 0}
+}
+
 type Failure struct {
 	state         protoimpl.MessageState `protogen:"open.v1"`
 	Kind          Kind                   `protobuf:"varint,1,opt,name=kind,proto3,enum=gfs.Kind" json:"kind,omitempty"`
@@ -923,6 +968,7 @@ type Op struct {
 	//	*Op_RemoveUnchanged
 	//	*Op_Concat
 	//	*Op_RenameWhiteout
+	//	*Op_SetCoding
 	//	*Op_StartSession
 	//	*Op_ContinueSnapshot
 	//	*Op_Backups
@@ -939,6 +985,7 @@ type Op struct {
 	//	*Op_Tidy
 	//	*Op_SetWantedCopies
 	//	*Op_SetMemoryFull
+	//	*Op_MakeStripe
 	Op            isOp_Op `protobuf_oneof:"op"`
 	unknownFields protoimpl.UnknownFields
 	sizeCache     protoimpl.SizeCache
@@ -1220,6 +1267,15 @@ func (x *Op) GetRenameWhiteout() *RenameWhiteout {
 	return nil
 }
 
+func (x *Op) GetSetCoding() *SetCoding {
+	if x != nil {
+		if x, ok := x.Op.(*Op_SetCoding); ok {
+			return x.SetCoding
+		}
+	}
+	return nil
+}
+
 func (x *Op) GetStartSession() *StartSession {
 	if x != nil {
 		if x, ok := x.Op.(*Op_StartSession); ok {
@@ -1364,6 +1420,15 @@ func (x *Op) GetSetMemoryFull() *SetMemoryFull {
 	return nil
 }
 
+func (x *Op) GetMakeStripe() *Stripe {
+	if x != nil {
+		if x, ok := x.Op.(*Op_MakeStripe); ok {
+			return x.MakeStripe
+		}
+	}
+	return nil
+}
+
 type isOp_Op interface {
 	isOp_Op()
 }
@@ -1468,6 +1533,10 @@ type Op_RenameWhiteout struct {
 	RenameWhiteout *RenameWhiteout `protobuf:"bytes,120,opt,name=rename_whiteout,json=renameWhiteout,proto3,oneof"`
 }
 
+type Op_SetCoding struct {
+	SetCoding *SetCoding `protobuf:"bytes,121,opt,name=set_coding,json=setCoding,proto3,oneof"`
+}
+
 type Op_StartSession struct {
 	// Only the master issues these.
 	StartSession *StartSession `protobuf:"bytes,40,opt,name=start_session,json=startSession,proto3,oneof"`
@@ -1533,6 +1602,10 @@ type Op_SetMemoryFull struct {
 	SetMemoryFull *SetMemoryFull `protobuf:"bytes,105,opt,name=set_memory_full,json=setMemoryFull,proto3,oneof"`
 }
 
+type Op_MakeStripe struct {
+	MakeStripe *Stripe `protobuf:"bytes,122,opt,name=make_stripe,json=makeStripe,proto3,oneof"`
+}
+
 func (*Op_Create) isOp_Op() {}
 
 func (*Op_Link) isOp_Op() {}
@@ -1583,6 +1656,8 @@ func (*Op_Concat) isOp_Op() {}
 
 func (*Op_RenameWhiteout) isOp_Op() {}
 
+func (*Op_SetCoding) isOp_Op() {}
+
 func (*Op_StartSession) isOp_Op() {}
 
 func (*Op_ContinueSnapshot) isOp_Op() {}
@@ -1614,6 +1689,8 @@ func (*Op_Tidy) isOp_Op() {}
 func (*Op_SetWantedCopies) isOp_Op() {}
 
 func (*Op_SetMemoryFull) isOp_Op() {}
+
+func (*Op_MakeStripe) isOp_Op() {}
 
 type Create struct {
 	state         protoimpl.MessageState `protogen:"open.v1"`
@@ -4062,6 +4139,238 @@ func (x *Relocate) GetMoves() []*Relocate_Move {
 	return nil
 }
 
+// Coding is a policy: how the data in a file, or below a directory, is stored once it has been left alone.
+type Coding struct {
+	state         protoimpl.MessageState `protogen:"open.v1"`
+	Data          uint32                 `protobuf:"varint,1,opt,name=data,proto3" json:"data,omitempty"` // Shards. Zero stands for replicas, and then the rest are zero too.
+	Parity        uint32                 `protobuf:"varint,2,opt,name=parity,proto3" json:"parity,omitempty"`
+	Compress      bool                   `protobuf:"varint,3,opt,name=compress,proto3" json:"compress,omitempty"`
+	After         int64                  `protobuf:"varint,4,opt,name=after,proto3" json:"after,omitempty"` // Nanoseconds for which a file must not have changed.
+	unknownFields protoimpl.UnknownFields
+	sizeCache     protoimpl.SizeCache
+}
+
+func (x *Coding) Reset() {
+	*x = Coding{}
+	mi := &file_namespace_proto_msgTypes[47]
+	ms := protoimpl.X.MessageStateOf(protoimpl.Pointer(x))
+	ms.StoreMessageInfo(mi)
+}
+
+func (x *Coding) String() string {
+	return protoimpl.X.MessageStringOf(x)
+}
+
+func (*Coding) ProtoMessage() {}
+
+func (x *Coding) ProtoReflect() protoreflect.Message {
+	mi := &file_namespace_proto_msgTypes[47]
+	if x != nil {
+		ms := protoimpl.X.MessageStateOf(protoimpl.Pointer(x))
+		if ms.LoadMessageInfo() == nil {
+			ms.StoreMessageInfo(mi)
+		}
+		return ms
+	}
+	return mi.MessageOf(x)
+}
+
+// Deprecated: Use Coding.ProtoReflect.Descriptor instead.
+func (*Coding) Descriptor() ([]byte, []int) {
+	return file_namespace_proto_rawDescGZIP(), []int{47}
+}
+
+func (x *Coding) GetData() uint32 {
+	if x != nil {
+		return x.Data
+	}
+	return 0
+}
+
+func (x *Coding) GetParity() uint32 {
+	if x != nil {
+		return x.Parity
+	}
+	return 0
+}
+
+func (x *Coding) GetCompress() bool {
+	if x != nil {
+		return x.Compress
+	}
+	return false
+}
+
+func (x *Coding) GetAfter() int64 {
+	if x != nil {
+		return x.After
+	}
+	return 0
+}
+
+// SetCoding gives an inode a policy of its own or, with none, has it inherit one.
+type SetCoding struct {
+	state         protoimpl.MessageState `protogen:"open.v1"`
+	Ino           uint64                 `protobuf:"varint,1,opt,name=ino,proto3" json:"ino,omitempty"`
+	Coding        *Coding                `protobuf:"bytes,2,opt,name=coding,proto3" json:"coding,omitempty"`
+	unknownFields protoimpl.UnknownFields
+	sizeCache     protoimpl.SizeCache
+}
+
+func (x *SetCoding) Reset() {
+	*x = SetCoding{}
+	mi := &file_namespace_proto_msgTypes[48]
+	ms := protoimpl.X.MessageStateOf(protoimpl.Pointer(x))
+	ms.StoreMessageInfo(mi)
+}
+
+func (x *SetCoding) String() string {
+	return protoimpl.X.MessageStringOf(x)
+}
+
+func (*SetCoding) ProtoMessage() {}
+
+func (x *SetCoding) ProtoReflect() protoreflect.Message {
+	mi := &file_namespace_proto_msgTypes[48]
+	if x != nil {
+		ms := protoimpl.X.MessageStateOf(protoimpl.Pointer(x))
+		if ms.LoadMessageInfo() == nil {
+			ms.StoreMessageInfo(mi)
+		}
+		return ms
+	}
+	return mi.MessageOf(x)
+}
+
+// Deprecated: Use SetCoding.ProtoReflect.Descriptor instead.
+func (*SetCoding) Descriptor() ([]byte, []int) {
+	return file_namespace_proto_rawDescGZIP(), []int{48}
+}
+
+func (x *SetCoding) GetIno() uint64 {
+	if x != nil {
+		return x.Ino
+	}
+	return 0
+}
+
+func (x *SetCoding) GetCoding() *Coding {
+	if x != nil {
+		return x.Coding
+	}
+	return nil
+}
+
+// Stripe says how a coded chunk is stored. Its shards have the handles that follow its own, the data
+// shards first. As an operation it makes a coded chunk out of open, empty chunks with those handles.
+type Stripe struct {
+	state         protoimpl.MessageState `protogen:"open.v1"`
+	Handle        uint64                 `protobuf:"varint,1,opt,name=handle,proto3" json:"handle,omitempty"`
+	Data          uint32                 `protobuf:"varint,2,opt,name=data,proto3" json:"data,omitempty"`
+	Parity        uint32                 `protobuf:"varint,3,opt,name=parity,proto3" json:"parity,omitempty"`
+	Compress      bool                   `protobuf:"varint,4,opt,name=compress,proto3" json:"compress,omitempty"`                          // The policy asked for it.
+	Packed        bool                   `protobuf:"varint,5,opt,name=packed,proto3" json:"packed,omitempty"`                              // The shards hold frames and their index, and not the bytes as they are.
+	Length        uint32                 `protobuf:"varint,6,opt,name=length,proto3" json:"length,omitempty"`                              // Of the chunk, in whole blocks.
+	ShardLength   uint32                 `protobuf:"varint,7,opt,name=shard_length,json=shardLength,proto3" json:"shard_length,omitempty"` // Of each shard, in whole blocks.
+	Digests       []uint64               `protobuf:"fixed64,8,rep,packed,name=digests,proto3" json:"digests,omitempty"`                    // Of each shard, as Verify gives it.
+	Matrix        Stripe_Matrix          `protobuf:"varint,9,opt,name=matrix,proto3,enum=gfs.Stripe_Matrix" json:"matrix,omitempty"`
+	unknownFields protoimpl.UnknownFields
+	sizeCache     protoimpl.SizeCache
+}
+
+func (x *Stripe) Reset() {
+	*x = Stripe{}
+	mi := &file_namespace_proto_msgTypes[49]
+	ms := protoimpl.X.MessageStateOf(protoimpl.Pointer(x))
+	ms.StoreMessageInfo(mi)
+}
+
+func (x *Stripe) String() string {
+	return protoimpl.X.MessageStringOf(x)
+}
+
+func (*Stripe) ProtoMessage() {}
+
+func (x *Stripe) ProtoReflect() protoreflect.Message {
+	mi := &file_namespace_proto_msgTypes[49]
+	if x != nil {
+		ms := protoimpl.X.MessageStateOf(protoimpl.Pointer(x))
+		if ms.LoadMessageInfo() == nil {
+			ms.StoreMessageInfo(mi)
+		}
+		return ms
+	}
+	return mi.MessageOf(x)
+}
+
+// Deprecated: Use Stripe.ProtoReflect.Descriptor instead.
+func (*Stripe) Descriptor() ([]byte, []int) {
+	return file_namespace_proto_rawDescGZIP(), []int{49}
+}
+
+func (x *Stripe) GetHandle() uint64 {
+	if x != nil {
+		return x.Handle
+	}
+	return 0
+}
+
+func (x *Stripe) GetData() uint32 {
+	if x != nil {
+		return x.Data
+	}
+	return 0
+}
+
+func (x *Stripe) GetParity() uint32 {
+	if x != nil {
+		return x.Parity
+	}
+	return 0
+}
+
+func (x *Stripe) GetCompress() bool {
+	if x != nil {
+		return x.Compress
+	}
+	return false
+}
+
+func (x *Stripe) GetPacked() bool {
+	if x != nil {
+		return x.Packed
+	}
+	return false
+}
+
+func (x *Stripe) GetLength() uint32 {
+	if x != nil {
+		return x.Length
+	}
+	return 0
+}
+
+func (x *Stripe) GetShardLength() uint32 {
+	if x != nil {
+		return x.ShardLength
+	}
+	return 0
+}
+
+func (x *Stripe) GetDigests() []uint64 {
+	if x != nil {
+		return x.Digests
+	}
+	return nil
+}
+
+func (x *Stripe) GetMatrix() Stripe_Matrix {
+	if x != nil {
+		return x.Matrix
+	}
+	return Stripe_VANDERMONDE
+}
+
 type SetChunkCopies struct {
 	state         protoimpl.MessageState `protogen:"open.v1"`
 	Handle        uint64                 `protobuf:"varint,1,opt,name=handle,proto3" json:"handle,omitempty"`
@@ -4073,7 +4382,7 @@ type SetChunkCopies struct {
 
 func (x *SetChunkCopies) Reset() {
 	*x = SetChunkCopies{}
-	mi := &file_namespace_proto_msgTypes[47]
+	mi := &file_namespace_proto_msgTypes[50]
 	ms := protoimpl.X.MessageStateOf(protoimpl.Pointer(x))
 	ms.StoreMessageInfo(mi)
 }
@@ -4085,7 +4394,7 @@ func (x *SetChunkCopies) String() string {
 func (*SetChunkCopies) ProtoMessage() {}
 
 func (x *SetChunkCopies) ProtoReflect() protoreflect.Message {
-	mi := &file_namespace_proto_msgTypes[47]
+	mi := &file_namespace_proto_msgTypes[50]
 	if x != nil {
 		ms := protoimpl.X.MessageStateOf(protoimpl.Pointer(x))
 		if ms.LoadMessageInfo() == nil {
@@ -4098,7 +4407,7 @@ func (x *SetChunkCopies) ProtoReflect() protoreflect.Message {
 
 // Deprecated: Use SetChunkCopies.ProtoReflect.Descriptor instead.
 func (*SetChunkCopies) Descriptor() ([]byte, []int) {
-	return file_namespace_proto_rawDescGZIP(), []int{47}
+	return file_namespace_proto_rawDescGZIP(), []int{50}
 }
 
 func (x *SetChunkCopies) GetHandle() uint64 {
@@ -4133,7 +4442,7 @@ type SetWantedCopies struct {
 
 func (x *SetWantedCopies) Reset() {
 	*x = SetWantedCopies{}
-	mi := &file_namespace_proto_msgTypes[48]
+	mi := &file_namespace_proto_msgTypes[51]
 	ms := protoimpl.X.MessageStateOf(protoimpl.Pointer(x))
 	ms.StoreMessageInfo(mi)
 }
@@ -4145,7 +4454,7 @@ func (x *SetWantedCopies) String() string {
 func (*SetWantedCopies) ProtoMessage() {}
 
 func (x *SetWantedCopies) ProtoReflect() protoreflect.Message {
-	mi := &file_namespace_proto_msgTypes[48]
+	mi := &file_namespace_proto_msgTypes[51]
 	if x != nil {
 		ms := protoimpl.X.MessageStateOf(protoimpl.Pointer(x))
 		if ms.LoadMessageInfo() == nil {
@@ -4158,7 +4467,7 @@ func (x *SetWantedCopies) ProtoReflect() protoreflect.Message {
 
 // Deprecated: Use SetWantedCopies.ProtoReflect.Descriptor instead.
 func (*SetWantedCopies) Descriptor() ([]byte, []int) {
-	return file_namespace_proto_rawDescGZIP(), []int{48}
+	return file_namespace_proto_rawDescGZIP(), []int{51}
 }
 
 func (x *SetWantedCopies) GetApplied() uint64 {
@@ -4184,7 +4493,7 @@ type Tidy struct {
 
 func (x *Tidy) Reset() {
 	*x = Tidy{}
-	mi := &file_namespace_proto_msgTypes[49]
+	mi := &file_namespace_proto_msgTypes[52]
 	ms := protoimpl.X.MessageStateOf(protoimpl.Pointer(x))
 	ms.StoreMessageInfo(mi)
 }
@@ -4196,7 +4505,7 @@ func (x *Tidy) String() string {
 func (*Tidy) ProtoMessage() {}
 
 func (x *Tidy) ProtoReflect() protoreflect.Message {
-	mi := &file_namespace_proto_msgTypes[49]
+	mi := &file_namespace_proto_msgTypes[52]
 	if x != nil {
 		ms := protoimpl.X.MessageStateOf(protoimpl.Pointer(x))
 		if ms.LoadMessageInfo() == nil {
@@ -4209,7 +4518,7 @@ func (x *Tidy) ProtoReflect() protoreflect.Message {
 
 // Deprecated: Use Tidy.ProtoReflect.Descriptor instead.
 func (*Tidy) Descriptor() ([]byte, []int) {
-	return file_namespace_proto_rawDescGZIP(), []int{49}
+	return file_namespace_proto_rawDescGZIP(), []int{52}
 }
 
 // SetMemoryFull says whether operations that make the state larger are refused.
@@ -4222,7 +4531,7 @@ type SetMemoryFull struct {
 
 func (x *SetMemoryFull) Reset() {
 	*x = SetMemoryFull{}
-	mi := &file_namespace_proto_msgTypes[50]
+	mi := &file_namespace_proto_msgTypes[53]
 	ms := protoimpl.X.MessageStateOf(protoimpl.Pointer(x))
 	ms.StoreMessageInfo(mi)
 }
@@ -4234,7 +4543,7 @@ func (x *SetMemoryFull) String() string {
 func (*SetMemoryFull) ProtoMessage() {}
 
 func (x *SetMemoryFull) ProtoReflect() protoreflect.Message {
-	mi := &file_namespace_proto_msgTypes[50]
+	mi := &file_namespace_proto_msgTypes[53]
 	if x != nil {
 		ms := protoimpl.X.MessageStateOf(protoimpl.Pointer(x))
 		if ms.LoadMessageInfo() == nil {
@@ -4247,7 +4556,7 @@ func (x *SetMemoryFull) ProtoReflect() protoreflect.Message {
 
 // Deprecated: Use SetMemoryFull.ProtoReflect.Descriptor instead.
 func (*SetMemoryFull) Descriptor() ([]byte, []int) {
-	return file_namespace_proto_rawDescGZIP(), []int{50}
+	return file_namespace_proto_rawDescGZIP(), []int{53}
 }
 
 func (x *SetMemoryFull) GetFull() bool {
@@ -4266,7 +4575,7 @@ type Audit struct {
 
 func (x *Audit) Reset() {
 	*x = Audit{}
-	mi := &file_namespace_proto_msgTypes[51]
+	mi := &file_namespace_proto_msgTypes[54]
 	ms := protoimpl.X.MessageStateOf(protoimpl.Pointer(x))
 	ms.StoreMessageInfo(mi)
 }
@@ -4278,7 +4587,7 @@ func (x *Audit) String() string {
 func (*Audit) ProtoMessage() {}
 
 func (x *Audit) ProtoReflect() protoreflect.Message {
-	mi := &file_namespace_proto_msgTypes[51]
+	mi := &file_namespace_proto_msgTypes[54]
 	if x != nil {
 		ms := protoimpl.X.MessageStateOf(protoimpl.Pointer(x))
 		if ms.LoadMessageInfo() == nil {
@@ -4291,7 +4600,7 @@ func (x *Audit) ProtoReflect() protoreflect.Message {
 
 // Deprecated: Use Audit.ProtoReflect.Descriptor instead.
 func (*Audit) Descriptor() ([]byte, []int) {
-	return file_namespace_proto_rawDescGZIP(), []int{51}
+	return file_namespace_proto_rawDescGZIP(), []int{54}
 }
 
 // RaiseLevel finishes an upgrade. It is the one operation that runs below its level.
@@ -4304,7 +4613,7 @@ type RaiseLevel struct {
 
 func (x *RaiseLevel) Reset() {
 	*x = RaiseLevel{}
-	mi := &file_namespace_proto_msgTypes[52]
+	mi := &file_namespace_proto_msgTypes[55]
 	ms := protoimpl.X.MessageStateOf(protoimpl.Pointer(x))
 	ms.StoreMessageInfo(mi)
 }
@@ -4316,7 +4625,7 @@ func (x *RaiseLevel) String() string {
 func (*RaiseLevel) ProtoMessage() {}
 
 func (x *RaiseLevel) ProtoReflect() protoreflect.Message {
-	mi := &file_namespace_proto_msgTypes[52]
+	mi := &file_namespace_proto_msgTypes[55]
 	if x != nil {
 		ms := protoimpl.X.MessageStateOf(protoimpl.Pointer(x))
 		if ms.LoadMessageInfo() == nil {
@@ -4329,7 +4638,7 @@ func (x *RaiseLevel) ProtoReflect() protoreflect.Message {
 
 // Deprecated: Use RaiseLevel.ProtoReflect.Descriptor instead.
 func (*RaiseLevel) Descriptor() ([]byte, []int) {
-	return file_namespace_proto_rawDescGZIP(), []int{52}
+	return file_namespace_proto_rawDescGZIP(), []int{55}
 }
 
 func (x *RaiseLevel) GetLevel() uint32 {
@@ -4349,7 +4658,7 @@ type Revocation struct {
 
 func (x *Revocation) Reset() {
 	*x = Revocation{}
-	mi := &file_namespace_proto_msgTypes[53]
+	mi := &file_namespace_proto_msgTypes[56]
 	ms := protoimpl.X.MessageStateOf(protoimpl.Pointer(x))
 	ms.StoreMessageInfo(mi)
 }
@@ -4361,7 +4670,7 @@ func (x *Revocation) String() string {
 func (*Revocation) ProtoMessage() {}
 
 func (x *Revocation) ProtoReflect() protoreflect.Message {
-	mi := &file_namespace_proto_msgTypes[53]
+	mi := &file_namespace_proto_msgTypes[56]
 	if x != nil {
 		ms := protoimpl.X.MessageStateOf(protoimpl.Pointer(x))
 		if ms.LoadMessageInfo() == nil {
@@ -4374,7 +4683,7 @@ func (x *Revocation) ProtoReflect() protoreflect.Message {
 
 // Deprecated: Use Revocation.ProtoReflect.Descriptor instead.
 func (*Revocation) Descriptor() ([]byte, []int) {
-	return file_namespace_proto_rawDescGZIP(), []int{53}
+	return file_namespace_proto_rawDescGZIP(), []int{56}
 }
 
 func (x *Revocation) GetSerials() []uint64 {
@@ -4398,7 +4707,7 @@ type Result struct {
 
 func (x *Result) Reset() {
 	*x = Result{}
-	mi := &file_namespace_proto_msgTypes[54]
+	mi := &file_namespace_proto_msgTypes[57]
 	ms := protoimpl.X.MessageStateOf(protoimpl.Pointer(x))
 	ms.StoreMessageInfo(mi)
 }
@@ -4410,7 +4719,7 @@ func (x *Result) String() string {
 func (*Result) ProtoMessage() {}
 
 func (x *Result) ProtoReflect() protoreflect.Message {
-	mi := &file_namespace_proto_msgTypes[54]
+	mi := &file_namespace_proto_msgTypes[57]
 	if x != nil {
 		ms := protoimpl.X.MessageStateOf(protoimpl.Pointer(x))
 		if ms.LoadMessageInfo() == nil {
@@ -4423,7 +4732,7 @@ func (x *Result) ProtoReflect() protoreflect.Message {
 
 // Deprecated: Use Result.ProtoReflect.Descriptor instead.
 func (*Result) Descriptor() ([]byte, []int) {
-	return file_namespace_proto_rawDescGZIP(), []int{54}
+	return file_namespace_proto_rawDescGZIP(), []int{57}
 }
 
 func (x *Result) GetFailure() *Failure {
@@ -4481,7 +4790,7 @@ type Change struct {
 
 func (x *Change) Reset() {
 	*x = Change{}
-	mi := &file_namespace_proto_msgTypes[55]
+	mi := &file_namespace_proto_msgTypes[58]
 	ms := protoimpl.X.MessageStateOf(protoimpl.Pointer(x))
 	ms.StoreMessageInfo(mi)
 }
@@ -4493,7 +4802,7 @@ func (x *Change) String() string {
 func (*Change) ProtoMessage() {}
 
 func (x *Change) ProtoReflect() protoreflect.Message {
-	mi := &file_namespace_proto_msgTypes[55]
+	mi := &file_namespace_proto_msgTypes[58]
 	if x != nil {
 		ms := protoimpl.X.MessageStateOf(protoimpl.Pointer(x))
 		if ms.LoadMessageInfo() == nil {
@@ -4506,7 +4815,7 @@ func (x *Change) ProtoReflect() protoreflect.Message {
 
 // Deprecated: Use Change.ProtoReflect.Descriptor instead.
 func (*Change) Descriptor() ([]byte, []int) {
-	return file_namespace_proto_rawDescGZIP(), []int{55}
+	return file_namespace_proto_rawDescGZIP(), []int{58}
 }
 
 func (x *Change) GetIno() uint64 {
@@ -4546,7 +4855,7 @@ type Outcome struct {
 
 func (x *Outcome) Reset() {
 	*x = Outcome{}
-	mi := &file_namespace_proto_msgTypes[56]
+	mi := &file_namespace_proto_msgTypes[59]
 	ms := protoimpl.X.MessageStateOf(protoimpl.Pointer(x))
 	ms.StoreMessageInfo(mi)
 }
@@ -4558,7 +4867,7 @@ func (x *Outcome) String() string {
 func (*Outcome) ProtoMessage() {}
 
 func (x *Outcome) ProtoReflect() protoreflect.Message {
-	mi := &file_namespace_proto_msgTypes[56]
+	mi := &file_namespace_proto_msgTypes[59]
 	if x != nil {
 		ms := protoimpl.X.MessageStateOf(protoimpl.Pointer(x))
 		if ms.LoadMessageInfo() == nil {
@@ -4571,7 +4880,7 @@ func (x *Outcome) ProtoReflect() protoreflect.Message {
 
 // Deprecated: Use Outcome.ProtoReflect.Descriptor instead.
 func (*Outcome) Descriptor() ([]byte, []int) {
-	return file_namespace_proto_rawDescGZIP(), []int{56}
+	return file_namespace_proto_rawDescGZIP(), []int{59}
 }
 
 func (x *Outcome) GetResults() []*Result {
@@ -4591,7 +4900,7 @@ type Concat_Source struct {
 
 func (x *Concat_Source) Reset() {
 	*x = Concat_Source{}
-	mi := &file_namespace_proto_msgTypes[57]
+	mi := &file_namespace_proto_msgTypes[60]
 	ms := protoimpl.X.MessageStateOf(protoimpl.Pointer(x))
 	ms.StoreMessageInfo(mi)
 }
@@ -4603,7 +4912,7 @@ func (x *Concat_Source) String() string {
 func (*Concat_Source) ProtoMessage() {}
 
 func (x *Concat_Source) ProtoReflect() protoreflect.Message {
-	mi := &file_namespace_proto_msgTypes[57]
+	mi := &file_namespace_proto_msgTypes[60]
 	if x != nil {
 		ms := protoimpl.X.MessageStateOf(protoimpl.Pointer(x))
 		if ms.LoadMessageInfo() == nil {
@@ -4644,7 +4953,7 @@ type Relocate_Move struct {
 
 func (x *Relocate_Move) Reset() {
 	*x = Relocate_Move{}
-	mi := &file_namespace_proto_msgTypes[58]
+	mi := &file_namespace_proto_msgTypes[61]
 	ms := protoimpl.X.MessageStateOf(protoimpl.Pointer(x))
 	ms.StoreMessageInfo(mi)
 }
@@ -4656,7 +4965,7 @@ func (x *Relocate_Move) String() string {
 func (*Relocate_Move) ProtoMessage() {}
 
 func (x *Relocate_Move) ProtoReflect() protoreflect.Message {
-	mi := &file_namespace_proto_msgTypes[58]
+	mi := &file_namespace_proto_msgTypes[61]
 	if x != nil {
 		ms := protoimpl.X.MessageStateOf(protoimpl.Pointer(x))
 		if ms.LoadMessageInfo() == nil {
@@ -4703,7 +5012,7 @@ type SetWantedCopies_Chunk struct {
 
 func (x *SetWantedCopies_Chunk) Reset() {
 	*x = SetWantedCopies_Chunk{}
-	mi := &file_namespace_proto_msgTypes[59]
+	mi := &file_namespace_proto_msgTypes[62]
 	ms := protoimpl.X.MessageStateOf(protoimpl.Pointer(x))
 	ms.StoreMessageInfo(mi)
 }
@@ -4715,7 +5024,7 @@ func (x *SetWantedCopies_Chunk) String() string {
 func (*SetWantedCopies_Chunk) ProtoMessage() {}
 
 func (x *SetWantedCopies_Chunk) ProtoReflect() protoreflect.Message {
-	mi := &file_namespace_proto_msgTypes[59]
+	mi := &file_namespace_proto_msgTypes[62]
 	if x != nil {
 		ms := protoimpl.X.MessageStateOf(protoimpl.Pointer(x))
 		if ms.LoadMessageInfo() == nil {
@@ -4728,7 +5037,7 @@ func (x *SetWantedCopies_Chunk) ProtoReflect() protoreflect.Message {
 
 // Deprecated: Use SetWantedCopies_Chunk.ProtoReflect.Descriptor instead.
 func (*SetWantedCopies_Chunk) Descriptor() ([]byte, []int) {
-	return file_namespace_proto_rawDescGZIP(), []int{48, 0}
+	return file_namespace_proto_rawDescGZIP(), []int{51, 0}
 }
 
 func (x *SetWantedCopies_Chunk) GetHandle() uint64 {
@@ -4755,7 +5064,7 @@ type Change_Name struct {
 
 func (x *Change_Name) Reset() {
 	*x = Change_Name{}
-	mi := &file_namespace_proto_msgTypes[60]
+	mi := &file_namespace_proto_msgTypes[63]
 	ms := protoimpl.X.MessageStateOf(protoimpl.Pointer(x))
 	ms.StoreMessageInfo(mi)
 }
@@ -4767,7 +5076,7 @@ func (x *Change_Name) String() string {
 func (*Change_Name) ProtoMessage() {}
 
 func (x *Change_Name) ProtoReflect() protoreflect.Message {
-	mi := &file_namespace_proto_msgTypes[60]
+	mi := &file_namespace_proto_msgTypes[63]
 	if x != nil {
 		ms := protoimpl.X.MessageStateOf(protoimpl.Pointer(x))
 		if ms.LoadMessageInfo() == nil {
@@ -4780,7 +5089,7 @@ func (x *Change_Name) ProtoReflect() protoreflect.Message {
 
 // Deprecated: Use Change_Name.ProtoReflect.Descriptor instead.
 func (*Change_Name) Descriptor() ([]byte, []int) {
-	return file_namespace_proto_rawDescGZIP(), []int{55, 0}
+	return file_namespace_proto_rawDescGZIP(), []int{58, 0}
 }
 
 func (x *Change_Name) GetName() []byte {
@@ -4864,7 +5173,7 @@ const file_namespace_proto_rawDesc = "" +
 	"\bsequence\x18\x02 \x01(\x04R\bsequence\x12\"\n" +
 	"\facknowledged\x18\x03 \x01(\x04R\facknowledged\x12\x12\n" +
 	"\x04time\x18\x04 \x01(\x03R\x04time\x12\x19\n" +
-	"\x03ops\x18\x05 \x03(\v2\a.gfs.OpR\x03ops\"\xcd\x0f\n" +
+	"\x03ops\x18\x05 \x03(\v2\a.gfs.OpR\x03ops\"\xae\x10\n" +
 	"\x02Op\x12\x1d\n" +
 	"\x04cred\x18\x01 \x01(\v2\t.gfs.CredR\x04cred\x12\x12\n" +
 	"\x04time\x18\x02 \x01(\x03R\x04time\x12%\n" +
@@ -4900,7 +5209,9 @@ const file_namespace_proto_rawDesc = "" +
 	"\apublish\x18n \x01(\v2\f.gfs.PublishH\x00R\apublish\x12A\n" +
 	"\x10remove_unchanged\x18o \x01(\v2\x14.gfs.RemoveUnchangedH\x00R\x0fremoveUnchanged\x12%\n" +
 	"\x06concat\x18p \x01(\v2\v.gfs.ConcatH\x00R\x06concat\x12>\n" +
-	"\x0frename_whiteout\x18x \x01(\v2\x13.gfs.RenameWhiteoutH\x00R\x0erenameWhiteout\x128\n" +
+	"\x0frename_whiteout\x18x \x01(\v2\x13.gfs.RenameWhiteoutH\x00R\x0erenameWhiteout\x12/\n" +
+	"\n" +
+	"set_coding\x18y \x01(\v2\x0e.gfs.SetCodingH\x00R\tsetCoding\x128\n" +
 	"\rstart_session\x18( \x01(\v2\x11.gfs.StartSessionH\x00R\fstartSession\x12D\n" +
 	"\x11continue_snapshot\x18) \x01(\v2\x15.gfs.ContinueSnapshotH\x00R\x10continueSnapshot\x12(\n" +
 	"\abackups\x18< \x01(\v2\f.gfs.BackupsH\x00R\abackups\x12\"\n" +
@@ -4919,7 +5230,9 @@ const file_namespace_proto_rawDesc = "" +
 	"\x12forget_chunkserver\x18f \x01(\v2\x16.gfs.ForgetChunkserverH\x00R\x11forgetChunkserver\x12\x1f\n" +
 	"\x04tidy\x18g \x01(\v2\t.gfs.TidyH\x00R\x04tidy\x12B\n" +
 	"\x11set_wanted_copies\x18h \x01(\v2\x14.gfs.SetWantedCopiesH\x00R\x0fsetWantedCopies\x12<\n" +
-	"\x0fset_memory_full\x18i \x01(\v2\x12.gfs.SetMemoryFullH\x00R\rsetMemoryFullB\x04\n" +
+	"\x0fset_memory_full\x18i \x01(\v2\x12.gfs.SetMemoryFullH\x00R\rsetMemoryFull\x12.\n" +
+	"\vmake_stripe\x18z \x01(\v2\v.gfs.StripeH\x00R\n" +
+	"makeStripeB\x04\n" +
 	"\x02op\"\xb2\x01\n" +
 	"\x06Create\x12\x16\n" +
 	"\x06parent\x18\x01 \x01(\x04R\x06parent\x12\x12\n" +
@@ -5119,7 +5432,27 @@ const file_namespace_proto_rawDesc = "" +
 	"\x04Move\x12\x10\n" +
 	"\x03ino\x18\x01 \x01(\x04R\x03ino\x12\x1f\n" +
 	"\x04from\x18\x02 \x01(\v2\v.gfs.ExtentR\x04from\x12\x0e\n" +
-	"\x02to\x18\x03 \x01(\rR\x02to\"T\n" +
+	"\x02to\x18\x03 \x01(\rR\x02to\"f\n" +
+	"\x06Coding\x12\x12\n" +
+	"\x04data\x18\x01 \x01(\rR\x04data\x12\x16\n" +
+	"\x06parity\x18\x02 \x01(\rR\x06parity\x12\x1a\n" +
+	"\bcompress\x18\x03 \x01(\bR\bcompress\x12\x14\n" +
+	"\x05after\x18\x04 \x01(\x03R\x05after\"B\n" +
+	"\tSetCoding\x12\x10\n" +
+	"\x03ino\x18\x01 \x01(\x04R\x03ino\x12#\n" +
+	"\x06coding\x18\x02 \x01(\v2\v.gfs.CodingR\x06coding\"\x9c\x02\n" +
+	"\x06Stripe\x12\x16\n" +
+	"\x06handle\x18\x01 \x01(\x04R\x06handle\x12\x12\n" +
+	"\x04data\x18\x02 \x01(\rR\x04data\x12\x16\n" +
+	"\x06parity\x18\x03 \x01(\rR\x06parity\x12\x1a\n" +
+	"\bcompress\x18\x04 \x01(\bR\bcompress\x12\x16\n" +
+	"\x06packed\x18\x05 \x01(\bR\x06packed\x12\x16\n" +
+	"\x06length\x18\x06 \x01(\rR\x06length\x12!\n" +
+	"\fshard_length\x18\a \x01(\rR\vshardLength\x12\x18\n" +
+	"\adigests\x18\b \x03(\x06R\adigests\x12*\n" +
+	"\x06matrix\x18\t \x01(\x0e2\x12.gfs.Stripe.MatrixR\x06matrix\"\x19\n" +
+	"\x06Matrix\x12\x0f\n" +
+	"\vVANDERMONDE\x10\x00\"T\n" +
 	"\x0eSetChunkCopies\x12\x16\n" +
 	"\x06handle\x18\x01 \x01(\x04R\x06handle\x12\x16\n" +
 	"\x06copies\x18\x02 \x01(\rR\x06copies\x12\x12\n" +
@@ -5213,147 +5546,155 @@ func file_namespace_proto_rawDescGZIP() []byte {
 	return file_namespace_proto_rawDescData
 }
 
-var file_namespace_proto_enumTypes = make([]protoimpl.EnumInfo, 3)
-var file_namespace_proto_msgTypes = make([]protoimpl.MessageInfo, 61)
+var file_namespace_proto_enumTypes = make([]protoimpl.EnumInfo, 4)
+var file_namespace_proto_msgTypes = make([]protoimpl.MessageInfo, 64)
 var file_namespace_proto_goTypes = []any{
 	(Kind)(0),                     // 0: gfs.Kind
 	(Lock_Type)(0),                // 1: gfs.Lock.Type
 	(Remove_What)(0),              // 2: gfs.Remove.What
-	(*Failure)(nil),               // 3: gfs.Failure
-	(*Cred)(nil),                  // 4: gfs.Cred
-	(*Holder)(nil),                // 5: gfs.Holder
-	(*Attr)(nil),                  // 6: gfs.Attr
-	(*Extent)(nil),                // 7: gfs.Extent
-	(*Lock)(nil),                  // 8: gfs.Lock
-	(*Command)(nil),               // 9: gfs.Command
-	(*Op)(nil),                    // 10: gfs.Op
-	(*Create)(nil),                // 11: gfs.Create
-	(*Link)(nil),                  // 12: gfs.Link
-	(*Remove)(nil),                // 13: gfs.Remove
-	(*Rename)(nil),                // 14: gfs.Rename
-	(*RenameWhiteout)(nil),        // 15: gfs.RenameWhiteout
-	(*FileVersion)(nil),           // 16: gfs.FileVersion
-	(*Publish)(nil),               // 17: gfs.Publish
-	(*RemoveUnchanged)(nil),       // 18: gfs.RemoveUnchanged
-	(*Concat)(nil),                // 19: gfs.Concat
-	(*Xattr)(nil),                 // 20: gfs.Xattr
-	(*SetAttr)(nil),               // 21: gfs.SetAttr
-	(*SetXattr)(nil),              // 22: gfs.SetXattr
-	(*Write)(nil),                 // 23: gfs.Write
-	(*Punch)(nil),                 // 24: gfs.Punch
-	(*Clone)(nil),                 // 25: gfs.Clone
-	(*Allocate)(nil),              // 26: gfs.Allocate
-	(*Seal)(nil),                  // 27: gfs.Seal
-	(*Lease)(nil),                 // 28: gfs.Lease
-	(*SetLock)(nil),               // 29: gfs.SetLock
-	(*Snapshot)(nil),              // 30: gfs.Snapshot
-	(*Quota)(nil),                 // 31: gfs.Quota
-	(*Schedule)(nil),              // 32: gfs.Schedule
-	(*AddSchedule)(nil),           // 33: gfs.AddSchedule
-	(*RemoveSchedule)(nil),        // 34: gfs.RemoveSchedule
-	(*RunSchedule)(nil),           // 35: gfs.RunSchedule
-	(*Undelete)(nil),              // 36: gfs.Undelete
-	(*Discard)(nil),               // 37: gfs.Discard
-	(*RosterEntry)(nil),           // 38: gfs.RosterEntry
-	(*Disk)(nil),                  // 39: gfs.Disk
-	(*UpdateRoster)(nil),          // 40: gfs.UpdateRoster
-	(*ForgetChunkserver)(nil),     // 41: gfs.ForgetChunkserver
-	(*Drain)(nil),                 // 42: gfs.Drain
-	(*StartSession)(nil),          // 43: gfs.StartSession
-	(*EndSession)(nil),            // 44: gfs.EndSession
-	(*ContinueSnapshot)(nil),      // 45: gfs.ContinueSnapshot
-	(*Backups)(nil),               // 46: gfs.Backups
-	(*Purge)(nil),                 // 47: gfs.Purge
-	(*Collect)(nil),               // 48: gfs.Collect
-	(*Relocate)(nil),              // 49: gfs.Relocate
-	(*SetChunkCopies)(nil),        // 50: gfs.SetChunkCopies
-	(*SetWantedCopies)(nil),       // 51: gfs.SetWantedCopies
-	(*Tidy)(nil),                  // 52: gfs.Tidy
-	(*SetMemoryFull)(nil),         // 53: gfs.SetMemoryFull
-	(*Audit)(nil),                 // 54: gfs.Audit
-	(*RaiseLevel)(nil),            // 55: gfs.RaiseLevel
-	(*Revocation)(nil),            // 56: gfs.Revocation
-	(*Result)(nil),                // 57: gfs.Result
-	(*Change)(nil),                // 58: gfs.Change
-	(*Outcome)(nil),               // 59: gfs.Outcome
-	(*Concat_Source)(nil),         // 60: gfs.Concat.Source
-	(*Relocate_Move)(nil),         // 61: gfs.Relocate.Move
-	(*SetWantedCopies_Chunk)(nil), // 62: gfs.SetWantedCopies.Chunk
-	(*Change_Name)(nil),           // 63: gfs.Change.Name
+	(Stripe_Matrix)(0),            // 3: gfs.Stripe.Matrix
+	(*Failure)(nil),               // 4: gfs.Failure
+	(*Cred)(nil),                  // 5: gfs.Cred
+	(*Holder)(nil),                // 6: gfs.Holder
+	(*Attr)(nil),                  // 7: gfs.Attr
+	(*Extent)(nil),                // 8: gfs.Extent
+	(*Lock)(nil),                  // 9: gfs.Lock
+	(*Command)(nil),               // 10: gfs.Command
+	(*Op)(nil),                    // 11: gfs.Op
+	(*Create)(nil),                // 12: gfs.Create
+	(*Link)(nil),                  // 13: gfs.Link
+	(*Remove)(nil),                // 14: gfs.Remove
+	(*Rename)(nil),                // 15: gfs.Rename
+	(*RenameWhiteout)(nil),        // 16: gfs.RenameWhiteout
+	(*FileVersion)(nil),           // 17: gfs.FileVersion
+	(*Publish)(nil),               // 18: gfs.Publish
+	(*RemoveUnchanged)(nil),       // 19: gfs.RemoveUnchanged
+	(*Concat)(nil),                // 20: gfs.Concat
+	(*Xattr)(nil),                 // 21: gfs.Xattr
+	(*SetAttr)(nil),               // 22: gfs.SetAttr
+	(*SetXattr)(nil),              // 23: gfs.SetXattr
+	(*Write)(nil),                 // 24: gfs.Write
+	(*Punch)(nil),                 // 25: gfs.Punch
+	(*Clone)(nil),                 // 26: gfs.Clone
+	(*Allocate)(nil),              // 27: gfs.Allocate
+	(*Seal)(nil),                  // 28: gfs.Seal
+	(*Lease)(nil),                 // 29: gfs.Lease
+	(*SetLock)(nil),               // 30: gfs.SetLock
+	(*Snapshot)(nil),              // 31: gfs.Snapshot
+	(*Quota)(nil),                 // 32: gfs.Quota
+	(*Schedule)(nil),              // 33: gfs.Schedule
+	(*AddSchedule)(nil),           // 34: gfs.AddSchedule
+	(*RemoveSchedule)(nil),        // 35: gfs.RemoveSchedule
+	(*RunSchedule)(nil),           // 36: gfs.RunSchedule
+	(*Undelete)(nil),              // 37: gfs.Undelete
+	(*Discard)(nil),               // 38: gfs.Discard
+	(*RosterEntry)(nil),           // 39: gfs.RosterEntry
+	(*Disk)(nil),                  // 40: gfs.Disk
+	(*UpdateRoster)(nil),          // 41: gfs.UpdateRoster
+	(*ForgetChunkserver)(nil),     // 42: gfs.ForgetChunkserver
+	(*Drain)(nil),                 // 43: gfs.Drain
+	(*StartSession)(nil),          // 44: gfs.StartSession
+	(*EndSession)(nil),            // 45: gfs.EndSession
+	(*ContinueSnapshot)(nil),      // 46: gfs.ContinueSnapshot
+	(*Backups)(nil),               // 47: gfs.Backups
+	(*Purge)(nil),                 // 48: gfs.Purge
+	(*Collect)(nil),               // 49: gfs.Collect
+	(*Relocate)(nil),              // 50: gfs.Relocate
+	(*Coding)(nil),                // 51: gfs.Coding
+	(*SetCoding)(nil),             // 52: gfs.SetCoding
+	(*Stripe)(nil),                // 53: gfs.Stripe
+	(*SetChunkCopies)(nil),        // 54: gfs.SetChunkCopies
+	(*SetWantedCopies)(nil),       // 55: gfs.SetWantedCopies
+	(*Tidy)(nil),                  // 56: gfs.Tidy
+	(*SetMemoryFull)(nil),         // 57: gfs.SetMemoryFull
+	(*Audit)(nil),                 // 58: gfs.Audit
+	(*RaiseLevel)(nil),            // 59: gfs.RaiseLevel
+	(*Revocation)(nil),            // 60: gfs.Revocation
+	(*Result)(nil),                // 61: gfs.Result
+	(*Change)(nil),                // 62: gfs.Change
+	(*Outcome)(nil),               // 63: gfs.Outcome
+	(*Concat_Source)(nil),         // 64: gfs.Concat.Source
+	(*Relocate_Move)(nil),         // 65: gfs.Relocate.Move
+	(*SetWantedCopies_Chunk)(nil), // 66: gfs.SetWantedCopies.Chunk
+	(*Change_Name)(nil),           // 67: gfs.Change.Name
 }
 var file_namespace_proto_depIdxs = []int32{
 	0,  // 0: gfs.Failure.kind:type_name -> gfs.Kind
-	4,  // 1: gfs.Holder.user:type_name -> gfs.Cred
+	5,  // 1: gfs.Holder.user:type_name -> gfs.Cred
 	1,  // 2: gfs.Lock.type:type_name -> gfs.Lock.Type
-	10, // 3: gfs.Command.ops:type_name -> gfs.Op
-	4,  // 4: gfs.Op.cred:type_name -> gfs.Cred
-	11, // 5: gfs.Op.create:type_name -> gfs.Create
-	12, // 6: gfs.Op.link:type_name -> gfs.Link
-	13, // 7: gfs.Op.remove:type_name -> gfs.Remove
-	14, // 8: gfs.Op.rename:type_name -> gfs.Rename
-	21, // 9: gfs.Op.set_attr:type_name -> gfs.SetAttr
-	22, // 10: gfs.Op.set_xattr:type_name -> gfs.SetXattr
-	23, // 11: gfs.Op.write:type_name -> gfs.Write
-	24, // 12: gfs.Op.punch:type_name -> gfs.Punch
-	25, // 13: gfs.Op.clone:type_name -> gfs.Clone
-	26, // 14: gfs.Op.allocate:type_name -> gfs.Allocate
-	27, // 15: gfs.Op.seal:type_name -> gfs.Seal
-	28, // 16: gfs.Op.lease:type_name -> gfs.Lease
-	29, // 17: gfs.Op.set_lock:type_name -> gfs.SetLock
-	30, // 18: gfs.Op.snapshot:type_name -> gfs.Snapshot
-	36, // 19: gfs.Op.undelete:type_name -> gfs.Undelete
-	37, // 20: gfs.Op.discard:type_name -> gfs.Discard
-	42, // 21: gfs.Op.drain:type_name -> gfs.Drain
-	44, // 22: gfs.Op.end_session:type_name -> gfs.EndSession
-	31, // 23: gfs.Op.set_quota:type_name -> gfs.Quota
-	33, // 24: gfs.Op.add_schedule:type_name -> gfs.AddSchedule
-	34, // 25: gfs.Op.remove_schedule:type_name -> gfs.RemoveSchedule
-	17, // 26: gfs.Op.publish:type_name -> gfs.Publish
-	18, // 27: gfs.Op.remove_unchanged:type_name -> gfs.RemoveUnchanged
-	19, // 28: gfs.Op.concat:type_name -> gfs.Concat
-	15, // 29: gfs.Op.rename_whiteout:type_name -> gfs.RenameWhiteout
-	43, // 30: gfs.Op.start_session:type_name -> gfs.StartSession
-	45, // 31: gfs.Op.continue_snapshot:type_name -> gfs.ContinueSnapshot
-	46, // 32: gfs.Op.backups:type_name -> gfs.Backups
-	47, // 33: gfs.Op.purge:type_name -> gfs.Purge
-	48, // 34: gfs.Op.collect:type_name -> gfs.Collect
-	49, // 35: gfs.Op.relocate:type_name -> gfs.Relocate
-	50, // 36: gfs.Op.set_chunk_copies:type_name -> gfs.SetChunkCopies
-	54, // 37: gfs.Op.audit:type_name -> gfs.Audit
-	56, // 38: gfs.Op.revoke:type_name -> gfs.Revocation
-	35, // 39: gfs.Op.run_schedule:type_name -> gfs.RunSchedule
-	55, // 40: gfs.Op.raise_level:type_name -> gfs.RaiseLevel
-	40, // 41: gfs.Op.update_roster:type_name -> gfs.UpdateRoster
-	41, // 42: gfs.Op.forget_chunkserver:type_name -> gfs.ForgetChunkserver
-	52, // 43: gfs.Op.tidy:type_name -> gfs.Tidy
-	51, // 44: gfs.Op.set_wanted_copies:type_name -> gfs.SetWantedCopies
-	53, // 45: gfs.Op.set_memory_full:type_name -> gfs.SetMemoryFull
-	2,  // 46: gfs.Remove.what:type_name -> gfs.Remove.What
-	14, // 47: gfs.RenameWhiteout.rename:type_name -> gfs.Rename
-	20, // 48: gfs.Publish.xattrs:type_name -> gfs.Xattr
-	16, // 49: gfs.Publish.replaces:type_name -> gfs.FileVersion
-	16, // 50: gfs.RemoveUnchanged.version:type_name -> gfs.FileVersion
-	60, // 51: gfs.Concat.sources:type_name -> gfs.Concat.Source
-	7,  // 52: gfs.Write.extents:type_name -> gfs.Extent
-	8,  // 53: gfs.SetLock.lock:type_name -> gfs.Lock
-	4,  // 54: gfs.Schedule.cred:type_name -> gfs.Cred
-	39, // 55: gfs.RosterEntry.disks:type_name -> gfs.Disk
-	38, // 56: gfs.UpdateRoster.entries:type_name -> gfs.RosterEntry
-	5,  // 57: gfs.StartSession.holder:type_name -> gfs.Holder
-	61, // 58: gfs.Relocate.moves:type_name -> gfs.Relocate.Move
-	62, // 59: gfs.SetWantedCopies.chunks:type_name -> gfs.SetWantedCopies.Chunk
-	3,  // 60: gfs.Result.failure:type_name -> gfs.Failure
-	6,  // 61: gfs.Result.attr:type_name -> gfs.Attr
-	58, // 62: gfs.Result.changes:type_name -> gfs.Change
-	63, // 63: gfs.Change.names:type_name -> gfs.Change.Name
-	6,  // 64: gfs.Change.attr:type_name -> gfs.Attr
-	57, // 65: gfs.Outcome.results:type_name -> gfs.Result
-	7,  // 66: gfs.Relocate.Move.from:type_name -> gfs.Extent
-	67, // [67:67] is the sub-list for method output_type
-	67, // [67:67] is the sub-list for method input_type
-	67, // [67:67] is the sub-list for extension type_name
-	67, // [67:67] is the sub-list for extension extendee
-	0,  // [0:67] is the sub-list for field type_name
+	11, // 3: gfs.Command.ops:type_name -> gfs.Op
+	5,  // 4: gfs.Op.cred:type_name -> gfs.Cred
+	12, // 5: gfs.Op.create:type_name -> gfs.Create
+	13, // 6: gfs.Op.link:type_name -> gfs.Link
+	14, // 7: gfs.Op.remove:type_name -> gfs.Remove
+	15, // 8: gfs.Op.rename:type_name -> gfs.Rename
+	22, // 9: gfs.Op.set_attr:type_name -> gfs.SetAttr
+	23, // 10: gfs.Op.set_xattr:type_name -> gfs.SetXattr
+	24, // 11: gfs.Op.write:type_name -> gfs.Write
+	25, // 12: gfs.Op.punch:type_name -> gfs.Punch
+	26, // 13: gfs.Op.clone:type_name -> gfs.Clone
+	27, // 14: gfs.Op.allocate:type_name -> gfs.Allocate
+	28, // 15: gfs.Op.seal:type_name -> gfs.Seal
+	29, // 16: gfs.Op.lease:type_name -> gfs.Lease
+	30, // 17: gfs.Op.set_lock:type_name -> gfs.SetLock
+	31, // 18: gfs.Op.snapshot:type_name -> gfs.Snapshot
+	37, // 19: gfs.Op.undelete:type_name -> gfs.Undelete
+	38, // 20: gfs.Op.discard:type_name -> gfs.Discard
+	43, // 21: gfs.Op.drain:type_name -> gfs.Drain
+	45, // 22: gfs.Op.end_session:type_name -> gfs.EndSession
+	32, // 23: gfs.Op.set_quota:type_name -> gfs.Quota
+	34, // 24: gfs.Op.add_schedule:type_name -> gfs.AddSchedule
+	35, // 25: gfs.Op.remove_schedule:type_name -> gfs.RemoveSchedule
+	18, // 26: gfs.Op.publish:type_name -> gfs.Publish
+	19, // 27: gfs.Op.remove_unchanged:type_name -> gfs.RemoveUnchanged
+	20, // 28: gfs.Op.concat:type_name -> gfs.Concat
+	16, // 29: gfs.Op.rename_whiteout:type_name -> gfs.RenameWhiteout
+	52, // 30: gfs.Op.set_coding:type_name -> gfs.SetCoding
+	44, // 31: gfs.Op.start_session:type_name -> gfs.StartSession
+	46, // 32: gfs.Op.continue_snapshot:type_name -> gfs.ContinueSnapshot
+	47, // 33: gfs.Op.backups:type_name -> gfs.Backups
+	48, // 34: gfs.Op.purge:type_name -> gfs.Purge
+	49, // 35: gfs.Op.collect:type_name -> gfs.Collect
+	50, // 36: gfs.Op.relocate:type_name -> gfs.Relocate
+	54, // 37: gfs.Op.set_chunk_copies:type_name -> gfs.SetChunkCopies
+	58, // 38: gfs.Op.audit:type_name -> gfs.Audit
+	60, // 39: gfs.Op.revoke:type_name -> gfs.Revocation
+	36, // 40: gfs.Op.run_schedule:type_name -> gfs.RunSchedule
+	59, // 41: gfs.Op.raise_level:type_name -> gfs.RaiseLevel
+	41, // 42: gfs.Op.update_roster:type_name -> gfs.UpdateRoster
+	42, // 43: gfs.Op.forget_chunkserver:type_name -> gfs.ForgetChunkserver
+	56, // 44: gfs.Op.tidy:type_name -> gfs.Tidy
+	55, // 45: gfs.Op.set_wanted_copies:type_name -> gfs.SetWantedCopies
+	57, // 46: gfs.Op.set_memory_full:type_name -> gfs.SetMemoryFull
+	53, // 47: gfs.Op.make_stripe:type_name -> gfs.Stripe
+	2,  // 48: gfs.Remove.what:type_name -> gfs.Remove.What
+	15, // 49: gfs.RenameWhiteout.rename:type_name -> gfs.Rename
+	21, // 50: gfs.Publish.xattrs:type_name -> gfs.Xattr
+	17, // 51: gfs.Publish.replaces:type_name -> gfs.FileVersion
+	17, // 52: gfs.RemoveUnchanged.version:type_name -> gfs.FileVersion
+	64, // 53: gfs.Concat.sources:type_name -> gfs.Concat.Source
+	8,  // 54: gfs.Write.extents:type_name -> gfs.Extent
+	9,  // 55: gfs.SetLock.lock:type_name -> gfs.Lock
+	5,  // 56: gfs.Schedule.cred:type_name -> gfs.Cred
+	40, // 57: gfs.RosterEntry.disks:type_name -> gfs.Disk
+	39, // 58: gfs.UpdateRoster.entries:type_name -> gfs.RosterEntry
+	6,  // 59: gfs.StartSession.holder:type_name -> gfs.Holder
+	65, // 60: gfs.Relocate.moves:type_name -> gfs.Relocate.Move
+	51, // 61: gfs.SetCoding.coding:type_name -> gfs.Coding
+	3,  // 62: gfs.Stripe.matrix:type_name -> gfs.Stripe.Matrix
+	66, // 63: gfs.SetWantedCopies.chunks:type_name -> gfs.SetWantedCopies.Chunk
+	4,  // 64: gfs.Result.failure:type_name -> gfs.Failure
+	7,  // 65: gfs.Result.attr:type_name -> gfs.Attr
+	62, // 66: gfs.Result.changes:type_name -> gfs.Change
+	67, // 67: gfs.Change.names:type_name -> gfs.Change.Name
+	7,  // 68: gfs.Change.attr:type_name -> gfs.Attr
+	61, // 69: gfs.Outcome.results:type_name -> gfs.Result
+	8,  // 70: gfs.Relocate.Move.from:type_name -> gfs.Extent
+	71, // [71:71] is the sub-list for method output_type
+	71, // [71:71] is the sub-list for method input_type
+	71, // [71:71] is the sub-list for extension type_name
+	71, // [71:71] is the sub-list for extension extendee
+	0,  // [0:71] is the sub-list for field type_name
 }
 
 func init() { file_namespace_proto_init() }
@@ -5388,6 +5729,7 @@ func file_namespace_proto_init() {
 		(*Op_RemoveUnchanged)(nil),
 		(*Op_Concat)(nil),
 		(*Op_RenameWhiteout)(nil),
+		(*Op_SetCoding)(nil),
 		(*Op_StartSession)(nil),
 		(*Op_ContinueSnapshot)(nil),
 		(*Op_Backups)(nil),
@@ -5404,6 +5746,7 @@ func file_namespace_proto_init() {
 		(*Op_Tidy)(nil),
 		(*Op_SetWantedCopies)(nil),
 		(*Op_SetMemoryFull)(nil),
+		(*Op_MakeStripe)(nil),
 	}
 	file_namespace_proto_msgTypes[18].OneofWrappers = []any{}
 	type x struct{}
@@ -5411,8 +5754,8 @@ func file_namespace_proto_init() {
 		File: protoimpl.DescBuilder{
 			GoPackagePath: reflect.TypeOf(x{}).PkgPath(),
 			RawDescriptor: unsafe.Slice(unsafe.StringData(file_namespace_proto_rawDesc), len(file_namespace_proto_rawDesc)),
-			NumEnums:      3,
-			NumMessages:   61,
+			NumEnums:      4,
+			NumMessages:   64,
 			NumExtensions: 0,
 			NumServices:   0,
 		},

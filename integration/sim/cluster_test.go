@@ -42,6 +42,8 @@ type settings struct {
 	// losesDisks has chunkservers lose all that they have, and none lose a part. With
 	// both kinds of fault a chunk could lose every copy, through no bug.
 	losesDisks bool
+	// servers is the number of chunkservers. Every code that is used outlives the loss of two, as three copies do.
+	servers int
 }
 
 // cluster is the simulated machines of one seed.
@@ -89,6 +91,7 @@ func newCluster(t *testing.T, h *history) *cluster {
 		deadAfter:  workload.Pick(random, 3*time.Second, patient),
 		fills:      h.seed%6 == 0,
 		growsLog:   random.IntN(3) == 0,
+		servers:    workload.Pick(random, 4, 5, 5, 6),
 	}}
 	h.add(fmt.Sprintf("seed %d: %+v", h.seed, c.settings))
 	var err error
@@ -100,7 +103,7 @@ func newCluster(t *testing.T, h *history) *cluster {
 	return c
 }
 
-// boot starts three masters, four chunkservers and the clients.
+// boot starts three masters, the chunkservers and the clients.
 func (c *cluster) boot() (err error) {
 	if c.withKeys {
 		c.keys = filepath.Join(c.root, "keys")
@@ -114,7 +117,7 @@ func (c *cluster) boot() (err error) {
 	for range 3 {
 		c.masters = append(c.masters, c.newMaster())
 	}
-	for range 4 {
+	for range c.servers {
 		c.chunkservers = append(c.chunkservers, c.newChunkserver())
 	}
 	c.founders = addresses(c.masters)

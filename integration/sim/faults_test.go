@@ -17,7 +17,7 @@ type (
 	harm    func(*rand.Rand, *node) (end func())
 )
 
-// lanes overlap: at any moment the masters, two chunkservers of four and one client
+// lanes overlap: at any moment the masters, two chunkservers and one client
 // may be in trouble.
 func (c *cluster) lanes() []workload.Lane {
 	on := func(name string, choose chooser, do harm) workload.Fault {

@@ -48,7 +48,7 @@ func (c *cluster) wipeChunkserver(_ *rand.Rand, n *node) func() {
 			c.must(c.await(fmt.Sprintf("chunk %x to be copied", chunk), func() error {
 				ctx, library := c.operator.use()
 				health, err := library.CheckChunk(ctx, chunk, false)
-				if errors.Is(err, os.ErrNotExist) || len(health.Good) >= 2 {
+				if errors.Is(err, os.ErrNotExist) || err == nil && len(health.Good) >= min(health.Wanted, 2) { // A shard wants one.
 					return nil
 				}
 				return fmt.Errorf("%+v, %w", health, err)

@@ -28,7 +28,7 @@ type planted struct {
 }
 
 // wrongResult matches a workload's complaint, and no hang or failure to heal.
-const wrongResult = `(names|records|files|sequences|the counter|the archive)[^:\n]*: `
+const wrongResult = `(names|records|files|sequences|the counter|the archive|cold files)[^:\n]*: `
 
 var plantedBugs = []planted{{
 	name: "a heartbeat changes the term beside Raft's main loop", file: "raftlog/inbox.go",
@@ -89,6 +89,14 @@ var plantedBugs = []planted{{
 	name: "the compactor never hears of deletions", file: "masterd/compact.go",
 	old: "range a.Shrunk {", with: "range a.Shrunk[:0] {",
 	faults: "chunkserver", sign: "room after a deletion|the compactor",
+}, {
+	name: "replicas are deleted though their shards were not built", file: "masterd/internal/replicas/encode.go",
+	old: "t.awaitReport(ctx, of.Shard(i), s)\n\t\t\t}\n\t\t\treturn err", with: "t.awaitReport(ctx, of.Shard(i), s)\n}\nreturn nil",
+	faults: "chunkserver", sign: wrongResult + "|too few replicas|no good replica",
+}, {
+	name: "a rebuilt shard is not checked", file: "chunkd/encode.go",
+	old: "made != stripe.Digests[index] {", with: "false {",
+	sign: "a wrong shard is not spread",
 }}
 
 // TestPlanted checks that each edit still fits its file and, with -sim.plant, that the

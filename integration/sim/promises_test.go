@@ -32,6 +32,8 @@ var promises = []promise{
 	{"full disks are an error, and pass", refusesWhenFull},
 	{"an expired client is told", tellsOfExpiry},
 	{"a cache ends with its lease", dropsCache},
+	{"a wrong shard is not spread", findsWrongShard},
+	{"what is left of a stripe can be read", readsRemains},
 }
 
 const callTimeout = time.Minute
@@ -45,7 +47,12 @@ func (c *cluster) checkPromises() error {
 	}
 	c.Logf("check that %s", p.name)
 	c.Count("promises: "+p.name, 1)
-	err := c.operator.write("kept", kept)
+	ctx, library := c.operator.use()
+	policy, err := library.Coding(ctx, ".")
+	if policy.Data > 0 {
+		policy.After = time.Hour // New files stay replicated.
+	}
+	err = cmp.Or(err, library.SetCoding(ctx, ".", policy.Coding), c.operator.write("kept", kept))
 	if err == nil {
 		err = p.check(c, kept)
 	}

@@ -75,7 +75,7 @@ func TestSim(t *testing.T) {
 	}
 	fmt.Printf("make sim SEED=%d SEEDS=%d repeats this run\n", first, *seeds)
 	t.Cleanup(func() {
-		wanted := []string{"faults", "chunks compared", "terms led"}
+		wanted := []string{"faults", "chunks compared", "terms led", codedChunks}
 		if total.seeds > total.fills {
 			wanted = append(wanted, workload.Checks...)
 		}
@@ -109,7 +109,7 @@ func simulate(t *testing.T, h *history) {
 	err := c.boot()
 	if err == nil {
 		began := time.Now()
-		c.Run(c.lanes(), c.resetConnections, c.growLog, func(*rand.Rand) {
+		c.Run(c.lanes(), c.resetConnections, c.growLog, c.changeCoding, c.keepColdFiles, func(*rand.Rand) {
 			for on := c.Sleep(faultyTime); on && c.fills && c.Counts()[filledAndFreed] == 0; {
 				on = c.Sleep(time.Second)
 			}

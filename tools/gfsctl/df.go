@@ -17,7 +17,7 @@ func dfCommand() *cobra.Command {
 	return reporting(&cobra.Command{
 		Use:   "df",
 		Short: "Say what holds the bytes on the chunkservers",
-		Long: `Say what holds the bytes on the chunkservers that are up, counting every copy. Each byte
+		Long: `Say what holds the bytes on the chunkservers that are up, counting every copy and shard. Each byte
 is in the first class that fits, so the five add up to what is used.
 
 It needs an admin's keys. The leader reads every extent for it, unless nothing has
@@ -56,6 +56,7 @@ func df(cmd *cobra.Command, admin *adminClient, _ []string) error {
 			}
 		}
 		fmt.Fprintf(w, "\nused: %s, free: %s, compaction backlog: %s\n", sizeText(sizes["used"]), sizeText(free), sizeText(cluster.CompactionBacklog))
+		printCoding(w, cluster.Coding)
 		printMasters(w, cluster.Masters)
 	})
 }

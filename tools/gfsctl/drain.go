@@ -63,7 +63,9 @@ func warnOfEndlessDrain(cmd *cobra.Command, client *fs.Client, cluster fs.Cluste
 	if err != nil {
 		return
 	}
-	if f := wantsMoreCopies(ctx, topOf(client, wholeCluster, root), len(others)); f != nil {
+	if widest := cluster.Coding.Widest; widest > len(others) {
+		warn(cmd, "coded chunks have up to %d shards, and the other chunkservers number %d, so the drain cannot finish; add a chunkserver, choose a narrower code, or give --cancel", widest, len(others))
+	} else if f := wantsMoreCopies(ctx, topOf(client, wholeCluster, root), len(others)); f != nil {
 		warn(cmd, "%s wants %d copies, and the other chunkservers number %d, so the drain cannot finish while such data is on this one; add a chunkserver, run gfsctl replication, or give --cancel",
 			f.target().name(), f.Copies(), len(others))
 	} else if leaving.Used > free {

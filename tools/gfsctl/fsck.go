@@ -20,13 +20,16 @@ import (
 // relocations bounds how often a file is located again because its data has moved.
 const relocations = 3
 
+// lastCopy is the problem of a range that lies in what is left of a coded chunk.
+const lastCopy = "last copy"
+
 // finding is a range of a file whose chunk is not as it should be.
 type finding struct {
 	Path    cli.Name `json:"path"`
 	Offset  int64    `json:"offset"`
 	Length  int64    `json:"length"`
 	Chunk   string   `json:"chunk"`
-	Problem string   `json:"problem"` // missing, bad replica or under-replicated.
+	Problem string   `json:"problem"` // missing, bad replica, last copy or under-replicated.
 	Wanted  int      `json:"wanted"`
 	Good    []string `json:"good"`
 	Bad     []string `json:"bad"`
@@ -46,7 +49,7 @@ type checker struct {
 	deep   bool
 
 	mu     sync.Mutex // Guards the rest.
-	health map[uint64]func() (fs.ChunkHealth, error)
+	health map[uint64]func() (fs.ChunkRemains, error)
 	report fsckReport
 }
 
@@ -56,7 +59,8 @@ func fsckCommand() *cobra.Command {
 		Use:   "fsck [PATH...]",
 		Short: "Check the replicas of files, and name what is damaged",
 		Long: `Check that the replicas of each file under the paths, or in the whole cluster, are there.
-With --deep, every replica is read and compared. Bad ones get replaced.
+With --deep, every replica is read and compared. Bad ones get replaced. A coded chunk's
+shards count as its replicas, and none is good once too few are left to decode it.
 
 The exit status is 1 if some range has a bad replica, or no good one in reach. One
 that only has too few is listed, but is not damage.`,
@@ -72,7 +76,7 @@ that only has too few is listed, but is not damage.`,
 
 func fsck(cmd *cobra.Command, client *fs.Client, targets []target, deep bool) error {
 	c := &checker{
-		workers: newWorkers(cmd, 8), client: client, deep: deep, health: map[uint64]func() (fs.ChunkHealth, error){},
+		workers: newWorkers(cmd, 8), client: client, deep: deep, health: map[uint64]func() (fs.ChunkRemains, error){},
 		report: fsckReport{Damaged: []finding{}, UnderReplicated: []finding{}},
 	}
 	tops := c.findTops(client, targets)
@@ -124,22 +128,24 @@ func (c *checker) checkFile(f *treeFile, within span, tries int) error {
 }
 
 // checkChunk asks about each chunk once, however many files share it.
-func (c *checker) checkChunk(handle uint64) (fs.ChunkHealth, error) {
+func (c *checker) checkChunk(handle uint64) (fs.ChunkRemains, error) {
 	c.mu.Lock()
 	check := c.health[handle]
 	if check == nil {
-		check = sync.OnceValues(func() (fs.ChunkHealth, error) { return c.client.CheckChunk(c.ctx, handle, c.deep) })
+		check = sync.OnceValues(func() (fs.ChunkRemains, error) { return c.client.CheckRemains(c.ctx, handle, c.deep) })
 		c.health[handle] = check
 	}
 	c.mu.Unlock()
 	return check()
 }
 
-func (c *checker) judge(f *treeFile, p piece, h fs.ChunkHealth) {
+func (c *checker) judge(f *treeFile, p piece, h fs.ChunkRemains) {
 	list, problem := &c.report.Damaged, ""
 	switch {
-	case len(h.Good) == 0:
+	case slices.ContainsFunc(p.extents, func(e fs.Extent) bool { return !h.Readable(e) }):
 		problem = "missing"
+	case len(h.Good) == 0:
+		list, problem = &c.report.UnderReplicated, lastCopy
 	case len(h.Bad) > 0:
 		problem = "bad replica"
 	case len(h.Good) < h.Wanted:
@@ -154,7 +160,11 @@ func (c *checker) judge(f *treeFile, p piece, h fs.ChunkHealth) {
 
 func (r fsckReport) print(w io.Writer) {
 	for _, f := range slices.Concat(r.UnderReplicated, r.Damaged) {
-		fmt.Fprintf(w, "%s: bytes %d-%d: %s: %d of %d replicas of chunk %s are good", f.Path, f.Offset, f.Offset+f.Length-1, f.Problem, len(f.Good), f.Wanted, f.Chunk)
+		if fmt.Fprintf(w, "%s: bytes %d-%d: %s: ", f.Path, f.Offset, f.Offset+f.Length-1, f.Problem); f.Problem == lastCopy {
+			fmt.Fprintf(w, "chunk %s has too few shards to be rebuilt, but this range can be read", f.Chunk)
+		} else {
+			fmt.Fprintf(w, "%d of %d replicas of chunk %s are good", len(f.Good), f.Wanted, f.Chunk)
+		}
 		if len(f.Bad) > 0 {
 			fmt.Fprint(w, "; bad on ", strings.Join(f.Bad, " "))
 		}

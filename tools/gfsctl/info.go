@@ -4,11 +4,13 @@ import (
 	"context"
 	"fmt"
 	"io"
+	"slices"
 	"strings"
 
 	"github.com/spf13/cobra"
 
 	"github.com/gfs/gfs/fs"
+	"github.com/gfs/gfs/fs/wire"
 )
 
 // piece is a range of a file that lies in one chunk.
@@ -18,12 +20,15 @@ type piece struct {
 	Chunk    string   `json:"chunk"`
 	Replicas []string `json:"replicas"`
 	handle   uint64
+	extents  []fs.Extent // That it is made of.
 }
 
 // fileInfo is what info says of one path.
 type fileInfo struct {
 	entry
-	Chunks []piece `json:"chunks"`
+	Coding codingPolicy `json:"coding"`
+	Coded  int64        `json:"coded"` // Of a regular file's stored bytes.
+	Chunks []piece      `json:"chunks"`
 }
 
 func infoCommand() *cobra.Command {
@@ -47,8 +52,14 @@ func infoOf(ctx context.Context, client *fs.Client, t target) (fileInfo, error) 
 	if err != nil {
 		return fileInfo{}, err
 	}
-	file := fileInfo{describe(t.arg, info), []piece{}}
+	var coding fs.CodingInfo
 	if info.Mode().IsRegular() {
+		coding, err = measureCoding(ctx, client, t.path, 0)
+	} else if client.Level() >= wire.CodingLevel {
+		coding, err = client.Coding(ctx, t.path)
+	}
+	file := fileInfo{describe(t.arg, info), describeCoding(coding), coding.Coded, []piece{}}
+	if err == nil && info.Mode().IsRegular() {
 		file.Chunks, err = piecesOf(ctx, client, t.path)
 	}
 	return file, err
@@ -60,7 +71,7 @@ func reportInfo(cmd *cobra.Command, files []fileInfo) error {
 			if i > 0 {
 				fmt.Fprintln(w)
 			}
-			printInfo(w, file.entry, file.Chunks)
+			printInfo(w, file)
 		}); err != nil {
 			return err
 		}
@@ -68,25 +79,36 @@ func reportInfo(cmd *cobra.Command, files []fileInfo) error {
 	return nil
 }
 
-// piecesOf returns where a file's data is, with neighbouring extents of one chunk merged.
+// piecesOf returns where a file's data is, with neighbouring extents of one chunk, or of one shard, merged.
 func piecesOf(ctx context.Context, client *fs.Client, name string) ([]piece, error) {
 	pieces := []piece{}
 	for e, err := range client.Extents(ctx, name, 0) {
 		if err != nil {
 			return nil, err
 		}
-		if n := len(pieces) - 1; n >= 0 && pieces[n].handle == e.Chunk && pieces[n].Offset+pieces[n].Length == e.Offset {
-			pieces[n].Length += e.Length
+		if n := len(pieces) - 1; n >= 0 && pieces[n].handle == e.Chunk && pieces[n].Offset+pieces[n].Length == e.Offset && sameServers(pieces[n].Replicas, e.Replicas) {
+			pieces[n].Length, pieces[n].extents = pieces[n].Length+e.Length, append(pieces[n].extents, e)
 		} else {
-			pieces = append(pieces, piece{e.Offset, e.Length, fmt.Sprintf("%016x", e.Chunk), e.Replicas, e.Chunk})
+			pieces = append(pieces, piece{e.Offset, e.Length, fmt.Sprintf("%016x", e.Chunk), e.Replicas, e.Chunk, []fs.Extent{e}})
 		}
 	}
 	return pieces, nil
 }
 
-func printInfo(w io.Writer, e entry, pieces []piece) {
+func sameServers(a, b []string) bool {
+	return len(a) == len(b) && !slices.ContainsFunc(a, func(address string) bool { return !slices.Contains(b, address) })
+}
+
+func printInfo(w io.Writer, file fileInfo) {
+	e, pieces := file.entry, file.Chunks
 	fmt.Fprintf(w, "path:\t%s\ntype:\t%s\nsize:\t%s (%d bytes, of which %d are stored)\n", e.Name, e.Type, sizeText(e.Size), e.Size, e.Stored)
 	fmt.Fprintf(w, "mode:\t%s\nowner:\t%d:%d\nmodified:\t%s\ncopies:\t%d\n", e.Mode, e.UID, e.GID, timeText(e.Modified), e.Copies)
+	if file.Coding.Data > 0 || file.Coded > 0 {
+		fmt.Fprintf(w, "coding:\t%v\n", file.Coding)
+	}
+	if file.Coded > 0 {
+		fmt.Fprintf(w, "coded:\t%s (%d bytes)\n", sizeText(file.Coded), file.Coded)
+	}
 	if e.ReadOnly {
 		fmt.Fprintln(w, "read-only:\tpart of a snapshot")
 	}

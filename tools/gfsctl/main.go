@@ -40,7 +40,7 @@ Exit status: 0 done, 1 failed or found damage, 2 wrong usage.`,
 	root.AddCommand(upCommand(), downCommand(), mountCommand(), remountCommand(), gatewayCommand(), benchCommand(), versionCommand())
 	// These work on files.
 	root.AddCommand(lsCommand(), infoCommand(), duCommand(), cpCommand(), rmCommand(), appendCommand(), mirrorCommand())
-	root.AddCommand(snapshotCommand(), trashCommand(), quotaCommand(), replicationCommand())
+	root.AddCommand(snapshotCommand(), trashCommand(), quotaCommand(), replicationCommand(), codingCommand())
 	// These show how the cluster is.
 	root.AddCommand(statusCommand(), dfCommand(), topCommand(), clientsCommand(), doctorCommand(), fsckCommand(), okToStopCommand())
 	// These change the cluster.

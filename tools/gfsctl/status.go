@@ -68,4 +68,5 @@ func printStatus(w io.Writer, s fs.ClusterStatus) {
 			c.Chunks, sizeText(c.Used), sizeText(c.Free))
 	}
 	fmt.Fprintf(w, "\ninodes: %d, in the trash: %d, chunks: %d, clients: %d\n", s.Inodes, s.Trash, s.Chunks.Total, s.Clients)
+	printCoding(w, s.Coding)
 }

@@ -3,6 +3,7 @@ package store
 import (
 	"errors"
 	"fmt"
+	"hash"
 	"hash/fnv"
 	"io"
 	"io/fs"
@@ -11,6 +12,31 @@ import (
 	"github.com/gfs/gfs/fs/wire"
 	"github.com/gfs/gfs/fs/wire/chunkio"
 )
+
+// NewDigest returns the hash that makes a replica's digest of its checksums. The masters' log
+// has those of shards, so a change here is a new format.
+func NewDigest() hash.Hash64 { return fnv.New64a() }
+
+// Read fills dst with bytes that match their checksums, or fails. It passes no judgement on the replica.
+func (s *Store) Read(handle uint64, offset uint32, dst []byte) error {
+	first, limit := offset-offset%wire.BlockSize, uint32(wire.Blocks(int(offset)+len(dst))*wire.BlockSize)
+	f, err := s.acquire(handle, limit, false)
+	if err != nil {
+		return err
+	}
+	defer f.release()
+	data, sums := dst, make([]byte, chunkio.SumsSize(int(limit-first)))
+	if len(dst) < int(limit-first) {
+		data = chunkio.GetBuffer(int(limit - first))
+		defer chunkio.PutBuffer(data)
+		defer copy(dst, data[offset-first:])
+	}
+	salvage(f, sums, sumsAt(first))
+	if salvage(f, data, dataAt(first)); chunkio.Verified(sums, handle, first, data) < len(data) {
+		return wire.Kind_CORRUPT
+	}
+	return nil
+}
 
 // Check reads the blocks of a range from the medium, and returns a hash of their
 // checksums. The range starts at a block, and may be empty. If it is CORRUPT,
@@ -29,7 +55,7 @@ func (s *Store) Check(handle uint64, offset, length uint32) (digest uint64, err 
 	buf := chunkio.GetBuffer(int(min(end-offset, wire.FrameSize)))
 	defer chunkio.PutBuffer(buf)
 	table := make([]byte, chunkio.SumsSize(len(buf)))
-	hash := fnv.New64a()
+	digested := NewDigest()
 	for ; offset < end; offset += uint32(len(buf)) {
 		data := buf[:min(len(buf), int(end-offset))]
 		sums := table[:chunkio.SumsSize(len(data))]
@@ -42,9 +68,9 @@ func (s *Store) Check(handle uint64, offset, length uint32) (digest uint64, err 
 		if good := chunkio.Verified(sums, handle, offset, data); good < len(data) {
 			return 0, s.condemn(f.replica, fmt.Errorf("the block at %d fails its checksum", int(offset)+good))
 		}
-		hash.Write(sums)
+		digested.Write(sums)
 	}
-	return hash.Sum64(), nil
+	return digested.Sum64(), nil
 }
 
 // acquire returns the file of a replica that is at least end bytes long, for the

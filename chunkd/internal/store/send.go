@@ -17,8 +17,10 @@ const copyLimit = 16 << 10
 // cannot read, so that the reader still gets the good blocks. The reader finds the
 // bad ones by their checksums.
 //
+// reseed, if it is not nil, is given the checksums to change before they are sent.
+//
 // If the range is not served, refusal says why and nothing is written.
-func (s *Store) Send(w io.Writer, prefix []byte, handle uint64, start, end uint32) (refusal, err error) {
+func (s *Store) Send(w io.Writer, prefix []byte, handle uint64, start, end uint32, reseed func(sums []byte)) (refusal, err error) {
 	first, limit := start-start%wire.BlockSize, uint32(wire.Blocks(int(end))*wire.BlockSize)
 	f, refusal := s.acquire(handle, limit, false)
 	if refusal != nil {
@@ -48,6 +50,9 @@ func (s *Store) Send(w io.Writer, prefix []byte, handle uint64, start, end uint3
 	conceal(sums, handle, first, leading, start, end)
 	salvage(f, trailing, dataAt(last))
 	conceal(sums[chunkio.SumsSize(int(last-first)):], handle, last, trailing, start, end)
+	if reseed != nil {
+		reseed(sums)
+	}
 
 	if _, err := w.Write(buf[:head+len(leading)]); err != nil || middle == limit {
 		return nil, err

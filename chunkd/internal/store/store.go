@@ -107,6 +107,9 @@ func (s *Store) lookup(handle uint64) *replica {
 	return s.index[handle]
 }
 
+// Has reports whether the store has a replica, in any state.
+func (s *Store) Has(handle uint64) bool { return s.lookup(handle) != nil }
+
 // add indexes a replica in place of any other. The caller holds s.mu.
 func (s *Store) add(r *replica) {
 	if old := s.index[r.handle]; old != nil {

@@ -72,7 +72,7 @@ func write(t *testing.T, s *Store, handle uint64, blocks int) *Writer {
 // fetch reads and verifies as a client does.
 func fetch(s *Store, handle uint64, offset, n uint32) ([]byte, error) {
 	var out bytes.Buffer
-	if refusal, _ := s.Send(&out, nil, handle, offset, offset+n); refusal != nil {
+	if refusal, _ := s.Send(&out, nil, handle, offset, offset+n, nil); refusal != nil {
 		return nil, refusal
 	}
 	sums := out.Next(chunkio.SumsSize(int(n)))

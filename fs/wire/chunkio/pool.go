@@ -61,15 +61,23 @@ func (p *pool) demote(server string) {
 	p.demoted[server] = now.Add(demoteFor)
 }
 
-// order returns a copy of servers with the demoted ones last.
-func (p *pool) order(servers []string) []string {
+// isDemoted needs the lock.
+func (p *pool) isDemoted(server string) bool {
+	until, ok := p.demoted[server]
+	return ok && time.Now().Before(until)
+}
+
+// order returns a copy of servers with the one at home first, but the demoted ones last.
+func (p *pool) order(servers []string, home int) []string {
 	p.mu.Lock()
 	defer p.mu.Unlock()
 	first := make([]string, 0, len(servers))
 	var last []string
-	for _, server := range servers {
-		if until, ok := p.demoted[server]; ok && time.Now().Before(until) {
+	for i, server := range servers {
+		if p.isDemoted(server) {
 			last = append(last, server)
+		} else if i == home {
+			first = slices.Insert(first, 0, server)
 		} else {
 			first = append(first, server)
 		}

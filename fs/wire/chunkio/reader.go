@@ -23,6 +23,7 @@ const (
 type Source struct {
 	Handle   uint64
 	Replicas []string
+	Home     int // The index of the replica to try first.
 	Token    chunktoken.Token
 }
 
@@ -39,6 +40,16 @@ func NewReader(network transport.Network) *Reader {
 
 // Close drops the idle connections. Reads in progress drop theirs as they end.
 func (r *Reader) Close() { r.pool.close() }
+
+// Demote puts a server last for a while, as a failure does.
+func (r *Reader) Demote(server string) { r.pool.demote(server) }
+
+// Demoted reports whether a server has failed lately.
+func (r *Reader) Demoted(server string) bool {
+	r.pool.mu.Lock()
+	defer r.pool.mu.Unlock()
+	return r.pool.isDemoted(server)
+}
 
 // Read fills dst with the chunk's bytes from offset on. It tries the replicas in
 // the order given, but servers that failed lately last, and needs each block to
@@ -70,7 +81,7 @@ func (r *Reader) readSome(ctx context.Context, from Source, offset uint32, dst [
 	}
 	var reasons []string
 	kind := wire.Kind_CORRUPT
-	queue := r.pool.order(from.Replicas)
+	queue := r.pool.order(from.Replicas, from.Home)
 	for i := 0; i < len(queue); i++ {
 		server, patience := queue[i], longPatience
 		if i < len(from.Replicas) && len(queue) > i+1 {

@@ -15,7 +15,7 @@ type Damage struct {
 	chunks map[uint64]bool
 }
 
-// Spoil calls spoil for some of the chunks, if they have three good replicas, and
+// Spoil calls spoil for some of the chunks, if they have three good replicas or all their shards, and
 // reports whether it ever succeeded.
 func (d *Damage) Spoil(l *Load, random *rand.Rand, chunks []uint64, spoil func(chunk uint64) error) (done bool) {
 	d.mu.Lock()
@@ -24,7 +24,7 @@ func (d *Damage) Spoil(l *Load, random *rand.Rand, chunks []uint64, spoil func(c
 		d.chunks = map[uint64]bool{}
 	}
 	for _, i := range random.Perm(len(chunks))[:min(len(chunks), 10)] {
-		if health, err := l.Admin.CheckChunk(background, chunks[i], true); err != nil || len(health.Good) < 3 {
+		if health, err := l.Admin.CheckChunk(background, wholeOf(l, chunks[i]), true); err != nil || len(health.Good) < max(health.Wanted, 3) {
 			continue
 		}
 		d.chunks[chunks[i]] = true
@@ -34,6 +34,15 @@ func (d *Damage) Spoil(l *Load, random *rand.Rand, chunks []uint64, spoil func(c
 		}
 	}
 	return done
+}
+
+// wholeOf returns the coded chunk that a shard is of, or any other chunk itself. Shards want one copy, and follow their chunk.
+func wholeOf(l *Load, chunk uint64) uint64 {
+	for ; ; chunk-- {
+		if health, err := l.Admin.CheckChunk(background, chunk, false); err != nil || health.Wanted > 1 {
+			return chunk
+		}
+	}
 }
 
 // Check has the replicas of each chunk compared. Only those that a fault has

@@ -1,6 +1,7 @@
 package dashboard
 
 import (
+	"cmp"
 	"fmt"
 	"net/http"
 	"net/url"
@@ -36,9 +37,10 @@ type listing struct {
 
 type extent struct {
 	*wire.Extent
-	Size   uint64
-	Wanted int
-	Open   bool
+	Size           uint64
+	Wanted, Needed int // Replicas or shards: to be safe, and to be read whole.
+	Code           wire.Code
+	Open           bool
 	replicas.Whereabouts
 }
 
@@ -95,7 +97,8 @@ func (d *Dashboard) listExtents(l *listing, view *namespace.View, from uint64) {
 	layout := view.ExtentPage(l.File.Ino, from, pageRows)
 	for _, e := range layout.Extents {
 		chunk, _ := d.Catalog.Chunk(e.Handle)
-		l.Extents = append(l.Extents, extent{e, uint64(e.Length), chunk.Copies, len(chunk.Chain) > 0, d.Replicas.Whereabouts(chunk)})
+		code := chunk.Stripe.Code()
+		l.Extents = append(l.Extents, extent{e, uint64(e.Length), cmp.Or(code.Shards(), chunk.Copies), max(int(code.Data), 1), code, len(chunk.Chain) > 0, d.Replicas.Whereabouts(chunk)})
 	}
 	if layout.End < wire.MaxFileSize {
 		l.Next = filesLink(l.File.Path, "from", fmt.Sprint(layout.End))

@@ -137,7 +137,9 @@ func (o *overview) countCopies(counts map[replicas.Shortfall]int) {
 	for lack, n := range counts {
 		o.Shortfalls = append(o.Shortfalls, shortfall{lack, uint64(n)})
 	}
-	slices.SortFunc(o.Shortfalls, func(a, b shortfall) int { return cmp.Or(a.Actual-b.Actual, b.Wanted-a.Wanted) })
+	slices.SortFunc(o.Shortfalls, func(a, b shortfall) int {
+		return cmp.Or(a.Actual-max(a.Data, 1)-b.Actual+max(b.Data, 1), b.Wanted-a.Wanted, a.Data-b.Data)
+	})
 }
 
 type clients struct {

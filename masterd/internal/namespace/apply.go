@@ -21,9 +21,9 @@ type Applied struct {
 	Unfinished bool
 	// Chunks were sealed or forgotten, or want another number of copies.
 	Chunks []uint64
-	// Shrunk has the chunks that lost references, or regained some of all that they had lost.
-	// Recopied has the files that want another number of copies. Either may repeat.
-	Shrunk, Recopied []uint64
+	// Shrunk has the chunks that lost references, regained some of all that they had lost, or gained a file that may want
+	// another code. Rewanted has the files and trees that may want other copies or another code: see ChunksOf. Either may repeat.
+	Shrunk, Rewanted []uint64
 	// Work counts steps of about a microsecond: rows of the tables that were changed.
 	Work  int
 	Audit bool
@@ -235,6 +235,8 @@ func (t *tx) run(op *wire.Op, alone bool) error {
 		return t.drain(op.Drain)
 	case *wire.Op_SetQuota:
 		return t.setQuota(op.SetQuota)
+	case *wire.Op_SetCoding:
+		return t.setCoding(op.SetCoding)
 	case *wire.Op_AddSchedule:
 		return t.addSchedule(op.AddSchedule)
 	case *wire.Op_RemoveSchedule:
@@ -267,6 +269,8 @@ func (t *tx) runOwn(op *wire.Op) error {
 		t.collect(op.Collect.Handles)
 	case *wire.Op_Relocate:
 		return t.relocate(op.Relocate)
+	case *wire.Op_MakeStripe:
+		return t.makeStripe(op.MakeStripe)
 	case *wire.Op_SetChunkCopies:
 		t.setChunkCopies(op.SetChunkCopies)
 	case *wire.Op_SetWantedCopies:

@@ -126,8 +126,7 @@ func (t *tx) upkeepBackups(op *wire.Backups) {
 	h := &b.holds[0]
 	n := min(len(h.kept), releaseBatch)
 	for _, handle := range h.kept[:n] {
-		t.chunks.delete(handle)
-		t.applied.Chunks = append(t.applied.Chunks, handle)
+		t.forgetChunk(handle)
 	}
 	if h.kept = h.kept[n:]; len(h.kept) == 0 {
 		b.holds = b.holds[1:]

@@ -17,8 +17,8 @@ const (
 
 // Census reads every extent, and says what holds the bytes of the chunks. The caller fills
 // in Used and Reclaimable. inUse has the sorted orphans that are open, heldBelow is
-// from State.HeldBelow, and replicas says how many of a chunk there are to count.
-func (v *View) Census(inUse []uint64, heldBelow uint64, replicas func(handle uint64) int) *wire.Census {
+// from State.HeldBelow, and stored says how many bytes a chunk has on the chunkservers.
+func (v *View) Census(inUse []uint64, heldBelow uint64, stored func(Chunk) uint64) *wire.Census {
 	type classed struct{ start, end, class uint32 }
 	var ranges []classed
 	var lastIno uint64
@@ -40,12 +40,13 @@ func (v *View) Census(inUse []uint64, heldBelow uint64, replicas func(handle uin
 				covered[k], reached[k] = covered[k]+r.end-max(r.start, reached[k]), r.end
 			}
 		}
-		n := uint64(replicas(handle))
-		census.Live += n * uint64(covered[classLive])
-		census.Snapshots += n * uint64(covered[classSnapshot]-covered[classLive])
-		census.Trash += n * uint64(covered[classTrash]-covered[classSnapshot])
+		all := stored(Chunk{Handle: handle, Length: c.length, Stripe: v.stripe(handle)})
+		share := func(bytes uint32) uint64 { return all * uint64(bytes) / uint64(max(c.length, 1)) }
+		census.Live += share(covered[classLive])
+		census.Snapshots += share(covered[classSnapshot] - covered[classLive])
+		census.Trash += share(covered[classTrash] - covered[classSnapshot])
 		if handle < heldBelow {
-			census.Backups += n * uint64(c.length-covered[classTrash])
+			census.Backups += share(c.length - covered[classTrash])
 		}
 	}
 	return census

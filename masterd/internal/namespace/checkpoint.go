@@ -123,6 +123,10 @@ func (m *Machine) code(c *codec) {
 	if m.level >= wire.SnapshotLevel {
 		m.codeHistory(c)
 	}
+	if m.level >= wire.CodingLevel {
+		codeTable(c, m.policies, codePolicy)
+		sequence(c, m.stripes.count, m.stripes.all(), m.addStripe, codeStripe)
+	}
 }
 
 func codeInode(c *codec, in *inode) {

@@ -21,22 +21,37 @@ type Chunk struct {
 	Length uint32 // Committed, in whole blocks. It rises while the chunk is open.
 	Copies int
 	Chain  []string // Its writer's targets while it is open, and empty once sealed.
+	// Stripe is set for a coded chunk, which has no replicas of its own, and for each of its shards.
+	Stripe *wire.Stripe
+}
+
+// Coded reports whether this is a coded chunk, and not one of its shards.
+func (c Chunk) Coded() bool { return c.Stripe != nil && c.Stripe.Handle == c.Handle }
+
+// Stored returns the bytes in all its replicas or shards.
+func (c Chunk) Stored() uint64 {
+	if c.Coded() {
+		return c.Stripe.Stored()
+	}
+	return uint64(c.Length) * uint64(c.Copies)
 }
 
 // Open reports whether the chunk may still grow.
 func (c Chunk) Open() bool { return len(c.Chain) > 0 }
 
 func (s *State) describe(handle uint64, c chunk) Chunk {
-	return Chunk{handle, c.length, int(c.copies), s.open.at(handle).chain}
+	return Chunk{handle, c.length, int(c.copies), s.open.at(handle).chain, s.stripe(handle)}
 }
 
-// Chunk finds one chunk.
+// Chunk finds one chunk, or one shard.
 func (s *State) Chunk(handle uint64) (Chunk, bool) {
-	c, ok := s.chunks.get(handle)
-	return s.describe(handle, c), ok
+	if c, ok := s.chunks.get(handle); ok {
+		return s.describe(handle, c), true
+	}
+	return s.shard(handle)
 }
 
-// Chunks returns up to limit chunks, from the given handle on.
+// Chunks returns up to limit chunks, from the given handle on. It leaves out shards.
 func (s *State) Chunks(first uint64, limit int) []Chunk {
 	var found []Chunk
 	for handle, c := range s.chunks.from(first) {
@@ -142,11 +157,9 @@ func (t *tx) collect(handles []uint64) {
 	for _, handle := range handles {
 		if _, ok := t.unreferenced.get(handle); ok {
 			t.unreferenced.delete(handle)
-			if t.keep(handle) {
-				continue
+			if !t.keep(handle) {
+				t.forgetChunk(handle)
 			}
-			t.chunks.delete(handle)
-			t.applied.Chunks = append(t.applied.Chunks, handle)
 		}
 	}
 }
@@ -157,7 +170,7 @@ func (t *tx) recopy(n *node) {
 	if n.Stored == 0 {
 		return
 	}
-	t.applied.Recopied = append(t.applied.Recopied, n.Ino)
+	t.applied.Rewanted = append(t.applied.Rewanted, n.Ino)
 	if t.level >= BoundedLevel {
 		t.wantedAt = t.State.applied
 	}

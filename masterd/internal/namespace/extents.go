@@ -209,6 +209,9 @@ func (t *tx) clone(op *wire.Clone) error {
 		e.ino, e.offset = n.Ino, e.offset-start+op.Offset
 		t.fill(e, n.Copies)
 		n.Stored += uint64(e.length)
+		if t.policies.count+t.stripes.count > 0 {
+			t.applied.Shrunk = append(t.applied.Shrunk, e.handle)
+		}
 	}
 	n.Size = max(n.Size, op.Offset+t.result.Value)
 	t.modified(n)

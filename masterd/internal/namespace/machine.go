@@ -35,6 +35,8 @@ type tables struct {
 	links     *sorted[link]
 	totals    *table[totals]
 	quotas    *table[quota]
+	policies  *table[policy]
+	stripes   *sorted[stripeRow]
 	users     *sorted[user]
 	history
 }
@@ -42,16 +44,16 @@ type tables struct {
 func (t tables) view() *View {
 	return &View{
 		&t.inodes.tableView, &t.extras.tableView, &t.entries.sortedView, &t.extents.sortedView, &t.chunks.tableView,
-		&t.trash.tableView, &t.snapshots.tableView, &t.links.sortedView, &t.totals.tableView, &t.quotas.tableView, &t.users.sortedView,
-		t.history.view(),
+		&t.trash.tableView, &t.snapshots.tableView, &t.links.sortedView, &t.totals.tableView, &t.quotas.tableView,
+		&t.policies.tableView, &t.stripes.sortedView, &t.users.sortedView, t.history.view(),
 	}
 }
 
 func (t tables) copy() tables {
 	return tables{
 		t.inodes.copy(), t.extras.copy(), t.entries.copy(), t.extents.copy(), t.chunks.copy(),
-		t.trash.copy(), t.snapshots.copy(), t.links.copy(), t.totals.copy(), t.quotas.copy(), t.users.copy(),
-		t.history.copy(),
+		t.trash.copy(), t.snapshots.copy(), t.links.copy(), t.totals.copy(), t.quotas.copy(),
+		t.policies.copy(), t.stripes.copy(), t.users.copy(), t.history.copy(),
 	}
 }
 
@@ -62,8 +64,8 @@ func empty() *Machine {
 	m := &Machine{
 		tables: tables{
 			new(table[inode]), new(table[extra]), newSorted(compareEntries), newSorted(compareExtents), new(table[chunk]),
-			new(table[trashed]), new(table[snapshot]), newSorted(compareLinks), new(table[totals]), new(table[quota]), newSorted(compareUsers),
-			newHistory(),
+			new(table[trashed]), new(table[snapshot]), newSorted(compareLinks), new(table[totals]), new(table[quota]),
+			new(table[policy]), newSorted(compareStripes), newSorted(compareUsers), newHistory(),
 		},
 		sessions: map[uint64]*session{}, open: map[uint64]openChunk{}, delegations: map[uint64]uint64{}, locks: map[uint64][]*wire.Lock{},
 		trashByDir: newSorted(comparePairs), namesByNumber: newSorted(compareNamesByNumber),

@@ -14,6 +14,8 @@ const (
 	totalsBytes = 110
 	trashBytes  = 72
 	linkBytes   = 28
+	policyBytes = 100
+	stripeBytes = 260 // With the digests and locations of nine shards.
 
 	dirSnapshotBytes = 160
 	savedInodeBytes  = 170
@@ -52,7 +54,7 @@ func (x extra) text() int {
 func (s *State) Memory() uint64 {
 	return uint64(s.inodes.count*inodeBytes + s.entries.count*entryBytes + (s.extents.count+s.loose.count)*extentBytes +
 		s.chunks.count*chunkBytes + s.extras.count*extraBytes + s.totals.count*totalsBytes + s.trash.count*trashBytes +
-		s.links.count*linkBytes + s.entries.bytes + s.extras.bytes + s.trash.bytes +
+		s.links.count*linkBytes + s.policies.count*policyBytes + s.stripes.count*stripeBytes + s.entries.bytes + s.extras.bytes + s.trash.bytes +
 		s.dirSnapshots.count*dirSnapshotBytes + s.savedInodes.count*savedInodeBytes + s.savedNames.count*savedNameBytes +
 		s.savedRanges.count*savedRangeBytes + s.marks.count*markBytes + s.dirSnapshots.bytes + s.savedInodes.bytes + s.savedNames.bytes)
 }
@@ -108,6 +110,8 @@ func grows(op *wire.Op) bool {
 	switch op := op.Op.(type) {
 	case *wire.Op_Create, *wire.Op_RenameWhiteout, *wire.Op_Link, *wire.Op_Write, *wire.Op_Clone, *wire.Op_Allocate, *wire.Op_Publish, *wire.Op_Concat:
 		return true
+	case *wire.Op_SetCoding:
+		return op.SetCoding.Coding != nil
 	case *wire.Op_SetXattr:
 		return !op.SetXattr.Remove
 	}

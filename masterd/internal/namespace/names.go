@@ -131,6 +131,7 @@ func (t *tx) ownsOrMade(n *node) bool {
 
 // attach gives n the name, which is free. The caller has counted it in n's links.
 func (t *tx) attach(dir *node, name string, n *node) {
+	t.notePlace(n, dir.Ino)
 	t.noteGain(dir.Ino, name, n.Ino, t.coverOf(n.Ino, nil))
 	t.shelter(dir.Ino, t.seriesIn(n.Ino))
 	t.entries.set(entry{dir.Ino, name, n.Ino})
@@ -162,6 +163,7 @@ func (t *tx) detach(dir *node, name string, n *node) {
 
 // unname is the part of detach that a directory with no name needs too.
 func (t *tx) unname(dir *node, name string, n *node) {
+	t.notePlace(n, dir.Ino)
 	t.noteLoss(dir.Ino, name, n.Ino)
 	t.shelter(dir.Ino, -t.seriesIn(n.Ino))
 	t.entries.delete(entry{parent: dir.Ino, name: name})

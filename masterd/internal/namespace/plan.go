@@ -47,13 +47,20 @@ func (v *View) Generation(ino uint64) uint64 {
 
 // Plan collects ranges of chunks that are to be copied.
 type Plan struct {
+	// Bytes take the form that their files want if that is due at Now, and if Fits allows
+	// so many bytes to make that change. The others keep their chunk's code, as all do if Fits is nil.
+	Now  int64
+	Fits func(from, to Form, bytes uint64) bool
+	// Uncode, if it is not nil, reports whether bytes that would keep a code are to become replicas instead.
+	Uncode func(wire.Code) bool
+
 	view    *View
 	sharing Sharing
 	spansOf map[uint64][]span
 	taken   map[[2]uint64]bool // The shared spans that are in it, by handle and offset.
-	spans   []span
+	spans   []placed
 	bytes   uint64
-	emptied map[uint64]bool
+	walked  map[uint64]bool // The chunks whose spans may have extents of several files.
 }
 
 // Sharing remembers from plan to plan the refs at which chunks had no shared bytes.
@@ -61,7 +68,7 @@ type Sharing map[uint64]uint64
 
 // NewPlan returns an empty plan. Only Gather needs sharing.
 func (v *View) NewPlan(sharing Sharing) *Plan {
-	return &Plan{view: v, sharing: sharing, spansOf: map[uint64][]span{}, taken: map[[2]uint64]bool{}, emptied: map[uint64]bool{}}
+	return &Plan{view: v, sharing: sharing, spansOf: map[uint64][]span{}, taken: map[[2]uint64]bool{}, walked: map[uint64]bool{}}
 }
 
 // Bytes returns how much is to be copied, without copies.
@@ -72,10 +79,22 @@ func (p *Plan) Full() bool {
 	return p.bytes+RegionSize > wire.ChunkSize || len(p.spans) >= maxSources/2
 }
 
+// formFor returns the form in which a span is to be rewritten.
+func (p *Plan) formFor(s span) Form {
+	from, to := p.view.formOf(s.handle), s.form()
+	switch {
+	case to.Code != from.Code && p.Fits != nil && (from.Code.Data > 0 || s.due <= p.Now) && p.Fits(from, to, p.bytes+uint64(s.length)):
+		return to
+	case from.Code.Data > 0 && (p.Uncode == nil || !p.Uncode(from.Code)):
+		return from
+	}
+	return Form{Copies: s.copies}
+}
+
 func (p *Plan) add(s span) {
 	key := [2]uint64{s.handle, uint64(s.chunkOffset)}
 	if !p.taken[key] {
-		p.spans, p.bytes = append(p.spans, s), p.bytes+uint64(s.length)
+		p.spans, p.bytes = append(p.spans, placed{span: s, in: p.formFor(s)}), p.bytes+uint64(s.length)
 	}
 	if s.shared {
 		p.taken[key] = true
@@ -84,15 +103,28 @@ func (p *Plan) add(s span) {
 
 // Empty adds all that is live in a chunk.
 func (p *Plan) Empty(handle uint64) {
-	p.emptied[handle] = true
+	p.walked[handle] = true
 	for _, s := range p.view.spans(handle) {
 		p.add(s)
 	}
 }
 
+// Recode adds the bytes of a chunk that are due to take one form, until the plan has the most that it may. It reports whether there were any.
+func (p *Plan) Recode(handle uint64, to Form, most uint64) bool {
+	p.walked[handle] = true
+	before := p.bytes
+	for _, s := range p.view.spans(handle) {
+		if s.length = uint32(min(uint64(s.length), most-p.bytes)); s.length > 0 && s.form() == to && p.formFor(s) == to {
+			p.add(s)
+		}
+	}
+	return p.bytes > before
+}
+
 // Gather adds what makes a region slow to read or costly to keep.
 func (p *Plan) Gather(r Region) {
 	file, _ := p.view.inodes.get(r.Ino)
+	want := p.view.wants().of(r.Ino, &file, wire.Code{})
 	for start := r.Index * RegionSize; start < min((r.Index+1)*RegionSize, file.size); start += windowSize {
 		var window []extent
 		for e := range p.view.extentsIn(r.Ino, start, start+windowSize) {
@@ -100,18 +132,18 @@ func (p *Plan) Gather(r Region) {
 				window = append(window, e)
 			}
 		}
-		p.gatherWindow(window, file.copies)
+		p.gatherWindow(window, want)
 	}
 }
 
-func (p *Plan) gatherWindow(window []extent, copies uint8) {
+func (p *Plan) gatherWindow(window []extent, want want) {
 	requestOf, sizes := requests(window)
 	if len(sizes) <= maxRequests && len(window) < minSplinters {
 		return
 	}
 	spans := make([]span, len(window))
 	for i, e := range window {
-		spans[i] = p.spanOf(e, copies)
+		spans[i] = p.spanOf(e, want)
 	}
 	// Extents that lie between shared ones cannot be joined without storing those twice.
 	joined := len(window) >= minSplinters && !slices.ContainsFunc(spans, func(s span) bool { return s.shared })
@@ -140,7 +172,7 @@ func requests(window []extent) (requestOf []int, sizes []uint32) {
 	return requestOf, sizes
 }
 
-func (p *Plan) spanOf(e extent, copies uint8) span {
+func (p *Plan) spanOf(e extent, want want) span {
 	c, _ := p.view.chunks.get(e.handle)
 	spans, known := p.spansOf[e.handle]
 	if !known && p.sharing[e.handle] != c.refs {
@@ -153,32 +185,35 @@ func (p *Plan) spanOf(e extent, copies uint8) span {
 	if i, found := findSpan(spans, e.chunkOffset); found {
 		return spans[i]
 	}
-	return span{e, copies, false}
+	return span{e, want, false}
 }
 
 // Rewrite is a new chunk to be built from Sources, laid end to end.
 type Rewrite struct {
-	Copies, Length uint32
-	Sources        []*wire.Extent
+	Form
+	Length  uint32
+	Sources []*wire.Extent
 
 	plan   *Plan
 	placed map[uint64][]placed // By the chunk that they come from, in its order.
 }
 
+// placed is a span with the form of its new chunk and, once that is laid out, its offset there.
 type placed struct {
 	span
+	in Form
 	to uint32
 }
 
 // Rewrites lays out the plan in new chunks.
 func (p *Plan) Rewrites() (rewrites []*Rewrite) {
-	slices.SortFunc(p.spans, func(a, b span) int {
-		return cmp.Or(cmp.Compare(a.copies, b.copies), compareExtents(a.extent, b.extent))
+	slices.SortFunc(p.spans, func(a, b placed) int {
+		return cmp.Or(a.in.compare(b.in), compareExtents(a.extent, b.extent))
 	})
 	var r *Rewrite
 	for _, s := range p.spans {
-		if r == nil || r.Copies != uint32(s.copies) || r.Length+s.length > wire.ChunkSize || len(r.Sources) == maxSources {
-			r = &Rewrite{Copies: uint32(s.copies), plan: p, placed: map[uint64][]placed{}}
+		if r == nil || r.Form != s.in || r.Length+s.length > wire.ChunkSize || len(r.Sources) == maxSources {
+			r = &Rewrite{Form: s.in, plan: p, placed: map[uint64][]placed{}}
 			rewrites = append(rewrites, r)
 		}
 		if n := len(r.Sources) - 1; n >= 0 && r.Sources[n].Handle == s.handle && r.Sources[n].ChunkOffset+r.Sources[n].Length == s.chunkOffset {
@@ -186,7 +221,8 @@ func (p *Plan) Rewrites() (rewrites []*Rewrite) {
 		} else {
 			r.Sources = append(r.Sources, s.wire())
 		}
-		r.placed[s.handle] = append(r.placed[s.handle], placed{s, r.Length})
+		s.to = r.Length
+		r.placed[s.handle] = append(r.placed[s.handle], s)
 		r.Length += s.length
 	}
 	return rewrites
@@ -209,7 +245,7 @@ func (r *Rewrite) Moves(now *View) iter.Seq[*wire.Relocate_Move] {
 func (r *Rewrite) movesFrom(now *View, handle uint64, all []placed) iter.Seq2[extent, uint32] {
 	return func(yield func(extent, uint32) bool) {
 		// A few fragments that nobody shares are not worth a walk of their whole chunk.
-		if !r.plan.emptied[handle] && r.plan.spansOf[handle] == nil {
+		if !r.plan.walked[handle] && r.plan.spansOf[handle] == nil {
 			for _, p := range all {
 				if !yield(p.extent, p.to) {
 					return

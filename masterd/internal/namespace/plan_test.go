@@ -17,7 +17,7 @@ func newBoundedFixture(t testing.TB) *fixture {
 // carryOut returns how many bytes the plan copied.
 func (f *fixture) carryOut(plan *Plan) uint64 {
 	for _, r := range plan.Rewrites() {
-		handle := f.own(&wire.Allocate{Copies: r.Copies, Chain: allocation.Chain}).Outcome.Results[0].Value
+		handle := f.own(&wire.Allocate{Copies: uint32(r.Copies), Chain: allocation.Chain}).Outcome.Results[0].Value
 		f.own(&wire.Relocate{Handle: handle, Moves: slices.Collect(r.Moves(f.Freeze()))})
 		f.own(&wire.Seal{Handle: handle})
 	}
@@ -185,7 +185,7 @@ func TestCensusPutsEachByteInItsFirstClass(t *testing.T) {
 	f.must(root, snapshot)
 	f.must(root, &wire.SetAttr{Ino: ino, Size: new(uint64(100))})
 	for heldBelow, backups := range map[uint64]uint64{1: 0, 2: 4096 - 700} {
-		got := f.Census(nil, heldBelow, func(uint64) int { return 2 })
+		got := f.Census(nil, heldBelow, func(c Chunk) uint64 { return 2 * uint64(c.Length) })
 		if got.Live != 2*100 || got.Snapshots != 2*200 || got.Trash != 2*400 || got.Backups != 2*backups {
 			t.Errorf("got %v", got)
 		}

@@ -11,11 +11,11 @@ func (t *tx) relocate(op *wire.Relocate) error {
 			return err
 		}
 	}
+	target, wants := t.formOf(op.Handle), t.wants()
 	for _, m := range op.Moves {
 		from := extent{m.Ino, m.From.Offset, m.From.Handle, m.From.ChunkOffset, m.From.Length}
 		file := t.fileOf(m.Ino)
-		// The new chunk was built for fewer copies than the file wants now.
-		if target, _ := t.chunks.get(op.Handle); file.copies > target.copies && t.level >= BoundedLevel {
+		if t.level >= BoundedLevel && t.weakens(wants, from, &file, target) {
 			continue
 		}
 		var found []extent
@@ -37,6 +37,18 @@ func (t *tx) relocate(op *wire.Relocate) error {
 		}
 	}
 	return nil
+}
+
+// weakens reports whether a new chunk was built to survive fewer failures than the file has come to want since.
+func (t *tx) weakens(wants *wants, from extent, file *inode, target Form) bool {
+	if target.Code.Data == 0 {
+		return file.copies > target.Copies
+	}
+	source := t.formOf(from.handle)
+	if source.Code.Data == 0 {
+		source.Copies = max(source.Copies, file.copies)
+	}
+	return target.Survives() < min(source.Survives(), wants.of(from.ino, file, source.Code).form().Survives())
 }
 
 // Rewriting reports whether the master itself holds a chunk open.

@@ -209,6 +209,9 @@ func (t *tx) continueSnapshot() error {
 		t.setMark(mark{top.Ino, k, true})
 	}
 	t.add(s.dir, s.name, top)
+	if t.policies.count+t.stripes.count > 0 {
+		t.applied.Rewanted = append(t.applied.Rewanted, top.Ino)
+	}
 	t.retain(job.schedule, s.dir, top.Ino)
 	t.result.Attr = top.Attr
 	return nil
@@ -227,6 +230,7 @@ func (t *tx) copyInode(from, parent, replaces uint64, budget *int) uint64 {
 		return to
 	}
 	to := t.newIno()
+	t.copyPolicy(from, to, parent)
 	in, x, _ := job.view.resolve(from)
 	in.parent, in.trashed, in.generation = parent, 0, 0
 	if in.flags &= flagExtra; job.op.ReadOnly && !job.op.Restore {

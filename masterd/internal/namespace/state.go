@@ -15,6 +15,7 @@
 //  7. A file's parent and its links are the directories of its names.
 //  8. A directory's totals add up the weights of its entries.
 //  9. A directory that has snapshots has a path. Each saved row and mark is of a snapshot that exists.
+//  10. A policy is of an inode that exists. A stripe is of a chunk that exists, and no chunk has the handle of a shard.
 //
 // The copy that a snapshot is making keeps 1 to 3, 7 and 8 once it is whole. No call
 // reaches it before.
@@ -45,6 +46,8 @@ type View struct {
 	links     *sortedView[link]
 	totals    *tableView[totals] // By directory. One that never had an entry may be absent.
 	quotas    *tableView[quota]
+	policies  *tableView[policy]
+	stripes   *sortedView[stripeRow]
 	users     *sortedView[user] // It follows from extents, and is not in checkpoints.
 	historyView
 }
@@ -78,6 +81,7 @@ type State struct {
 	orphans      *tableView[struct{}]
 	unreferenced *tableView[struct{}] // Sealed chunks with no refs.
 	trashByDir   *sortedView[[2]uint64]
+	coded        codedTotals
 }
 
 type entry struct {

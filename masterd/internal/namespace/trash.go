@@ -234,6 +234,7 @@ func (t *tx) free(ino uint64) {
 	t.orphans.delete(ino)
 	t.totals.delete(ino)
 	t.quotas.delete(ino)
+	t.policies.delete(ino)
 	t.setDelegation(ino, 0)
 	for _, l := range t.locks[ino] {
 		t.sessions[l.Session].locks--

@@ -264,7 +264,7 @@ func (r *trial) compact() {
 		if gathering { // As if each file were scattered.
 			for e, file := range view.extentsOf(handle) {
 				if r.random.IntN(2) == 0 {
-					plan.add(plan.spanOf(e, file.copies))
+					plan.add(plan.spanOf(e, want{copies: file.copies}))
 				}
 			}
 		} else if r.random.IntN(2) == 0 {

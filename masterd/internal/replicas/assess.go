@@ -24,6 +24,7 @@ type assessment struct {
 
 	under, missing handleSet      // No chunk is in both.
 	unrepairable   handleSet      // See TakeUnrepairable.
+	shards         handleSet      // The handles that are shards of live chunks.
 	garbage        handleSet      // Only what is on a server that is up.
 	unknown        map[uint64]int // Replicas at or past next, by page.
 	queues         [needNothing]handleSet
@@ -170,8 +171,12 @@ func (t *Table) assessSome() (done bool) {
 
 		// t.next was read earlier, so a handle below it that is absent now is garbage.
 		chunks = chunks[:0]
-		for _, handle := range handles {
-			c, _ := t.cfg.Catalog.Chunk(handle)
+		done = len(handles) < slice
+		for i := 0; i < len(handles); i++ {
+			c, _ := t.cfg.Catalog.Chunk(handles[i])
+			if c.Stripe != nil && !c.Coded() && (i == 0 || chunks[i-1].Stripe != c.Stripe) {
+				handles = append(handles, c.Stripe.Handle) // News of a shard is news of its coded chunk.
+			}
 			chunks = append(chunks, c)
 		}
 
@@ -183,7 +188,7 @@ func (t *Table) assessSome() (done bool) {
 			}
 		}
 		t.mu.Unlock()
-		if len(handles) < slice {
+		if done {
 			return true
 		}
 	}
@@ -208,16 +213,30 @@ func (t *Table) assess(handle uint64, c Chunk, h *locations) {
 		}
 	}
 
-	t.survey(c, h)
+	t.shards.put(handle, c.Stripe != nil && !c.Coded())
+	missing, short, work := t.judge(c, h)
 	unreported := t.awaitsReports(handle)
-	missing := c.Length > 0 && h.present() == 0 && (!unreported || t.missing.has(handle))
-	short := c.Length > 0 && h.present() < c.Copies && (!unreported || t.missing.has(handle) || t.under.has(handle))
+	missing = missing && (!unreported || t.missing.has(handle))
+	short = short && (!unreported || t.missing.has(handle) || t.under.has(handle))
 	t.missing.put(handle, missing)
 	t.under.put(handle, short && !missing)
-	wanted := t.need(c, h)
 	for n := range needNothing {
-		t.queues[n].put(handle, n == wanted && !unreported)
+		t.queues[n].put(handle, n == work && !unreported)
 	}
+}
+
+// judge reports whether a chunk cannot be read whole, whether it is less safe than it should be, and what it needs.
+func (t *Table) judge(c Chunk, h *locations) (missing, short bool, work need) {
+	switch {
+	case c.Coded():
+		all := t.surveyStripe(c.Stripe, nil)
+		present, apart := all.present()
+		return present < int(c.Stripe.Data), apart < len(all), t.stripeNeed(c, all)
+	case c.Stripe != nil || c.Length == 0:
+		return false, false, needNothing
+	}
+	t.survey(c, h)
+	return h.present() == 0, h.present() < c.Copies, t.need(c, h)
 }
 
 // collectable reports whether a server that is up has this garbage. What dead

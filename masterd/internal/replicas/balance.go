@@ -101,12 +101,13 @@ func (l *leader) propose(r *round, c Chunk, good []*server) {
 		return
 	}
 	slices.SortFunc(good, func(a, b *server) int { return cmp.Compare(r.fill(b), r.fill(a)) })
+	peers := append(l.siblings(c.Handle), good...)
 	// Each chunk tries a few targets, and they take turns.
 	for range min(len(r.targets), 4) {
 		to := r.targets[0]
 		r.targets = append(r.targets[1:], to)
 		for _, from := range good {
-			if m := (move{from, to}); r.worthwhile(m, c.Length) && m.keepsSpread(good) {
+			if m := (move{from, to}); r.worthwhile(m, c.Length) && m.keepsSpread(peers) && (to.codes() || !l.shards.has(c.Handle)) {
 				l.moves[c.Handle] = m
 				l.moving.add(c.Handle)
 				r.shift[from] -= int64(c.Length)
@@ -120,18 +121,20 @@ func (l *leader) propose(r *round, c Chunk, good []*server) {
 	}
 }
 
-func (m move) keepsSpread(good []*server) bool {
-	if !slices.Contains(good, m.from) || slices.Contains(good, m.to) {
-		return false
-	}
-	return overlap(m.to, good)-overlap(m.to, []*server{m.from}) <= overlap(m.from, good)
+// keepsSpread takes the servers that have the chunk, or any shard of its stripe.
+func (m move) keepsSpread(peers []*server) bool {
+	return !slices.Contains(peers, m.to) && overlap(m.to, peers)-overlap(m.to, []*server{m.from}) <= overlap(m.from, peers)
 }
 
 // planMove turns a move into a job, if it still makes sense.
 func (l *leader) planMove(j *job, h *locations) outcome {
 	c := j.chunk
 	m := l.moves[c.Handle]
-	if c.Open() || c.Length == 0 || len(h.good) != c.Copies || !m.keepsSpread(h.good) || !m.to.takes(c.Length) || l.sparedReplicas(c.Handle, c) > 0 {
+	if l.busy[unit(c)] != nil || l.awaitsReports(unit(c)) {
+		return blocked // Another shard of the stripe is moving.
+	}
+	if c.Open() || c.Length == 0 || len(h.good) != c.Copies || !slices.Contains(h.good, m.from) || !m.to.takes(c.Length) || l.sparedReplicas(c.Handle, c) > 0 ||
+		!m.keepsSpread(append(l.siblings(c.Handle), h.good...)) || c.Stripe != nil && (!m.to.codes() || !l.shards.has(c.Handle)) {
 		return stuck
 	}
 	j.target, j.keep, j.drop = m.to, append(without(h.good, m.from), m.to), []*server{m.from}

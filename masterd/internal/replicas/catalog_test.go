@@ -32,7 +32,7 @@ func (c *catalog) Chunks(from uint64, limit int) (list []Chunk) {
 	c.mu.RLock()
 	defer c.mu.RUnlock()
 	for ; from < uint64(len(c.chunks)) && len(list) < limit; from++ {
-		if c.chunks[from].Handle != 0 {
+		if chunk := c.chunks[from]; chunk.Handle != 0 && unit(chunk) == chunk.Handle {
 			list = append(list, c.chunks[from])
 		}
 	}

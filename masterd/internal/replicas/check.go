@@ -3,20 +3,57 @@ package replicas
 import (
 	"context"
 	"slices"
+	"sync"
 
 	"github.com/gfs/gfs/fs/wire"
+	"github.com/gfs/gfs/masterd/internal/namespace"
 )
 
 // Check asks every server that is up about its replica of the chunk: whether it
 // is there or, if deep, whether it is sound and equals the others. Bad replicas
 // are then replaced. One that cannot be asked is neither good nor bad.
 func (t *Table) Check(ctx context.Context, a *wire.Authority, c Chunk, deep bool) *wire.ChunkHealth {
+	if deep {
+		if !t.awaitClaim(ctx, unit(c)) {
+			return &wire.ChunkHealth{Wanted: uint32(wanted(c))}
+		}
+		defer func() {
+			t.mu.Lock()
+			defer t.mu.Unlock()
+			t.release(unit(c))
+		}()
+	}
+	if c.Coded() {
+		return t.checkStripe(ctx, a, c.Stripe, deep)
+	}
+	return t.checkReplicas(ctx, a, c, deep)
+}
+
+// checkStripe counts each shard once as good, however many replicas it has.
+func (t *Table) checkStripe(ctx context.Context, a *wire.Authority, of *wire.Stripe, deep bool) *wire.ChunkHealth {
+	shards := make([]*wire.ChunkHealth, of.Shards())
+	var checks sync.WaitGroup
+	for i := range shards {
+		checks.Go(func() { shards[i] = t.checkReplicas(ctx, a, namespace.ShardOf(of, i), deep) })
+	}
+	checks.Wait()
+	health := &wire.ChunkHealth{Wanted: uint32(len(shards))}
+	for _, s := range shards {
+		health.Good, health.Bad = append(health.Good, s.Good[:min(len(s.Good), 1)]...), append(health.Bad, s.Bad...)
+	}
+	if len(health.Good) < int(of.Data) {
+		health.Good, health.Readable = nil, readable(of, func(i int) bool { return len(shards[i].Good) > 0 })
+	}
+	slices.Sort(health.Good)
+	slices.Sort(health.Bad)
+	health.Good = slices.Compact(health.Good) // Two shards on one server are no safer than one.
+	return health
+}
+
+func (t *Table) checkReplicas(ctx context.Context, a *wire.Authority, c Chunk, deep bool) *wire.ChunkHealth {
 	health := &wire.ChunkHealth{Wanted: uint32(c.Copies)}
 	var length uint32
 	if deep {
-		if !t.awaitClaim(ctx, c.Handle) {
-			return health
-		}
 		length = c.Length
 	}
 	var h locations
@@ -32,14 +69,11 @@ func (t *Table) Check(ctx context.Context, a *wire.Authority, c Chunk, deep bool
 
 	errs := make([]error, len(asked))
 	if c.Length > 0 {
-		errs = t.compare(ctx, a, asked, c.Handle, length)
+		errs = t.compare(ctx, a, asked, c, length)
 	}
 
-	t.mu.Lock()
-	defer t.mu.Unlock()
-	if deep {
-		t.release(c.Handle)
-	}
+	t.mu.RLock()
+	defer t.mu.RUnlock()
 	health.Bad = addresses(h.bad)
 	for i, s := range asked {
 		if errs[i] == nil {
@@ -56,10 +90,11 @@ func (t *Table) Check(ctx context.Context, a *wire.Authority, c Chunk, deep bool
 // compare verifies replicas, and returns for each nil or what is wrong. Those
 // that differ from a majority are condemned. With no majority all are in error,
 // but none is condemned, since any might be the true one.
-func (t *Table) compare(ctx context.Context, a *wire.Authority, servers []*server, handle uint64, length uint32) []error {
+func (t *Table) compare(ctx context.Context, a *wire.Authority, servers []*server, c Chunk, length uint32) []error {
+	handle := c.Handle
 	digests := make([]uint64, len(servers))
 	errs := onEach(servers, func(i int, s *server) (err error) {
-		digests[i], err = t.verify(ctx, a, s, handle, length)
+		digests[i], err = t.verify(ctx, a, s, c, length)
 		return err
 	})
 	votes, voters, most := map[uint64]int{}, 0, 0

@@ -30,7 +30,7 @@ type fake struct {
 	mountPoint        string // Of its one directory.
 	confirmed         bool
 	capacity          uint64
-	load              uint32
+	load, level       uint32
 	disk              map[uint64]stored
 	term              uint64
 	verified          map[uint64]time.Time
@@ -59,7 +59,7 @@ func (f *fake) heartbeat() *wire.HeartbeatRequest {
 	beat := &wire.HeartbeatRequest{
 		Server: f.id, Address: f.address, Rack: f.rack, Host: f.host, Load: f.load,
 		Capacity: f.capacity, Used: f.used(), Free: f.capacity - min(f.used(), f.capacity),
-		Run: f.run, Sequence: f.sequence, Complete: true,
+		NewestLevel: f.level, Run: f.run, Sequence: f.sequence, Complete: true,
 		Disks: []*wire.Disk{{Path: "/disk/gfs", MountPoint: f.mountPoint, Confirmed: f.confirmed}},
 	}
 	for handle := range f.told {
@@ -159,6 +159,38 @@ func (l line) Build(ctx context.Context, req *wire.BuildRequest, _ ...grpc.CallO
 		f.disk[req.Handle] = stored{length: length}
 		if _, ok := f.told[req.Handle]; ok {
 			f.told[req.Handle] = stored{} // So that it is told again.
+		}
+		return 0, nil
+	})
+}
+
+func (l line) Pack(context.Context, *wire.BuildRequest, ...grpc.CallOption) (*wire.OrderReply, error) {
+	return nil, errors.ErrUnsupported
+}
+
+// BuildShard takes the shard itself if that is sound, and else the first others that are. A wrong one spoils the result.
+func (l line) BuildShard(ctx context.Context, req *wire.ShardRequest, _ ...grpc.CallOption) (*wire.OrderReply, error) {
+	o, of := order{kind: "build", handles: []uint64{req.Build.Handle}, rate: req.Build.BytesPerSecond}, req.Shards.Stripe
+	return l.send(ctx, req.Build.Authority, o, func(f *fake) (uint64, error) {
+		var sources []stored
+		for i, shard := range req.Shards.Shards {
+			for _, address := range shard.Replicas {
+				if from := l.at(address); from != nil && from.disk[of.Shard(i)].length > 0 && from.disk[of.Shard(i)].rot == 0 {
+					if sources = append(sources, from.disk[of.Shard(i)]); of.Shard(i) == req.Build.Handle {
+						sources = append(slices.Repeat(sources[len(sources)-1:], int(of.Data)), sources...)
+					}
+					break
+				}
+			}
+		}
+		if len(sources) < int(of.Data) {
+			return 0, wire.Kind_UNAVAILABLE
+		} else if slices.ContainsFunc(sources[:of.Data], func(r stored) bool { return r.digest != 0 }) {
+			return 0, wire.Kind_CORRUPT
+		}
+		f.disk[req.Build.Handle] = stored{length: of.ShardLength}
+		if _, ok := f.told[req.Build.Handle]; ok {
+			f.told[req.Build.Handle] = stored{}
 		}
 		return 0, nil
 	})

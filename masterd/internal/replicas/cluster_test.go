@@ -89,7 +89,7 @@ func (c *cluster) do(change func()) {
 
 func (c *cluster) join(name string) *fake {
 	parts := append(strings.Split(name, "/"), "", "")
-	f := &fake{address: parts[0], rack: parts[1], host: parts[2], capacity: 10 << 30, disk: map[uint64]stored{}, page: 1000}
+	f := &fake{address: parts[0], rack: parts[1], host: parts[2], capacity: 10 << 30, disk: map[uint64]stored{}, page: 1000, level: wire.NewestLevel}
 	if f.host == "" {
 		f.host = "host-" + f.address
 	}

@@ -28,10 +28,14 @@ func (j *job) servers() []*server {
 	return servers
 }
 
-// start runs a job on a chunk that has none.
+// start runs a job on a chunk that has none. One on a shard has the whole stripe to itself.
 func (l *leader) start(j *job) {
 	c, servers, sources := j.chunk, j.servers(), addresses(j.sources)
-	l.claim(c.Handle)
+	var shards *wire.ShardMap
+	if l.claim(c.Handle); c.Stripe != nil {
+		l.claim(unit(c))
+		shards = l.shardMap(c.Stripe)
+	}
 	l.running++
 	for _, s := range servers {
 		s.jobs++
@@ -42,43 +46,48 @@ func (l *leader) start(j *job) {
 	}
 	l.spawn(func() error {
 		if j.target != nil {
-			if err := l.copy(c, j.target, sources); err != nil {
+			if err := l.copy(c, j.target, sources, shards); err != nil {
 				return err
 			}
 		}
 		return l.trim(j)
 	}, func(err error) {
-		l.release(c.Handle)
+		if l.release(c.Handle); c.Stripe != nil {
+			l.release(unit(c))
+		}
 		l.running--
 		for _, s := range servers {
 			s.jobs--
 		}
-		l.expectReports(c.Handle)
-		l.dirty.add(c.Handle)
+		l.expectReports(unit(c))
+		l.dirty.add(unit(c))
 		l.workedAt = l.clock
 		if err == nil || l.term.Err() != nil {
-			delete(l.retries, c.Handle)
+			delete(l.retries, unit(c))
 			return
 		}
-		if l.missing.has(c.Handle) && wire.KindOf(err) == wire.Kind_CORRUPT {
-			l.unrepairable.add(c.Handle)
+		if l.missing.has(unit(c)) && wire.KindOf(err) == wire.Kind_CORRUPT {
+			l.unrepairable.add(unit(c))
 		}
-		retry := l.retries[c.Handle]
+		retry := l.retries[unit(c)]
 		retry.fail(l.clock, maxChunkPause)
-		l.retries[c.Handle] = retry
+		l.retries[unit(c)] = retry
 		l.cfg.Logger.Warn("cannot repair or move a chunk", "chunk", c.Handle, "error", err)
 	})
 }
 
-func (l *leader) copy(c Chunk, target *server, sources []string) error {
-	req := &wire.BuildRequest{
-		Authority: l.authority, Handle: c.Handle,
-		Sources: []*wire.BuildRequest_Source{{Handle: c.Handle, Length: c.Length, Replicas: sources}},
-	}
+// copy makes a replica from the sources or, if it is a shard's, from the map.
+func (l *leader) copy(c Chunk, target *server, sources []string, shards *wire.ShardMap) (err error) {
+	req := &wire.BuildRequest{Authority: l.authority, Handle: c.Handle}
 	if l.cfg.RepairRate > 0 {
 		req.BytesPerSecond = max(l.cfg.RepairRate/jobsPerServer, 1)
 	}
-	err := l.build(l.term, target, req)
+	if shards == nil {
+		req.Sources = []*wire.BuildRequest_Source{{Handle: c.Handle, Length: c.Length, Replicas: sources}}
+		err = l.build(l.term, target, req)
+	} else if _, err = l.buildShard(l.term, target, &wire.ShardRequest{Build: req, Shards: shards, Decode: true}); wire.KindOf(err) == wire.Kind_CORRUPT {
+		l.checkStripe(l.term, l.authority, c.Stripe, true) // Some source may be wrong, though its checksums pass.
+	}
 	l.mu.Lock()
 	defer l.mu.Unlock()
 	target.incoming -= uint64(c.Length)
@@ -92,7 +101,7 @@ func (l *leader) copy(c Chunk, target *server, sources []string) error {
 // trim is the only place where a live chunk loses a replica.
 func (l *leader) trim(j *job) error {
 	c := j.chunk
-	if err := errors.Join(l.compare(l.term, l.authority, j.keep, c.Handle, c.Length)...); err != nil {
+	if err := errors.Join(l.compare(l.term, l.authority, j.keep, c, c.Length)...); err != nil {
 		return err
 	}
 	for _, s := range j.drop {

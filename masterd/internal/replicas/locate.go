@@ -4,6 +4,8 @@ import (
 	"cmp"
 	"math/rand/v2"
 	"slices"
+
+	"github.com/gfs/gfs/fs/wire"
 )
 
 // Ranks of replicas. They add up, and the lowest is read first.
@@ -20,6 +22,10 @@ const (
 // replicas are known, dead servers follow, and those that have yet to report: a
 // reader takes the chunk for corrupt once all that are listed are. It may be called under the Catalog's lock.
 func (t *Table) Locate(c Chunk, nearHost string) []string {
+	if c.Coded() {
+		list, _ := t.locateShards(c.Stripe, nearHost)
+		return list
+	}
 	type choice struct {
 		address string
 		rank    int
@@ -30,11 +36,7 @@ func (t *Table) Locate(c Chunk, nearHost string) []string {
 	near := t.byHost[nearHost]
 	for _, r := range t.index.records(c.Handle) {
 		if s := t.index.server(r); s != nil && (r.covers(c) || slices.Contains(c.Chain, s.address)) {
-			rank := s.rank(near)
-			if r.damaged() {
-				rank += rankDamaged
-			}
-			choices = append(choices, choice{s.address, rank})
+			choices = append(choices, choice{s.address, s.rankReplica(r, near)})
 		}
 	}
 	for _, address := range c.Chain {
@@ -69,6 +71,25 @@ func (t *Table) Locate(c Chunk, nearHost string) []string {
 		}
 	}
 	return list
+}
+
+// Location is Locate for a client's layout.
+func (t *Table) Location(c Chunk, nearHost string) *wire.Location {
+	l := &wire.Location{Handle: c.Handle, Length: c.Length}
+	if c.Coded() {
+		l.Replicas, l.Homes = t.locateShards(c.Stripe, nearHost)
+		l.Span = c.Stripe.Span()
+	} else {
+		l.Replicas = t.Locate(c, nearHost)
+	}
+	return l
+}
+
+func (s *server) rankReplica(r record, near *server) int {
+	if r.damaged() {
+		return s.rank(near) + rankDamaged
+	}
+	return s.rank(near)
 }
 
 // rank rates s for a client on the same host as near, which may be nil.

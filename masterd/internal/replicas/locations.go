@@ -1,6 +1,9 @@
 package replicas
 
-import "slices"
+import (
+	"cmp"
+	"slices"
+)
 
 // locations sorts the servers that have a chunk by what their replicas are worth.
 type locations struct {
@@ -48,7 +51,7 @@ const (
 
 func (t *Table) need(c Chunk, h *locations) need {
 	switch {
-	case c.Open() || c.Length == 0 || c.Copies < 1:
+	case c.Open() || c.Length == 0 || c.Copies < 1 || c.Stripe != nil:
 	case len(h.good)+len(h.waiting) < c.Copies:
 		return min(need(max(h.present()-1, 0)), needCopy)
 	case len(h.good) < c.Copies || t.sparedReplicas(c.Handle, c) > 0:
@@ -69,12 +72,26 @@ func countRacks(servers []*server) (n int) {
 	return n
 }
 
+// wanted returns how many replicas a chunk should have, or how many shards if it is coded.
+func wanted(c Chunk) int {
+	if c.Coded() {
+		return c.Stripe.Shards()
+	}
+	return c.Copies
+}
+
+// unit returns the handle under which work on a chunk is filed: for a shard, that of its coded chunk.
+func unit(c Chunk) uint64 { return cmp.Or(c.Stripe.GetHandle(), c.Handle) }
+
+// sharedRack is the overlap of two servers in one rack.
+const sharedRack = 1 << 16
+
 // overlap is how much s shares its fate with the others. Lower is better, and
 // any number of shared hosts is better than one more shared rack.
 func overlap(s *server, others []*server) (n int) {
 	for _, other := range others {
 		if other != s && other.rack == s.rack {
-			n += 1 << 16
+			n += sharedRack
 		}
 		if other != s && other.host == s.host {
 			n++

@@ -12,7 +12,7 @@ func (t *Table) Missing() (has func(handle uint64) bool, count uint64) {
 }
 
 // TakeUnrepairable returns at most so many chunks that could not be repaired, as some block is
-// damaged in every replica. Each is returned once for each such failure.
+// damaged in every replica, or too many shards are lost. Each is returned once for each such failure.
 func (t *Table) TakeUnrepairable(most int) []uint64 {
 	t.mu.Lock()
 	defer t.mu.Unlock()

@@ -6,6 +6,7 @@ import (
 	"slices"
 
 	"github.com/gfs/gfs/fs/host"
+	"github.com/gfs/gfs/masterd/internal/namespace"
 )
 
 // Heard lists the servers that are up, and have reported all that they have.
@@ -95,13 +96,30 @@ func (t *Table) answering(ctx context.Context, except []string) map[*server]bool
 }
 
 // dependsOn reports whether a server at these addresses has some of the chunk,
-// and none that stays has all of it.
+// and those that stay do not have all of it.
 func (t *Table) dependsOn(c Chunk, addresses []string, staying map[*server]bool) bool {
-	held := false
+	if !c.Coded() {
+		held, kept := t.heldBy(c, addresses, staying)
+		return held && !kept && c.Length > 0
+	}
+	anyHeld, left := false, 0
+	for i := range c.Stripe.Shards() {
+		held, kept := t.heldBy(namespace.ShardOf(c.Stripe, i), addresses, staying)
+		if kept {
+			left++
+		} else if held {
+			anyHeld = true
+		}
+	}
+	return anyHeld && left < int(c.Stripe.Data)
+}
+
+// heldBy reports whether a server that stays has a sound replica and, if none has, whether one at these addresses has any.
+func (t *Table) heldBy(c Chunk, addresses []string, staying map[*server]bool) (held, kept bool) {
 	for _, r := range t.index.records(c.Handle) {
 		s := t.index.server(r)
 		if staying[s] && r.covers(c) && !r.damaged() {
-			return false
+			return false, true
 		}
 		held = held || s != nil && s.state == up && slices.Contains(addresses, s.address)
 	}
@@ -109,9 +127,9 @@ func (t *Table) dependsOn(c Chunk, addresses []string, staying map[*server]bool)
 	for _, address := range c.Chain {
 		s := t.byAddress[address]
 		if _, reported := t.index.find(c.Handle, s); staying[s] && !reported {
-			return false
+			return false, true
 		}
 		held = held || slices.Contains(addresses, address)
 	}
-	return held && c.Length > 0
+	return held, false
 }

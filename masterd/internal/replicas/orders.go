@@ -30,8 +30,8 @@ func (b *backoff) fail(now, limit time.Duration) {
 
 type request func(context.Context, wire.ChunkServerClient) (*wire.OrderReply, error)
 
-// order sends one request, and returns the digest in its reply.
-func (t *Table) order(ctx context.Context, s *server, timeout time.Duration, send request) (uint64, error) {
+// order sends one request.
+func (t *Table) order(ctx context.Context, s *server, timeout time.Duration, send request) (*wire.OrderReply, error) {
 	var reply *wire.OrderReply
 	l, err := t.connect(s)
 	if err == nil {
@@ -48,34 +48,42 @@ func (t *Table) order(ctx context.Context, s *server, timeout time.Duration, sen
 	defer t.mu.Unlock()
 	if err == nil {
 		s.trouble = backoff{}
-		return reply.Digest, nil
+		return reply, nil
 	}
 	if !blamesReplica(err) && ctx.Err() == nil {
 		s.trouble.fail(t.clock, maxServerPause)
 	}
-	return 0, fmt.Errorf("chunkserver %s: %w", s.address, err)
+	return nil, fmt.Errorf("chunkserver %s: %w", s.address, err)
 }
 
 func blamesReplica(err error) bool {
 	return errors.Is(err, wire.Kind_CORRUPT) || errors.Is(err, wire.Kind_NO_CHUNK)
 }
 
-func (t *Table) build(ctx context.Context, s *server, req *wire.BuildRequest) error {
-	timeout := orderTimeout
-	if req.BytesPerSecond > 0 {
-		timeout += time.Duration(wire.ChunkSize/req.BytesPerSecond) * time.Second
+func buildTimeout(req *wire.BuildRequest) time.Duration {
+	if req.BytesPerSecond == 0 {
+		return orderTimeout
 	}
-	_, err := t.order(ctx, s, timeout, func(ctx context.Context, to wire.ChunkServerClient) (*wire.OrderReply, error) {
+	return orderTimeout + time.Duration(wire.ChunkSize/req.BytesPerSecond)*time.Second
+}
+
+func (t *Table) build(ctx context.Context, s *server, req *wire.BuildRequest) error {
+	_, err := t.order(ctx, s, buildTimeout(req), func(ctx context.Context, to wire.ChunkServerClient) (*wire.OrderReply, error) {
 		return to.Build(ctx, req)
 	})
 	return err
 }
 
-// verify checks a replica, and condemns it if it is damaged or gone.
-func (t *Table) verify(ctx context.Context, a *wire.Authority, s *server, handle uint64, length uint32) (uint64, error) {
-	digest, err := t.order(ctx, s, orderTimeout, func(ctx context.Context, to wire.ChunkServerClient) (*wire.OrderReply, error) {
+// verify checks a replica, and condemns it if it is damaged or gone. A shard must also have the digest that the log has.
+func (t *Table) verify(ctx context.Context, a *wire.Authority, s *server, c Chunk, length uint32) (uint64, error) {
+	handle := c.Handle
+	reply, err := t.order(ctx, s, orderTimeout, func(ctx context.Context, to wire.ChunkServerClient) (*wire.OrderReply, error) {
 		return to.Verify(ctx, &wire.VerifyRequest{Authority: a, Handle: handle, Length: length})
 	})
+	wrong := err == nil && length > 0 && c.Stripe != nil && reply.Digest != c.Stripe.Digests[c.Stripe.Index(handle)]
+	if wrong {
+		err = wire.Errorf(wire.Kind_CORRUPT, "the shard on %s is not the one that was coded", s.address)
+	}
 	if blamesReplica(err) {
 		t.cfg.Logger.Warn("bad replica", "chunk", handle, "error", err)
 		t.mu.Lock()
@@ -84,11 +92,13 @@ func (t *Table) verify(ctx context.Context, a *wire.Authority, s *server, handle
 		case !ok:
 		case errors.Is(err, wire.Kind_NO_CHUNK):
 			t.note(handle, s, wire.Replica_GONE, 0)
+		case wrong: // Its checksums pass, so only a length of zero keeps it from being read.
+			t.note(handle, s, wire.Replica_DAMAGED, 0)
 		default:
 			t.note(handle, s, wire.Replica_DAMAGED, r.length)
 		}
 	}
-	return digest, err
+	return reply.GetDigest(), err
 }
 
 func (t *Table) remove(ctx context.Context, a *wire.Authority, s *server, handles []uint64) error {
@@ -106,12 +116,12 @@ func (t *Table) remove(ctx context.Context, a *wire.Authority, s *server, handle
 	return nil
 }
 
-// onEach runs do for all the servers at once, and returns each one's error.
-func onEach(servers []*server, do func(i int, s *server) error) []error {
-	errs := make([]error, len(servers))
+// onEach runs do for all the items at once, and returns each one's error.
+func onEach[T any](items []T, do func(i int, item T) error) []error {
+	errs := make([]error, len(items))
 	var all sync.WaitGroup
-	for i, s := range servers {
-		all.Go(func() { errs[i] = do(i, s) })
+	for i, item := range items {
+		all.Go(func() { errs[i] = do(i, item) })
 	}
 	all.Wait()
 	return errs
@@ -123,28 +133,41 @@ func (t *Table) Build(ctx context.Context, a *wire.Authority, handle uint64, cha
 	if len(chain) == 0 {
 		return wire.Errorf(wire.Kind_INVALID, "no chunkserver to build chunk %d on", handle)
 	}
-	servers := make([]*server, len(chain))
-	t.mu.RLock()
-	for i, address := range chain {
-		servers[i] = t.byAddress[address]
-	}
-	t.mu.RUnlock()
-	req := &wire.BuildRequest{Authority: a, Handle: handle, Sources: sources, BytesPerSecond: t.cfg.RepairRate, Compacts: true}
-	return errors.Join(onEach(servers, func(i int, s *server) error {
-		if s == nil {
-			return wire.Errorf(wire.Kind_UNAVAILABLE, "chunkserver %s has not reported to this master", chain[i])
-		}
-		if err := t.build(ctx, s, req); err != nil {
+	req := t.rewriting(a, handle, sources)
+	return errors.Join(onEach(chain, func(_ int, address string) error {
+		s, err := t.at(address)
+		if err != nil {
 			return err
 		}
-		for range reportsDue / tick {
-			t.mu.RLock()
-			_, reported := t.index.find(handle, s)
-			t.mu.RUnlock()
-			if reported || !host.Sleep(ctx, tick) {
-				break
-			}
+		if err = t.build(ctx, s, req); err == nil {
+			t.awaitReport(ctx, handle, s)
 		}
-		return nil
+		return err
 	})...)
+}
+
+// rewriting returns an order of the compactor's.
+func (t *Table) rewriting(a *wire.Authority, handle uint64, sources []*wire.BuildRequest_Source) *wire.BuildRequest {
+	return &wire.BuildRequest{Authority: a, Handle: handle, Sources: sources, BytesPerSecond: t.cfg.RepairRate, Compacts: true}
+}
+
+func (t *Table) at(address string) (*server, error) {
+	t.mu.RLock()
+	defer t.mu.RUnlock()
+	if s := t.byAddress[address]; s != nil {
+		return s, nil
+	}
+	return nil, wire.Errorf(wire.Kind_UNAVAILABLE, "chunkserver %s has not reported to this master", address)
+}
+
+// awaitReport gives up after a while. It looks often at first, since a server reports a new replica at once.
+func (t *Table) awaitReport(ctx context.Context, handle uint64, s *server) {
+	for pause := tick / 8; pause < reportsDue; pause *= 2 {
+		t.mu.RLock()
+		_, reported := t.index.find(handle, s)
+		t.mu.RUnlock()
+		if reported || !host.Sleep(ctx, pause) {
+			return
+		}
+	}
 }

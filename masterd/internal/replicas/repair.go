@@ -57,8 +57,15 @@ func (l *leader) consider(handle uint64, c Chunk, h *locations) {
 	l.survey(c, h)
 	j, result := &job{chunk: c}, stuck
 	n := l.need(c, h)
+	var shards stripe
+	if c.Coded() {
+		shards = l.surveyStripe(c.Stripe, l.doubted)
+		n = l.stripeNeed(c, shards)
+	}
 	switch {
 	case l.awaitsReports(handle) || l.clock < l.retries[handle].until:
+	case c.Coded() && n != needNothing:
+		result = l.planStripe(j, shards, n)
 	case n <= needCopy:
 		result = l.planCopy(j, h)
 	case n == needTrim:
@@ -68,7 +75,7 @@ func (l *leader) consider(handle uint64, c Chunk, h *locations) {
 	case l.moving.has(handle):
 		result = l.planMove(j, h)
 	}
-	if result == planned && slices.ContainsFunc(slices.Concat(j.keep, j.drop), func(s *server) bool { return !l.ready(s) }) {
+	if result == planned && (l.busy[j.chunk.Handle] != nil || slices.ContainsFunc(slices.Concat(j.keep, j.drop), func(s *server) bool { return !l.ready(s) })) {
 		result = blocked
 	}
 	if result == blocked {
@@ -154,7 +161,7 @@ func (l *leader) chooseTarget(j *job, staying, bad []*server) outcome {
 	result := stuck
 	for _, s := range l.servers {
 		switch {
-		case !s.complete || !s.takes(j.chunk.Length) || slices.Contains(staying, s):
+		case !s.complete || !s.takes(j.chunk.Length) || slices.Contains(staying, s) || j.chunk.Stripe != nil && !s.codes():
 		case l.clock < s.trouble.until:
 			result = blocked
 		default:
@@ -167,7 +174,7 @@ func (l *leader) chooseTarget(j *job, staying, bad []*server) outcome {
 	}
 	j.target = draw(best)
 	// After a failure it may be the bad replica's disk that is at fault.
-	if i := slices.IndexFunc(best, func(s *server) bool { return slices.Contains(bad, s) }); i >= 0 && l.retries[j.chunk.Handle].pause == 0 {
+	if i := slices.IndexFunc(best, func(s *server) bool { return slices.Contains(bad, s) }); i >= 0 && l.retries[unit(j.chunk)].pause == 0 {
 		j.target = best[i]
 	}
 	return planned

@@ -4,42 +4,71 @@ import (
 	"slices"
 
 	"github.com/gfs/gfs/fs/wire"
+	"github.com/gfs/gfs/masterd/internal/namespace"
 )
 
-// rewriteRoom returns the longest chunk that the compactor can build on the server.
+// rewriteRoom returns how much the compactor can build on the server.
 func (s *server) rewriteRoom() uint64 {
-	const overhead = 128 << 10 // More than a replica's header and checksums.
-	if s.state != up || s.draining {
-		return 0
-	}
+	const overhead = 256 << 10 // More than the headers and checksums of a replica and a shard, and a shard's padding.
 	room := s.free + s.reserve
-	return min(room-min(room, s.incoming+overhead), wire.ChunkSize)
+	return room - min(room, s.incoming+overhead)
 }
 
-// RewriteRooms returns, for one copy, for two and so on, the longest chunk that
-// PlaceRewrite would place. It has an element for each server that may be given chunks.
-func (t *Table) RewriteRooms() (rooms []uint64) {
+// rewriters returns the servers that may be given chunks or, if coding, shards.
+func (t *Table) rewriters(coding bool) []*server {
+	return slices.DeleteFunc(slices.Clone(t.servers), func(s *server) bool { return s.state != up || s.draining || coding && !s.codes() })
+}
+
+// Rooms has the room that the compactor has on each server, the largest first.
+type Rooms struct{ Replicas, Shards []uint64 }
+
+// RewriteRooms returns them as they are now.
+func (t *Table) RewriteRooms() Rooms {
 	t.mu.RLock()
 	defer t.mu.RUnlock()
-	for _, s := range t.servers {
-		if s.state == up && !s.draining {
+	of := func(servers []*server) (rooms []uint64) {
+		for _, s := range servers {
 			rooms = append(rooms, s.rewriteRoom())
 		}
+		slices.Sort(rooms)
+		slices.Reverse(rooms)
+		return rooms
 	}
-	slices.Sort(rooms)
-	slices.Reverse(rooms)
-	return rooms
+	return Rooms{of(t.rewriters(false)), of(t.rewriters(true))}
+}
+
+// Longest returns the longest chunk that can be placed in a form.
+func (r Rooms) Longest(f namespace.Form) uint64 {
+	data, shards := uint64(f.Code.Data), f.Code.Shards()
+	switch {
+	case data == 0 && len(r.Replicas) > 0:
+		return min(r.Replicas[min(int(f.Copies), len(r.Replicas))-1], wire.ChunkSize)
+	case data == 0 || len(r.Shards) < shards:
+		return 0
+	case f.Code.Compress: // One server has the whole of it for a while, beside its shard.
+		return min(r.Shards[shards-1]/(data+1)*data, wire.ChunkSize)
+	}
+	return min(r.Shards[shards-1]*data, wire.ChunkSize)
 }
 
 // PlaceRewrite chooses the servers for a chunk of the compactor's, as many as there are
 // but never fewer than MinCopies. They count as having it until release is called.
 func (t *Table) PlaceRewrite(copies int, length uint32) (chain []string, release func()) {
+	return t.placeRewrite(false, min(t.cfg.MinCopies, copies), copies, length)
+}
+
+// PlaceShards is PlaceRewrite for work that needs CodingLevel. It chooses all the servers or none.
+func (t *Table) PlaceShards(shards int, length uint32) (chain []string, release func()) {
+	return t.placeRewrite(true, shards, shards, length)
+}
+
+func (t *Table) placeRewrite(coding bool, fewest, most int, length uint32) (chain []string, release func()) {
 	t.mu.Lock()
 	defer t.mu.Unlock()
-	able := slices.DeleteFunc(slices.Clone(t.servers), func(s *server) bool { return s.rewriteRoom() < uint64(length) })
+	able := slices.DeleteFunc(t.rewriters(coding), func(s *server) bool { return s.rewriteRoom() < uint64(length) })
 	roomy := slices.DeleteFunc(slices.Clone(able), func(s *server) bool { return !s.takes(length) })
-	chosen := extend(extend(nil, roomy, copies), able, copies)
-	if len(chosen) < min(t.cfg.MinCopies, copies) {
+	chosen := extend(extend(nil, roomy, most), able, most)
+	if len(chosen) < fewest {
 		chosen = nil
 	}
 	for _, s := range chosen {

@@ -100,6 +100,6 @@ func (l *leader) scrubOne(s *server, handle uint64) error {
 	if !live || !held || c.Length == 0 || !r.covers(c) {
 		return nil
 	}
-	_, err := l.verify(l.term, l.authority, s, handle, c.Length)
+	_, err := l.verify(l.term, l.authority, s, c, c.Length)
 	return err
 }

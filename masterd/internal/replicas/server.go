@@ -67,6 +67,9 @@ func (s *server) takes(bytes uint32) bool {
 	return s.state == up && !s.draining && s.free >= s.incoming+uint64(bytes)+minFree
 }
 
+// codes reports whether the server's program can make shards, and serve coded chunks.
+func (s *server) codes() bool { return s.newestLevel >= wire.CodingLevel }
+
 // fill is the share of its room that the server would use with extra more bytes.
 // The room is not its capacity, since others may write to the same disk.
 func (s *server) fill(extra int64) float64 {
@@ -130,7 +133,7 @@ func (t *Table) reviewServers(draining []string) {
 			racks[s.rack] = true
 		}
 	}
-	if len(racks) > max(t.racks, 1) && t.racks < wire.MaxCopies {
+	if len(racks) > max(t.racks, 1) && t.racks < wire.MaxShards {
 		t.recheck = true // Any chunk might now be spread wider.
 	}
 	t.racks = len(racks)

@@ -32,16 +32,22 @@ func (t *Table) Used() (used uint64) {
 	return used
 }
 
-// Stored returns how many replicas of a chunk the servers that are up have reported.
-func (t *Table) Stored(handle uint64) (n int) {
+// Stored returns the bytes of a chunk's replicas or shards that the servers which are up have reported.
+func (t *Table) Stored(c Chunk) (bytes uint64) {
 	t.mu.RLock()
 	defer t.mu.RUnlock()
-	for _, r := range t.index.records(handle) {
-		if s := t.index.server(r); s != nil && s.state == up {
-			n++
+	first, n, length := c.Handle, 1, c.Length
+	if c.Coded() {
+		first, n, length = c.Stripe.Shard(0), c.Stripe.Shards(), c.Stripe.ShardLength
+	}
+	for i := range uint64(n) {
+		for _, r := range t.index.records(first + i) {
+			if s := t.index.server(r); s != nil && s.state == up {
+				bytes += uint64(length)
+			}
 		}
 	}
-	return n
+	return bytes
 }
 
 // Live returns how many servers are up, draining or not.
@@ -57,7 +63,7 @@ func (t *Table) Live() (n int) {
 }
 
 // Status costs by servers, not by chunks. A chunk is missing if no server that
-// is up has a sound replica, and under-replicated if some but too few have.
+// is up has a sound replica, or too few shards are left to decode it. It is under-replicated if it lacks fewer.
 func (t *Table) Status() *wire.ReplicaStatus {
 	status := &wire.ReplicaStatus{Total: uint64(t.cfg.Catalog.ChunkCount())}
 	t.mu.RLock()

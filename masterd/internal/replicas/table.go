@@ -22,6 +22,8 @@
 //     another while the server is heard is refused until the server is dead or
 //     forgotten. Only the roster makes that outlast a restart of the copy or the
 //     master. A copy that was never heard beside the server passes for a move.
+//  6. A shard is a chunk that wants one copy, and is verified against the digest in the log.
+//     No server is given a shard while it is known to have another of the stripe.
 //
 // # Concurrency
 //
@@ -48,7 +50,7 @@ type Chunk = namespace.Chunk
 // Catalog is the replicated state. It must be safe for concurrent use.
 type Catalog interface {
 	Chunk(handle uint64) (Chunk, bool)
-	// Chunks lists chunks in rising order, from the given handle on.
+	// Chunks lists chunks in rising order, from the given handle on. Only Chunk finds shards.
 	Chunks(from uint64, limit int) []Chunk
 	ChunkCount() int
 	// NextHandle is the first that is not allocated. A lower handle that Chunk

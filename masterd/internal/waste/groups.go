@@ -4,6 +4,7 @@ import (
 	"cmp"
 	"iter"
 
+	"github.com/gfs/gfs/fs/wire"
 	"github.com/gfs/gfs/masterd/internal/namespace"
 )
 
@@ -14,33 +15,44 @@ const (
 	maxGroup = 4096
 )
 
+// group is chunks of one code that are to be emptied together.
+type group struct {
+	handles    []uint64
+	live, gain uint64
+	limit      int
+}
+
 // Groups returns at most so many groups of the candidates from the handle first on. Each fits in one
-// new chunk, and is worth it. rooms has the longest chunk that can be made with one copy, with two and so on.
-func (q *Queue) Groups(candidates iter.Seq[namespace.Use], rooms []uint64, first uint64, most int) (groups [][]uint64) {
-	if len(rooms) == 0 {
-		return nil
-	}
-	var group []uint64
-	var live, gain uint64
-	limit := maxGroup
-	end := func() {
-		if gain >= minGain || limit < maxGroup {
-			groups = append(groups, group)
+// new chunk, and is worth it. room gives the longest chunk that can be made in a form.
+func (q *Queue) Groups(candidates iter.Seq[namespace.Use], room func(namespace.Form) uint64, first uint64, most int) (groups [][]uint64) {
+	open := map[wire.Code]*group{}
+	end := func(g *group) {
+		if len(groups) < most && (g.gain >= minGain || g.limit < maxGroup) {
+			groups = append(groups, g.handles)
 		}
-		group, live, gain, limit = nil, 0, 0, maxGroup
+		*g = group{limit: maxGroup}
 	}
 	for use := range candidates {
-		room, own := rooms[min(int(use.Wanted), len(rooms))-1], cmp.Or(q.limits[use.Handle], maxGroup)
-		if uint64(use.Live) > room || use.Handle < first {
+		longest, own := room(namespace.Form{Code: use.Code, Copies: use.Wanted}), q.limit(use.Handle)
+		if uint64(use.Live) > longest || use.Handle < first {
 			continue
 		}
-		if live+uint64(use.Live) > room || len(group) >= min(limit, own) {
-			if end(); len(groups) == most {
+		if open[use.Code] == nil {
+			open[use.Code] = &group{limit: maxGroup}
+		}
+		g := open[use.Code]
+		if g.live+uint64(use.Live) > longest || len(g.handles) >= min(g.limit, own) {
+			if end(g); len(groups) == most {
 				return groups
 			}
 		}
-		group, live, gain, limit = append(group, use.Handle), live+uint64(use.Live), gain+use.Dead()/uint64(use.Copies), min(limit, own)
+		*g = group{append(g.handles, use.Handle), g.live + uint64(use.Live), g.gain + use.Dead()/uint64(use.Copies), min(g.limit, own)}
 	}
-	end()
+	for _, g := range open {
+		end(g)
+	}
 	return groups
 }
+
+// limit returns the largest group that a chunk may be in.
+func (q *Queue) limit(handle uint64) int { return cmp.Or(q.limits[handle], maxGroup) }

@@ -1,4 +1,4 @@
-// Package waste keeps track of which chunks are worth rewriting, and when. It hears of
+// Package waste keeps track of which chunks are worth rewriting, for their dead bytes or for another code, and when. It hears of
 // the chunks that change, so it costs by those and not by all that exist.
 package waste
 
@@ -31,6 +31,7 @@ type Queue struct {
 	changed map[uint64]change
 	limits  map[uint64]int // The largest group that each of the postponed chunks may be in.
 	backlog uint64
+	recodings
 }
 
 // change is what has happened to a chunk since it was examined.
@@ -42,7 +43,7 @@ type change struct {
 
 // NewQueue returns an empty Queue.
 func NewQueue() *Queue {
-	q := &Queue{grades: map[uint64]int{}, changed: map[uint64]change{}, limits: map[uint64]int{}}
+	q := &Queue{grades: map[uint64]int{}, changed: map[uint64]change{}, limits: map[uint64]int{}, recodings: newRecodings()}
 	for i := range q.graded {
 		q.graded[i] = map[uint64]namespace.Use{}
 	}
@@ -60,12 +61,18 @@ func (q *Queue) Changed(u namespace.Use, fresh bool) {
 	}
 	q.changed[u.Handle] = c
 	if old, ok := q.graded[q.grades[u.Handle]][u.Handle]; !c.failed && (!ok || u.Needed < old.Needed) {
-		q.Grade(u)
+		q.grade(u)
 	}
 }
 
-// Grade files a chunk by what is known of it.
-func (q *Queue) Grade(u namespace.Use) {
+// Examined files a chunk by all that is known of it.
+func (q *Queue) Examined(u namespace.Use) {
+	q.file(u.Handle, u.Recodings)
+	u.Recodings = nil
+	q.grade(u)
+}
+
+func (q *Queue) grade(u namespace.Use) {
 	q.ungrade(u.Handle)
 	if grade := int(u.Dead() * Grades / u.Stored); grade > 0 && u.Sealed {
 		if q.grades[u.Handle], q.graded[grade][u.Handle] = grade, u; grade >= AtRest {
@@ -86,6 +93,7 @@ func (q *Queue) ungrade(handle uint64) {
 // Forget drops a chunk that no file uses.
 func (q *Queue) Forget(handle uint64) {
 	q.ungrade(handle)
+	q.file(handle, nil)
 	delete(q.changed, handle)
 	delete(q.limits, handle)
 }
@@ -95,6 +103,7 @@ func (q *Queue) Forget(handle uint64) {
 func (q *Queue) Postpone(handle uint64, group int) {
 	q.limits[handle] = (group + 1) / 2
 	q.ungrade(handle)
+	q.file(handle, nil)
 	q.changed[handle] = change{first: time.Now(), last: time.Now(), failed: true}
 }
 
@@ -103,6 +112,11 @@ func (q *Queue) Postpone(handle uint64, group int) {
 func (q *Queue) Due(urgent bool) iter.Seq2[uint64, bool] {
 	return func(yield func(uint64, bool) bool) {
 		now := time.Now()
+		for handle := range q.fallenDue(now) {
+			if !yield(handle, false) {
+				return
+			}
+		}
 		for handle, c := range q.changed {
 			switch {
 			case !c.failed && (urgent || now.Sub(c.last) >= Quiet):

@@ -29,7 +29,7 @@ func want(t *testing.T, q *Queue, least int, short bool, handles ...uint64) {
 func TestTheEmptiestComeFirst(t *testing.T) {
 	q := NewQueue()
 	for handle, percent := range []uint64{0, 10, 90, 34} {
-		q.Grade(dead(uint64(handle), percent))
+		q.Examined(dead(uint64(handle), percent))
 	}
 	want(t, q, AtRest, false, 2, 3)
 	want(t, q, 1, true, 2, 3, 1)
@@ -95,7 +95,7 @@ func TestAnUnreadableChunkEndsUpInAGroupOfItsOwn(t *testing.T) {
 		left[handle] = namespace.Use{Handle: handle, Stored: 10_000, Needed: 1000, Live: 1000, Copies: 1, Wanted: 1, Sealed: true}
 	}
 	for range 8 {
-		for _, group := range q.Groups(maps.Values(left), []uint64{1 << 20}, 0, chunks) {
+		for _, group := range q.Groups(maps.Values(left), func(namespace.Form) uint64 { return 1 << 20 }, 0, chunks) {
 			for _, handle := range group {
 				if slices.Contains(group, unreadable) {
 					q.Postpone(handle, len(group))

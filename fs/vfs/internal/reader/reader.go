@@ -122,18 +122,20 @@ func (f *File) readPieces(ctx context.Context, p []byte, offset uint64, found []
 	return chunkio.Gather(ctx, f.read, missing, readRequests)
 }
 
-// Piece is a range of a file that lies in one chunk.
+// Piece is a range of a file that lies in one chunk and, if that is coded, in one span of it.
 type Piece struct {
 	Offset, Length uint64
 	Handle         uint64
 	ChunkOffset    uint32
 	ChunkLength    uint32
-	Replicas       []string // The nearest is first.
+	Replicas       []string // The nearest is first. Of a coded chunk, only the server that has the span, if one has.
+	servers        []string // All that serve it.
+	home           int
 	token          chunktoken.Token
 }
 
 func (p Piece) source() chunkio.Source {
-	return chunkio.Source{Handle: p.Handle, Replicas: p.Replicas, Token: p.token}
+	return chunkio.Source{Handle: p.Handle, Replicas: p.servers, Home: p.home, Token: p.token}
 }
 
 // into gives the piece its place in buf, which holds the file from offset on.
@@ -154,9 +156,25 @@ func Pieces(l *wire.Layout, start, end uint64) iter.Seq[Piece] {
 			}
 			at := sort.Search(len(l.Locations), func(i int) bool { return l.Locations[i].Handle >= e.Handle })
 			token := chunktoken.From(l.Tokens[min(len(l.Tokens), (first+i)*chunktoken.Size):])
-			if !yield(Piece{from, to - from, e.Handle, e.ChunkOffset + uint32(from-e.Offset), l.Locations[at].Length, l.Locations[at].Replicas, token}) {
-				return
+			for from < to {
+				p := pieceAt(l.Locations[at], from, to-from, e.ChunkOffset+uint32(from-e.Offset))
+				if p.token, from = token, p.end(); !yield(p) {
+					return
+				}
 			}
 		}
 	}
+}
+
+// pieceAt returns a piece of at most the given length.
+func pieceAt(l *wire.Location, offset, length uint64, chunkOffset uint32) Piece {
+	p := Piece{Offset: offset, Length: length, Handle: l.Handle, ChunkOffset: chunkOffset, ChunkLength: l.Length, Replicas: l.Replicas, servers: l.Replicas}
+	if l.Span > 0 {
+		p.Length = min(length, uint64(l.Span-chunkOffset%l.Span))
+		if span := int(chunkOffset / l.Span); span < len(l.Homes) && int(l.Homes[span]) < len(l.Replicas) {
+			p.home = int(l.Homes[span])
+			p.Replicas = l.Replicas[p.home : p.home+1]
+		}
+	}
+	return p
 }

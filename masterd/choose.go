@@ -1,0 +1,192 @@
+package masterd
+
+import (
+	"fmt"
+	"iter"
+	"slices"
+	"time"
+
+	"github.com/gfs/gfs/fs/wire"
+	"github.com/gfs/gfs/masterd/internal/namespace"
+	"github.com/gfs/gfs/masterd/internal/replicas"
+	"github.com/gfs/gfs/masterd/internal/waste"
+)
+
+// chooser plans one round of the compactor's rewrites.
+type chooser struct {
+	*compactor
+	rooms          replicas.Rooms
+	short, starved bool   // Space is short, and writers are waiting for it.
+	first          uint64 // No chunk below this handle is worth rewriting.
+	jobs           []*rewriteJob
+}
+
+// choose plans the round's rewrites.
+func (c *compactor) choose(rooms replicas.Rooms, starved bool) []*rewriteJob {
+	least, short := waste.Least(c.replicas.Space())
+	if starved {
+		least, short = 1, true
+	}
+	r := &chooser{compactor: c, rooms: rooms, short: short, starved: starved}
+	if short { // To rewrite a chunk that a backup holds frees nothing.
+		r.first = query(c.store, func(s *namespace.State) uint64 { return s.HeldBelow(time.Now().UnixNano()) })
+	}
+	most := r.most(wire.DefaultCopies)
+	if r.salvage(most); len(r.jobs) < most {
+		for _, victims := range c.queue.Groups(r.candidates(least), rooms.Longest, r.first, most-len(r.jobs)) {
+			r.jobs = append(r.jobs, r.emptying(victims...))
+		}
+	}
+	if least >= waste.AtRest/3 && len(r.jobs) < most { // Gathering takes room before it gives any back.
+		r.gather()
+	}
+	if !starved || len(r.jobs) == 0 {
+		r.recode()
+	}
+	return r.jobs
+}
+
+// most returns how many rewrites may run at once, if each takes so many chunkservers.
+func (r *chooser) most(servers int) int { return min(max(r.replicas.Live()/servers, 1), maxRewrites) }
+
+// longest returns how many bytes can make a change in one chunk. A cluster that is short of space makes none that costs more.
+func (r *chooser) longest(change waste.Change) uint64 {
+	if r.short && change.To.Cost() > change.From.Cost() {
+		return 0
+	}
+	return r.rooms.Longest(change.To)
+}
+
+func (r *chooser) newPlan(sharing namespace.Sharing) *namespace.Plan {
+	plan := r.frozen().NewPlan(sharing)
+	plan.Now = time.Now().UnixNano()
+	plan.Fits = func(from, to namespace.Form, bytes uint64) bool {
+		return bytes <= r.longest(waste.Change{From: from, To: to})
+	}
+	plan.Uncode = r.stranded
+	return plan
+}
+
+// stranded reports whether writers are waiting for room, while there are too few chunkservers to rewrite chunks in their code.
+func (r *chooser) stranded(code wire.Code) bool {
+	return r.starved && len(r.rooms.Shards) < code.Shards()
+}
+
+// candidates yields the chunks that are worth emptying. One that is stranded is judged by what its bytes would take as replicas.
+func (r *chooser) candidates(least int) iter.Seq[namespace.Use] {
+	return func(yield func(namespace.Use) bool) {
+		for use := range r.queue.Worst(least, r.short) {
+			if r.stranded(use.Code) {
+				use.Code, use.Copies, use.Wanted, use.Needed = wire.Code{}, wire.DefaultCopies, wire.DefaultCopies, uint64(use.Live)*wire.DefaultCopies
+			}
+			if use.Dead() > 0 && !yield(use) {
+				return
+			}
+		}
+	}
+}
+
+func (r *chooser) emptying(victims ...uint64) *rewriteJob {
+	plan := r.newPlan(nil)
+	for _, handle := range victims {
+		plan.Empty(handle)
+	}
+	return &rewriteJob{plan: plan, victims: victims}
+}
+
+// salvage plans rewrites of chunks that cannot be repaired, in case what is lost of them is dead bytes.
+func (r *chooser) salvage(most int) {
+	for _, handle := range r.replicas.TakeUnrepairable(most) {
+		chunk, _ := r.store.Chunk(handle)
+		if use, used := r.frozen().Examine(handle); !used || !use.Sealed || use.Live >= chunk.Length {
+			continue
+		}
+		job := r.emptying(handle)
+		if remains, lost := r.replicas.Remains(chunk); !lost || job.readsOnly(remains) {
+			r.queue.Postpone(handle, 1) // So it is in no other job of this round.
+			r.jobs = append(r.jobs, job)
+		}
+	}
+}
+
+func (r *chooser) gather() {
+	var plan *namespace.Plan
+	began := time.Now()
+	for region := range r.regions.Due(func(ino uint64) uint64 { return r.frozen().Generation(ino) }) {
+		if plan == nil {
+			plan = r.newPlan(r.sharing)
+		}
+		if plan.Gather(region); plan.Full() || plan.Bytes() == 0 && time.Since(began) > examineTime {
+			break
+		}
+	}
+	if len(r.regions) == 0 {
+		clear(r.sharing)
+	}
+	if plan != nil && plan.Bytes() > 0 {
+		r.jobs = append(r.jobs, &rewriteJob{plan: plan})
+	}
+}
+
+// recode plans rewrites of bytes that want another form, about one for each chunkserver at a time.
+func (r *chooser) recode() {
+	taken, planned := map[uint64]bool{}, 0
+	for _, job := range r.jobs {
+		for _, handle := range job.victims {
+			taken[handle] = true
+		}
+	}
+	for change := range r.queue.Changes() {
+		room, first := r.longest(change), r.first
+		for room > 0 && planned < r.most(max(change.To.Code.Shards(), wire.DefaultCopies)) {
+			batch := r.queue.Batch(change, first, room)
+			if len(batch) == 0 {
+				break
+			}
+			job := &rewriteJob{plan: r.newPlan(nil)}
+			for _, handle := range batch {
+				if !taken[handle] && job.plan.Recode(handle, change.To, room) {
+					taken[handle], job.victims = true, append(job.victims, handle)
+				} else if !taken[handle] {
+					r.urgent[handle] = true // Its files have changed.
+				}
+			}
+			if first, planned = batch[len(batch)-1]+1, planned+1; len(job.victims) > 0 {
+				r.jobs = append(r.jobs, job)
+			}
+		}
+	}
+}
+
+// codingBacklog is the bytes that are due to take another form, and why some of them cannot.
+type codingBacklog struct {
+	bytes   uint64
+	blocked []string
+}
+
+func (c *compactor) codingBacklog(rooms replicas.Rooms) *codingBacklog {
+	backlog, r := &codingBacklog{}, &chooser{compactor: c, rooms: rooms}
+	_, r.short = waste.Least(c.replicas.Space())
+	for change, bytes := range c.queue.Changes() {
+		backlog.bytes += bytes
+		if code := change.To.Code; len(rooms.Shards) < code.Shards() {
+			backlog.blocked = append(backlog.blocked, fmt.Sprintf("data waits to be coded as %v, which needs %d chunkservers, and %d can take shards; add some, or choose a narrower code", code, code.Shards(), len(rooms.Shards)))
+		} else if r.longest(change) == 0 {
+			backlog.blocked = append(backlog.blocked, "data waits to be stored as its coding policy says, for want of room; delete files or add a chunkserver")
+		}
+	}
+	slices.Sort(backlog.blocked)
+	backlog.blocked = slices.Compact(backlog.blocked)
+	return backlog
+}
+
+// codingStatus has a backlog only on the leader.
+func (m *master) codingStatus() *wire.CodingStatus {
+	status := query(m.store, (*namespace.State).Coded)
+	if l := m.leader.Load(); l != nil {
+		if backlog := l.compactor.coding.Load(); backlog != nil {
+			status.Backlog, status.Blocked = backlog.bytes, backlog.blocked
+		}
+	}
+	return status
+}
