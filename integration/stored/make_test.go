@@ -17,7 +17,7 @@ var newArchive = flag.String("make", "", "store a cluster in this new `file`")
 
 // TestMake stores a cluster of today's format. Run it as root:
 //
-//	go test ./integration/stored -run TestMake -make testdata/format2.tar.gz
+//	go test ./integration/stored -run TestMake -make testdata/format3.tar.gz
 func TestMake(t *testing.T) {
 	if *newArchive == "" {
 		t.Skip("it runs only with -make")
@@ -29,6 +29,7 @@ func TestMake(t *testing.T) {
 	client := c.Client()
 	fill(t, client, checkpointed)
 	must(t, client.Close())
+	fillCoded(t, c)
 	// A restore gives a small cluster a checkpoint, which otherwise takes 16 MiB of log.
 	c.Ctl("backup", backup)
 	c.Restore(backup)

@@ -58,7 +58,9 @@ func TestStoredClustersOpen(t *testing.T) {
 			dir := t.TempDir()
 			cluster.Succeed(t, exec.Command("tar", "--no-same-owner", "-xzf", archive, "-C", dir))
 			c := start(t, dir)
-			use(t, c)
+			if use(t, c); filepath.Base(archive) != "format1.tar.gz" {
+				checkCoded(t, c)
+			}
 			backup := filepath.Join(dir, backupFile)
 			early := c.TryCtl("restore", backup, "--dir", t.TempDir(), "--time", "2025-01-01T00:00:00Z")
 			if early.Code != 1 || !strings.Contains(early.Stderr, "must be after") {

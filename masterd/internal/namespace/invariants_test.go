@@ -24,6 +24,7 @@ func (s *Machine) check() error {
 	s.checkSessions(&v)
 	s.checkTotals(&v)
 	s.checkHistory(&v)
+	s.checkCoding(&v)
 	return errors.Join(v...)
 }
 
@@ -121,6 +122,22 @@ func (s *Machine) checkExtents(v *violations) {
 		v.require(c.refs == refs[handle], "4: refs", handle)
 		v.require(c.sealed != open && unreferenced == (c.sealed && c.refs == 0), "4: sealed or unreferenced", handle)
 	}
+}
+
+func (s *Machine) checkCoding(v *violations) {
+	for ino := range s.policies.from(0) {
+		_, ok := s.inodes.get(ino)
+		v.require(ok, "10: a policy outlives its inode", ino)
+	}
+	var sum codedTotals
+	for row := range s.stripes.all() {
+		c, ok := s.chunks.get(row.handle)
+		next := s.chunks.keys(row.handle+1, 1)
+		v.require(ok && c.length == row.stripe.Length && (next == nil || next[0] >= row.stripe.Shard(row.stripe.Shards())), "10: a stripe's chunk or shards", row.handle)
+		sum.bytes, sum.stored = sum.bytes+uint64(c.length), sum.stored+row.stripe.Stored()
+		sum.byShards[row.stripe.Shards()]++
+	}
+	v.require(sum == s.coded, "the stripes are miscounted", 0)
 }
 
 func (s *Machine) checkSessions(v *violations) {

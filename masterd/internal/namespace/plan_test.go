@@ -17,7 +17,10 @@ func newBoundedFixture(t testing.TB) *fixture {
 // carryOut returns how many bytes the plan copied.
 func (f *fixture) carryOut(plan *Plan) uint64 {
 	for _, r := range plan.Rewrites() {
-		handle := f.own(&wire.Allocate{Copies: uint32(r.Copies), Chain: allocation.Chain}).Outcome.Results[0].Value
+		handle := f.own(&wire.Allocate{Copies: uint32(max(r.Copies, 1)), Chain: allocation.Chain}).Outcome.Results[0].Value
+		if r.Code.Data > 0 {
+			f.makeStripe(handle, r.Code, r.Length)
+		}
 		f.own(&wire.Relocate{Handle: handle, Moves: slices.Collect(r.Moves(f.Freeze()))})
 		f.own(&wire.Seal{Handle: handle})
 	}

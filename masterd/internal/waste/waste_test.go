@@ -7,6 +7,7 @@ import (
 	"testing/synctest"
 	"time"
 
+	"github.com/gfs/gfs/fs/wire"
 	"github.com/gfs/gfs/masterd/internal/namespace"
 )
 
@@ -108,4 +109,34 @@ func TestAnUnreadableChunkEndsUpInAGroupOfItsOwn(t *testing.T) {
 	if len(left) != 1 {
 		t.Errorf("%d chunks are not rewritten", len(left))
 	}
+}
+
+func TestRecodingWaitsForItsTimeAndThenBrieflyForCompany(t *testing.T) {
+	synctest.Test(t, func(t *testing.T) {
+		q, change := NewQueue(), Change{namespace.Form{Copies: 3}, namespace.Form{Code: wire.Code{Data: 6, Parity: 3}}}
+		due := time.Now().Add(time.Hour)
+		examine := func(handle uint64) {
+			u := dead(handle, 0)
+			u.Recodings = []namespace.Recoding{{From: change.From, To: change.To, Bytes: 100, Due: due.UnixNano()}}
+			q.Examined(u)
+		}
+		for handle := range uint64(4) {
+			examine(handle)
+		}
+		q.Forget(2)
+		if len(maps.Collect(q.Due(true)))+len(maps.Collect(q.Changes())) > 0 {
+			t.Fatal("something is due too early")
+		}
+		time.Sleep(time.Hour)
+		for handle := range q.Due(false) {
+			examine(handle)
+		}
+		if backlog := maps.Collect(q.Changes())[change]; backlog != 300 || q.Batch(change, 0, 1000) != nil {
+			t.Fatalf("the backlog is %d, or a small batch does not wait", backlog)
+		}
+		time.Sleep(Quiet)
+		if all, some := q.Batch(change, 0, 1000), q.Batch(change, 1, 150); !slices.Equal(all, []uint64{0, 1, 3}) || !slices.Equal(some, []uint64{1}) {
+			t.Errorf("the batches are %v and %v", all, some)
+		}
+	})
 }
