@@ -92,6 +92,17 @@ func (c *Client) Sub(ctx context.Context, dir string) (*Client, error) {
 	return &Client{c.vfs, c.cred, attr.Ino, c.closed}, nil
 }
 
+// Lsub is Sub, but does not follow a symbolic link at the end of dir. It also describes the directory.
+func (c *Client) Lsub(ctx context.Context, dir string) (*Client, Info, error) {
+	info, err := c.Lstat(ctx, dir)
+	if err != nil {
+		return nil, info, err
+	} else if !info.IsDir() {
+		return nil, info, pathError("open", dir, wire.Kind_NOT_DIR)
+	}
+	return &Client{c.vfs, c.cred, info.Ino(), c.closed}, info, nil
+}
+
 // TokenUser returns the user that a token from "gfsctl keys token gateway" names,
 // for a program that acts for others through As. It knows of revocations.
 func (c *Client) TokenUser(token string) (user string, expires time.Time, err error) {
@@ -100,6 +111,16 @@ func (c *Client) TokenUser(token string) (user string, expires time.Time, err er
 		return "", time.Time{}, errors.New("a client without keys cannot check a token")
 	}
 	return own.CheckToken(token, keys.Gateway)
+}
+
+// AccessKeyUser is TokenUser for an access key from "gfsctl keys token s3". It also returns the secret
+// key. Anybody can make up an access key, so believe it only of a request that is signed with that secret.
+func (c *Client) AccessKeyUser(accessKey string) (user, secretKey string, err error) {
+	own := c.vfs.Keys()
+	if own == nil {
+		return "", "", errors.New("a client without keys cannot check an access key")
+	}
+	return own.CheckAccessKey(accessKey)
 }
 
 // Sync commits all that has been written or changed over this connection.

@@ -24,8 +24,8 @@ func (c *Client) Create(ctx context.Context, name string) (*File, error) {
 	return c.OpenFile(ctx, name, os.O_RDWR|os.O_CREATE|os.O_TRUNC, 0o644)
 }
 
-// OpenFile opens a regular file, with package os's flags. With O_APPEND each Write
-// is a record. ctx covers all of the File's calls too.
+// OpenFile opens a regular file, with package os's flags and syscall.O_NOFOLLOW. With O_APPEND
+// each Write is a record. ctx covers all of the File's calls too.
 func (c *Client) OpenFile(ctx context.Context, name string, flag int, perm fs.FileMode) (*File, error) {
 	for {
 		file, raced, err := c.open(ctx, name, flag, perm)
@@ -41,7 +41,7 @@ func (c *Client) open(ctx context.Context, name string, flag int, perm fs.FileMo
 	create := flag&os.O_CREATE != 0
 	exclusive := create && flag&os.O_EXCL != 0
 	writable := flag&syscall.O_ACCMODE != os.O_RDONLY
-	p, err := c.walk(ctx, name, !exclusive)
+	p, err := c.walk(ctx, name, !exclusive && flag&syscall.O_NOFOLLOW == 0)
 	switch {
 	case err != nil:
 		return nil, false, err
@@ -54,6 +54,8 @@ func (c *Client) open(ctx context.Context, name string, flag int, perm fs.FileMo
 		return file, !exclusive && errors.Is(err, wire.Kind_EXIST), err
 	case exclusive:
 		return nil, false, wire.Kind_EXIST
+	case posix.IsSymlink(p.attr):
+		return nil, false, wire.Kind_LOOP
 	}
 	var want uint32
 	if flag&syscall.O_ACCMODE != os.O_WRONLY {

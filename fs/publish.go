@@ -80,12 +80,12 @@ func (c *Client) fileEntry(ctx context.Context, name string) (place, error) {
 	return c.entry(ctx, name)
 }
 
-// RemoveUnchanged moves a file to the trash, or fails with fs.ErrExist if the name means
-// another file or another version by then. It needs level 2.
-func (c *Client) RemoveUnchanged(ctx context.Context, name string, version Version) error {
-	p, err := c.fileEntry(ctx, name)
+// RemoveUnchanged is Remove for what was seen at a name. It fails with fs.ErrExist if the name means something
+// else by then, a file has another Version, or a directory has changed in any way. It needs level 2.
+func (c *Client) RemoveUnchanged(ctx context.Context, name string, seen Info) error {
+	p, err := c.entry(ctx, name)
 	if err == nil {
-		err = c.vfs.RemoveUnchanged(ctx, c.cred, &wire.RemoveUnchanged{Parent: p.dir, Name: []byte(p.name), Version: version.wire()})
+		err = c.vfs.RemoveUnchanged(ctx, c.cred, &wire.RemoveUnchanged{Parent: p.dir, Name: []byte(p.name), Version: seen.Version().wire(), Ctime: seen.attr.Ctime})
 	}
 	return pathError("remove", name, err)
 }

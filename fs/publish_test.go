@@ -4,6 +4,7 @@ import (
 	"fmt"
 	iofs "io/fs"
 	"os"
+	"syscall"
 	"testing"
 
 	"github.com/gfs/gfs/fs"
@@ -22,7 +23,8 @@ func TestPublishReplacesOnlyTheVersionThatItExpects(t *testing.T) {
 		free := fs.PublishOptions{Replaces: &fs.Version{}, Xattrs: map[string][]byte{"user.a": []byte("1")}}
 		ok(t, unnamed(t, c, "first").Publish("f", free))
 		equal(t, "the attribute", string(must(c.Xattrs(ctx, "f"))["user.a"]), "1")
-		second, first := unnamed(t, c, "second"), must(c.Stat(ctx, "f")).Version()
+		second, seen := unnamed(t, c, "second"), must(c.Stat(ctx, "f"))
+		first := seen.Version()
 		wantError(t, second.Publish("f", free), iofs.ErrExist)
 		wantError(t, second.Publish("g", fs.PublishOptions{Replaces: &first}), iofs.ErrNotExist)
 
@@ -30,17 +32,39 @@ func TestPublishReplacesOnlyTheVersionThatItExpects(t *testing.T) {
 		writer := must(c.OpenFile(ctx, "f", os.O_WRONLY, 0))
 		must(writer.Write([]byte("F")))
 		wantError(t, second.Publish("f", fs.PublishOptions{Replaces: &first}), iofs.ErrExist)
-		wantError(t, c.RemoveUnchanged(ctx, "f", first), iofs.ErrExist)
+		wantError(t, c.RemoveUnchanged(ctx, "f", seen), iofs.ErrExist)
 		ok(t, writer.Close())
 		wantFile(t, c, "f", "First")
 
 		ok(t, second.Publish("f", fs.PublishOptions{Replaces: new(must(c.Stat(ctx, "f")).Version())}))
 		wantFile(t, c, "f", "second")
 		wantError(t, second.Publish("g", fs.PublishOptions{}), iofs.ErrInvalid)
-		ok(t, c.RemoveUnchanged(ctx, "f", must(c.Stat(ctx, "f")).Version()))
+		ok(t, c.RemoveUnchanged(ctx, "f", must(c.Stat(ctx, "f"))))
 		ok(t, c.Undelete(ctx, "f"))
 		wantFile(t, c, "f", "second")
 	})
+}
+
+func TestRemoveUnchangedKeepsADirectoryThatHasGainedAnAttribute(t *testing.T) {
+	c := connect(t)
+	build(t, c, "d/")
+	seen := must(c.Stat(ctx, "d"))
+	ok(t, c.SetXattr(ctx, "d", "user.a", nil))
+	wantError(t, c.RemoveUnchanged(ctx, "d", seen), iofs.ErrExist)
+	ok(t, c.RemoveUnchanged(ctx, "d", must(c.Stat(ctx, "d"))))
+}
+
+func TestLsubAndNofollowRefuseASymbolicLink(t *testing.T) {
+	c := connect(t)
+	build(t, c, "d/", "d/f")
+	ok(t, c.Symlink(ctx, "d", "to-d"))
+	ok(t, c.Symlink(ctx, "d/f", "to-f"))
+	_, _, err := c.Lsub(ctx, "to-d")
+	wantError(t, err, fs.ErrNotDir)
+	wantError(t, failure(c.OpenFile(ctx, "to-f", syscall.O_NOFOLLOW, 0)), fs.ErrLoop)
+	sub, _, err := c.Lsub(ctx, "d")
+	ok(t, err)
+	wantFile(t, sub, "f", "d/f")
 }
 
 func TestConcatTakesAllSourcesOrNone(t *testing.T) {

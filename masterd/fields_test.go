@@ -62,7 +62,7 @@ Op set_chunk_copies:refused audit:refused revoke:refused run_schedule:refused ra
 Op update_roster:refused forget_chunkserver:refused tidy:refused set_wanted_copies:refused set_memory_full:refused
 Op publish remove_unchanged concat
 Publish ino:inode parent:inode name xattrs replaces directory:inode
-RemoveUnchanged parent:inode name version
+RemoveUnchanged parent:inode name version ctime
 FileVersion ino:inode generation size
 Concat ino:inode sources
 Concat.Source parent:inode name

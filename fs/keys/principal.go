@@ -6,6 +6,7 @@
 //	ca.crt          the authority's certificate, which every program needs
 //	ROLE.pem        a certificate and its private key
 //	ca.key          the authority's private key
+//	s3.key          what the secret keys of S3 credentials are derived from
 //	issued.jsonl    what the authority has issued, one Principal to a line
 //
 // Peers are told apart by role, not by host name. All types are safe for

@@ -15,16 +15,23 @@ type Use string
 const (
 	Gateway   Use = "gateway"
 	Dashboard Use = "dashboard"
+	S3        Use = "s3" // Its tokens are Credentials.
 )
+
+// recordToken notes a new token, so that it can be listed and revoked.
+func (a *Authority) recordToken(use Use, user string, expires time.Time) (Principal, error) {
+	h := Principal{Role: Client, Name: user, Serial: newSerial(), Expires: expires.UTC().Truncate(time.Second)}
+	if err := h.Check(); err != nil {
+		return h, err
+	}
+	h.Role = Role(use)
+	return h, a.record(h)
+}
 
 // Token returns a JSON web token that names a user, and its record.
 func (a *Authority) Token(use Use, user string, expires time.Time) (string, Principal, error) {
-	h := Principal{Role: Client, Name: user, Serial: newSerial(), Expires: expires.UTC().Truncate(time.Second)}
-	if err := h.Check(); err != nil {
-		return "", h, err
-	}
-	h.Role = Role(use)
-	if err := a.record(h); err != nil {
+	h, err := a.recordToken(use, user, expires)
+	if err != nil {
 		return "", h, err
 	}
 	text, err := jwt.NewWithClaims(jwt.SigningMethodES256, jwt.RegisteredClaims{

@@ -31,7 +31,7 @@ func (c *Client) unlinking(dir uint64, name []byte) []uint64 {
 	return c.queue.Unlinking(dir, name)
 }
 
-// RemoveUnchanged moves a file to the trash, if it still has a version.
+// RemoveUnchanged moves a file or an empty directory to the trash, if it still has a version.
 func (c *Client) RemoveUnchanged(ctx context.Context, cred *wire.Cred, op *wire.RemoveUnchanged) error {
 	inos := append(c.unlinking(op.Parent, op.Name), op.Version.Ino)
 	_, err := c.Change(ctx, &wire.Op{Cred: cred, Op: &wire.Op_RemoveUnchanged{RemoveUnchanged: op}}, inos...)

@@ -2189,12 +2189,13 @@ func (x *Publish) GetDirectory() uint64 {
 	return 0
 }
 
-// RemoveUnchanged moves a file to the trash, if its name means that version.
+// RemoveUnchanged moves a file or an empty directory to the trash, if its name means that version.
 type RemoveUnchanged struct {
 	state         protoimpl.MessageState `protogen:"open.v1"`
 	Parent        uint64                 `protobuf:"varint,1,opt,name=parent,proto3" json:"parent,omitempty"`
 	Name          []byte                 `protobuf:"bytes,2,opt,name=name,proto3" json:"name,omitempty"`
 	Version       *FileVersion           `protobuf:"bytes,3,opt,name=version,proto3" json:"version,omitempty"`
+	Ctime         int64                  `protobuf:"varint,4,opt,name=ctime,proto3" json:"ctime,omitempty"` // A directory must also have this time of change, which its attributes move too.
 	unknownFields protoimpl.UnknownFields
 	sizeCache     protoimpl.SizeCache
 }
@@ -2248,6 +2249,13 @@ func (x *RemoveUnchanged) GetVersion() *FileVersion {
 		return x.Version
 	}
 	return nil
+}
+
+func (x *RemoveUnchanged) GetCtime() int64 {
+	if x != nil {
+		return x.Ctime
+	}
+	return 0
 }
 
 // Concat adds files to the end of another, and moves them to the trash.
@@ -5280,11 +5288,12 @@ const file_namespace_proto_rawDesc = "" +
 	"\x06xattrs\x18\x04 \x03(\v2\n" +
 	".gfs.XattrR\x06xattrs\x12,\n" +
 	"\breplaces\x18\x05 \x01(\v2\x10.gfs.FileVersionR\breplaces\x12\x1c\n" +
-	"\tdirectory\x18\x06 \x01(\x04R\tdirectory\"i\n" +
+	"\tdirectory\x18\x06 \x01(\x04R\tdirectory\"\x7f\n" +
 	"\x0fRemoveUnchanged\x12\x16\n" +
 	"\x06parent\x18\x01 \x01(\x04R\x06parent\x12\x12\n" +
 	"\x04name\x18\x02 \x01(\fR\x04name\x12*\n" +
-	"\aversion\x18\x03 \x01(\v2\x10.gfs.FileVersionR\aversion\"~\n" +
+	"\aversion\x18\x03 \x01(\v2\x10.gfs.FileVersionR\aversion\x12\x14\n" +
+	"\x05ctime\x18\x04 \x01(\x03R\x05ctime\"~\n" +
 	"\x06Concat\x12\x10\n" +
 	"\x03ino\x18\x01 \x01(\x04R\x03ino\x12,\n" +
 	"\asources\x18\x02 \x03(\v2\x12.gfs.Concat.SourceR\asources\x1a4\n" +

@@ -79,6 +79,7 @@ func keysIssueCommand() *cobra.Command {
 	var h keys.Principal
 	var roles, hosts []string
 	var user string
+	var s3 bool
 	var valid time.Duration
 	cmd := &cobra.Command{
 		Use:   "issue DIR --role ROLE",
@@ -88,7 +89,8 @@ issue it again with the same flags, and replace the file: running programs take 
 by themselves.`,
 		Example: `  gfsctl keys issue node1 --role master,chunkserver --host 10.0.0.1
   gfsctl keys issue alice --role client --subtree /home/alice --user 1000:1000
-  gfsctl keys issue reports --role client --read-only --valid 720h`,
+  gfsctl keys issue reports --role client --read-only --valid 720h
+  gfsctl keys issue s3-keys --role client --s3 --host s3.example.com`,
 		Args: cobra.ExactArgs(1),
 		RunE: func(cmd *cobra.Command, args []string) (err error) {
 			if len(roles) == 0 {
@@ -114,6 +116,9 @@ by themselves.`,
 			if slices.Contains(roles, string(keys.Client)) && slices.Contains(roles, string(keys.Admin)) {
 				return cli.Usagef("an admin is a client too; give one of the two roles")
 			}
+			if s3 && (h.User != nil || !slices.Contains(roles, string(keys.Client)) && !slices.Contains(roles, string(keys.Admin))) {
+				return cli.Usagef("--s3 is for a gateway, which acts for many users; give --role client, and no --user")
+			}
 			var made []issuedKey
 			for _, role := range roles { // All are checked before any is replaced.
 				h.Role = keys.Role(role)
@@ -124,6 +129,11 @@ by themselves.`,
 			}
 			for i := range made {
 				if made[i].Principal, err = authority.Issue(args[0], made[i].Principal, hosts...); err != nil {
+					return err
+				}
+			}
+			if s3 {
+				if err := authority.IssueS3Key(args[0]); err != nil {
 					return err
 				}
 			}
@@ -138,40 +148,8 @@ by themselves.`,
 	f.StringVar(&h.Subtree, "subtree", "", "confine a client to the directory at `PATH` in the cluster, which is then its root")
 	f.BoolVar(&h.ReadOnly, "read-only", false, "confine a client to reading")
 	f.StringVar(&user, "user", "", "confine a client to acting as `UID:GID`, with any more groups after colons")
+	f.BoolVar(&s3, "s3", false, "add s3.key, which s3d needs; whoever has it can sign as any user")
 	return reporting(cmd)
-}
-
-func keysTokenCommand() *cobra.Command {
-	var user string
-	var valid time.Duration
-	cmd := &cobra.Command{
-		Use:   "token gateway|dashboard",
-		Short: "Print a token for the gateway or the dashboard",
-		Long: `Print a token. The gateway acts as the user that it names. The dashboard shows
-every file's name to whoever has one.`,
-		Example: `  gfsctl keys token gateway --user alice --valid 8h
-  gfsctl keys token dashboard`,
-		ValidArgs: []string{string(keys.Gateway), string(keys.Dashboard)},
-		Args:      cobra.MatchAll(cobra.ExactArgs(1), cobra.OnlyValidArgs),
-		RunE: func(cmd *cobra.Command, args []string) error {
-			use := keys.Use(args[0])
-			if use == keys.Gateway && user == "" {
-				return cli.Usagef("give --user")
-			}
-			authority, err := openAuthority(cmd, valid)
-			if err != nil {
-				return err
-			}
-			token, _, err := authority.Token(use, cmp.Or(user, "admin"), time.Now().Add(valid))
-			if err == nil {
-				_, err = fmt.Fprintln(cmd.OutOrStdout(), token)
-			}
-			return err
-		},
-	}
-	cmd.Flags().StringVar(&user, "user", "", "the user's `NAME`")
-	cmd.Flags().DurationVar(&valid, "valid", 24*time.Hour, "how long it lasts")
-	return cmd
 }
 
 type issuedKey struct {

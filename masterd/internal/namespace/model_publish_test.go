@@ -7,7 +7,7 @@ import (
 	"github.com/gfs/gfs/fs/wire"
 )
 
-// The model keeps no generations. A trial sends a file's own, or this one, which no file reaches.
+// The model keeps no generations and no times of change. A trial sends a file's own, or this one, which no file reaches.
 const otherGeneration = 1 << 40
 
 func (c *call) expect(f *file, want *wire.FileVersion) {
@@ -68,7 +68,13 @@ func (c *call) publishFile(op *wire.Publish) {
 
 func (c *call) removeUnchanged(op *wire.RemoveUnchanged) {
 	dir, f := c.find(op.Parent, op.Name)
-	c.takeFile(dir, f)
+	if c.refuse(f == nil, wire.Kind_NOT_EXIST) {
+		return
+	}
+	c.takeName(dir, f)
+	c.refuse(f.readOnly, wire.Kind_READ_ONLY)
+	c.refuse(f.isDir() && op.Ctime == otherGeneration, wire.Kind_EXIST)
+	c.refuse(len(f.kids) > 0 || f.sheltersSnapshots(), wire.Kind_NOT_EMPTY)
 	if c.expect(f, op.Version); c.ok() {
 		c.toTrash(dir, op.Name)
 	}
@@ -127,7 +133,9 @@ func (r *trial) stepPublishing(c *client) {
 	dir, name := r.fileName()
 	switch r.upTo(3) {
 	case 0:
-		r.send(c, by(user, &wire.RemoveUnchanged{Parent: dir, Name: name, Version: r.anyCondition(dir, name)}))
+		dir, name = r.usedName()
+		in, _ := r.state.inodes.get(r.fileAt(dir, name).ino)
+		r.send(c, by(user, &wire.RemoveUnchanged{Parent: dir, Name: name, Version: r.anyCondition(dir, name), Ctime: pick(r, []int64{in.ctime, in.ctime, otherGeneration})}))
 	case 1:
 		m := &wire.Concat{Ino: r.anyFile()}
 		for range 1 + r.upTo(1) {

@@ -151,13 +151,18 @@ func (t *tx) spentDirectory(ino, into uint64) (*slot, error) {
 func (t *tx) removeUnchanged(op *wire.RemoveUnchanged) error {
 	s, err := t.slot(op.Parent, op.Name)
 	if err == nil {
-		err = t.mayTrashFile(s)
+		err = t.mayEmpty(s)
 	}
 	if err == nil {
 		err = s.holds(op.Version)
 	}
-	if err == nil {
-		t.moveToTrash(s)
+	switch {
+	case err != nil:
+		return err
+	case !posix.IsDir(s.child.Attr):
+		return t.remove(&wire.Remove{Parent: op.Parent, Name: op.Name, What: wire.Remove_FILE})
+	case s.child.Ctime != op.Ctime:
+		return errOtherVersion
 	}
-	return err
+	return t.remove(&wire.Remove{Parent: op.Parent, Name: op.Name, What: wire.Remove_EMPTY_DIR})
 }
