@@ -16,6 +16,7 @@ import (
 
 	"golang.org/x/sync/errgroup"
 
+	"github.com/gfs/gfs/fs/wire"
 	"github.com/gfs/gfs/integration/internal/cluster"
 )
 
@@ -61,18 +62,46 @@ func TestGatewayConcatenates(t *testing.T) {
 	}
 	g.throws("POST /a?op=CONCAT&sources=/b,/a", "400 IllegalArgumentException")
 	g.throws("POST /a?op=CONCAT&sources=/b,/absent", "404 FileNotFoundException")
-	g.throws("POST /a?op=CONCAT&sources=/b,/d", "404 FileNotFoundException") // After b was added.
+	g.throws("POST /a?op=CONCAT&sources=/b,/d", "404 FileNotFoundException")
 	holdsText(t, s.A+"/a", "one ")
 	g.answers("POST /a?op=CONCAT&sources=/b,/c,/d/e", "")
 	holdsText(t, s.A+"/a", "one two three")
 	holdsNames(t, s.A, "a d")
 }
 
-func TestGatewayKeepsASourceThatChangesDuringConcat(t *testing.T) {
+func TestGatewayAnswersHeadAndRange(t *testing.T) {
+	s := cluster.Shared(t)
+	g := startGateway(t, s.Cluster, s.Home)
+	g.send("PUT /f?op=CREATE", "0123456789")
+	for _, c := range []struct {
+		request, header string
+		status          int
+		body            string
+	}{
+		{"GET /f?op=OPEN", "Range: bytes=2-4", 206, "234"}, {"GET /f?op=OPEN&offset=5", "Range: bytes=-2", 206, "89"},
+		{"GET /f?op=OPEN", "Range: bytes=4-2", 200, "0123456789"}, {"HEAD /f?op=OPEN", "Range: bytes=2-", 206, ""},
+		{"HEAD /f?op=OPEN", "Accept: */*", 200, ""}, {"HEAD /absent?op=GETFILESTATUS", "Accept: */*", 404, ""}, {"HEAD /f?op=DELETE", "Accept: */*", 400, ""},
+	} {
+		if status, body := g.call(c.request, "", c.header); status != c.status || body != c.body {
+			t.Errorf("%s with %s gives %d %q", c.request, c.header, status, body)
+		}
+	}
+	g.throws("GET /f?op=OPEN", "416 EOFException", "Range: bytes=10-")
+}
+
+// With so many extents, CONCAT takes several steps.
+func TestGatewayKeepsASourceThatChangesDuringALargeConcat(t *testing.T) {
 	t.Parallel()
 	c := cluster.Start(t, cluster.Options{Masters: 1, Chunkservers: 1})
 	client, m, g, ctx := c.Client(), c.Mount(), startGateway(t, c, "/"), t.Context()
 	put := func(name, text string) error { return client.WriteFile(ctx, name, []byte(text), 0o644) }
+	fragments, err := client.Create(ctx, "fragments")
+	cluster.Must(t, err)
+	for i := range int64(wire.MaxExtents) {
+		_, err := fragments.WriteAt([]byte("x"), 2*i)
+		cluster.Must(t, err)
+	}
+	cluster.Must(t, fragments.Close())
 	for i, now := range []string{"old and more", "new"} {
 		target, source := fmt.Sprint("/target", i), fmt.Sprint("/dir", i, "/source")
 		cluster.Must(t, errors.Join(client.Mkdir(ctx, path.Dir(source), 0o755), put(source, "old"), put(target, "")))
@@ -85,7 +114,7 @@ func TestGatewayKeepsASourceThatChangesDuringConcat(t *testing.T) {
 		_, err = watched.Stat()
 		cluster.Must(t, err)
 		m.Freeze()
-		conn := g.beginUpload("POST "+target+"?op=CONCAT&sources="+source, "Content-Length: 0", "")
+		conn := g.beginUpload("POST "+target+"?op=CONCAT&sources="+source+",/fragments", "Content-Length: 0", "")
 		cluster.Eventually(t, "the source to be added", func() bool {
 			info, err := client.Stat(ctx, target)
 			return err == nil && info.Size() > 0
@@ -98,7 +127,7 @@ func TestGatewayKeepsASourceThatChangesDuringConcat(t *testing.T) {
 		if reply, err := http.ReadResponse(bufio.NewReader(conn), nil); err != nil || reply.StatusCode != http.StatusForbidden {
 			t.Errorf("with a source of %q: %v, %v", now, reply, err)
 		}
-		holdsText(t, m.Join(target), "old")
+		holdsText(t, m.Join(target), "old"+strings.Repeat("\x00x", wire.MaxExtents)[1:])
 		holdsText(t, m.Join(source), now)
 	}
 }

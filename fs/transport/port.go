@@ -40,6 +40,8 @@ type Port struct {
 	GRPC *grpc.Server
 	// HTTP is open to anyone, and is also served as HTTPS if there are keys.
 	HTTP *http.ServeMux
+	// Handler serves those requests. It starts as HTTP, which redirects a path that is not clean.
+	Handler http.Handler
 	// WebCertificate is for HTTPS. It starts as the program's own.
 	WebCertificate func() (*tls.Certificate, error)
 
@@ -73,6 +75,7 @@ func (n Network) Listen(address string) (*Port, error) {
 		HTTP: http.NewServeMux(), WebCertificate: n.Keys.Certificate, network: n, root: root,
 		allowed: map[string][]keys.Role{}, raw: newHandover(root), grpc: newHandover(root), web: newHandover(root),
 	}
+	p.Handler = p.HTTP
 	p.GRPC = grpc.NewServer(grpc.Creds(handshaker{TransportCredentials: insecure.NewCredentials()}), grpc.InTapHandle(p.admit), grpc.WaitForHandlers(true),
 		grpc.MaxRecvMsgSize(wire.MaxMessage), grpc.MaxConcurrentStreams(maxStreams), grpc.ConnectionTimeout(greetingTimeout),
 		grpc.KeepaliveParams(keepalive.ServerParameters{MaxConnectionIdle: idleTimeout, Time: idleTimeout}),
@@ -156,7 +159,7 @@ func (p *Port) Serve(ctx context.Context) error {
 	go each(mux.Match(cmux.HTTP2()), p.takePlainGRPC)
 	go each(mux.Match(cmux.HTTP1Fast()), p.web.give)
 	web := &http.Server{
-		Handler: p.HTTP, ReadHeaderTimeout: greetingTimeout, IdleTimeout: idleTimeout,
+		Handler: p.Handler, ReadHeaderTimeout: greetingTimeout, IdleTimeout: idleTimeout,
 		ErrorLog: slog.NewLogLogger(slog.Default().Handler(), slog.LevelWarn),
 	}
 	failed := make(chan error, 3)

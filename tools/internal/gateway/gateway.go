@@ -1,220 +1,112 @@
-// Package gateway serves a cluster's files over WebHDFS, Hadoop's HTTP protocol.
-//
-// It remembers only its own uploads in progress, so any number of gateways may
-// serve one cluster. Where HDFS redirects a client to a datanode, a gateway
-// redirects it to itself. File data and listings are streamed, and a reply that
-// fails half way is cut off, so that no client takes it for a whole one.
+// Package gateway has what the HTTP gateways below it share: their flags and port, the
+// users that they act as, their limits, and ranges. Its types are safe for concurrent
+// use unless they belong to one request.
 package gateway
 
 import (
-	"cmp"
+	"context"
+	"crypto/tls"
+	"errors"
 	"fmt"
-	"log/slog"
-	"maps"
-	"net"
 	"net/http"
-	"net/url"
-	"os"
-	"slices"
-	"strings"
-	"time"
+	"net/netip"
+	"sync/atomic"
 
-	"github.com/prometheus/client_golang/prometheus"
-	"github.com/prometheus/client_golang/prometheus/promauto"
+	"github.com/spf13/pflag"
 
 	"github.com/gfs/gfs/fs"
+	"github.com/gfs/gfs/fs/keys"
+	"github.com/gfs/gfs/fs/measure"
+	"github.com/gfs/gfs/fs/transport"
+	"github.com/gfs/gfs/fs/vfs"
+	"github.com/gfs/gfs/tools/internal/cli"
 )
 
-// Prefix starts the path of every request.
-const Prefix = "/webhdfs/v1"
-
-const (
-	maxRequests = 512 // At once. It bounds the memory of their buffers.
-	blockSize   = 64 << 20
-	bufferSize  = 256 << 10
-	// maxIdle is how long a client may send or take nothing. A Hadoop task keeps its
-	// files open while it computes, and Hadoop gives a silent one as long.
-	maxIdle = 10 * time.Minute
-	// refusedIdle is how long the body of a request that is not admitted may take.
-	refusedIdle = 5 * time.Second
-)
-
-type operation struct {
-	method string
-	run    func(*request) error
+// Options say where a gateway listens, and what it exports.
+type Options struct {
+	Listen, Root, Cert, Key string
+	Insecure                bool // It may listen off loopback without keys.
 }
 
-var operations = map[string]operation{
-	"OPEN":                  {http.MethodGet, (*request).open},
-	"GETFILECHECKSUM":       {http.MethodGet, (*request).checksum},
-	"GETFILEBLOCKLOCATIONS": {http.MethodGet, (*request).blockLocations},
-	"GET_BLOCK_LOCATIONS":   {http.MethodGet, (*request).locatedBlocks},
-	"GETFILESTATUS":         {http.MethodGet, (*request).fileStatus},
-	"GETFILELINKSTATUS":     {http.MethodGet, (*request).linkStatus},
-	"LISTSTATUS":            {http.MethodGet, (*request).list},
-	"LISTSTATUS_BATCH":      {http.MethodGet, (*request).listBatch},
-	"GETCONTENTSUMMARY":     {http.MethodGet, (*request).contentSummary},
-	"GETQUOTAUSAGE":         {http.MethodGet, (*request).quotaUsage},
-	"GETSTATUS":             {http.MethodGet, (*request).space},
-	"GETSERVERDEFAULTS":     {http.MethodGet, (*request).serverDefaults},
-	"GETHOMEDIRECTORY":      {http.MethodGet, (*request).homeDirectory},
-	"GETTRASHROOT":          {http.MethodGet, (*request).trashRoot},
-	"GETDELEGATIONTOKEN":    {http.MethodGet, (*request).delegationToken},
-	"CHECKACCESS":           {http.MethodGet, (*request).checkAccess},
-	"GETXATTRS":             {http.MethodGet, (*request).getXattrs},
-	"LISTXATTRS":            {http.MethodGet, (*request).listXattrs},
-	"CREATE":                {http.MethodPut, (*request).create},
-	"MKDIRS":                {http.MethodPut, (*request).mkdirs},
-	"RENAME":                {http.MethodPut, (*request).rename},
-	"SETPERMISSION":         {http.MethodPut, (*request).setPermission},
-	"SETOWNER":              {http.MethodPut, (*request).setOwner},
-	"SETTIMES":              {http.MethodPut, (*request).setTimes},
-	"SETREPLICATION":        {http.MethodPut, (*request).setReplication},
-	"SETXATTR":              {http.MethodPut, (*request).setXattr},
-	"REMOVEXATTR":           {http.MethodPut, (*request).removeXattr},
-	"APPEND":                {http.MethodPost, (*request).append},
-	"CONCAT":                {http.MethodPost, (*request).concat},
-	"TRUNCATE":              {http.MethodPost, (*request).truncate},
-	"DELETE":                {http.MethodDelete, (*request).delete},
+// AddFlags adds those that every gateway has. The options hold their defaults.
+func (o *Options) AddFlags(f *pflag.FlagSet) {
+	f.StringVar(&o.Listen, "listen", o.Listen, "the `HOST:PORT` to serve on")
+	f.StringVar(&o.Root, "root", "/", "the `DIR` of the cluster to export; no path leaves it")
+	f.StringVar(&o.Cert, "tls-cert", "", "the PEM `FILE` of a certificate for HTTPS (default: the one in --keys)")
+	f.StringVar(&o.Key, "tls-key", "", "the PEM `FILE` of that certificate's private key")
 }
 
-// Config says what a gateway serves, and to whom.
-type Config struct {
-	Client *fs.Client
-	Root   string // The directory to export.
-	Listen string // The address that the gateway is reached at.
-	// CheckToken returns the user that a token names. Its error must not quote the
-	// token. If it is nil, requests need no token, and may name any user.
-	CheckToken func(token string) (user string, err error)
-	Metrics    promauto.Factory
-}
-
-type gateway struct {
-	Config
-	hosts    []string // The names, besides addresses, that requests without tokens may be sent to.
-	answered *prometheus.CounterVec
-
-	creations         creations
-	requests, appends *slots
-	idle, appendIdle  time.Duration
-}
-
-// New returns the handler of all paths under Prefix.
-func New(config Config) http.Handler {
-	machine, _ := os.Hostname() // Without it there is one name fewer.
-	return &gateway{
-		Config: config, hosts: []string{"localhost", strings.ToLower(machine), hostOf(config.Listen)}, answered: newCounter(config.Metrics),
-		requests: newSlots("requests", maxRequests), appends: newSlots("appends", maxAppends), idle: maxIdle, appendIdle: maxAppendIdle,
-	}
-}
-
-func (g *gateway) ServeHTTP(w http.ResponseWriter, in *http.Request) {
-	w.Header().Set("X-Content-Type-Options", "nosniff")
-	w.Header().Set("Cache-Control", "no-store")
-	r := &request{gateway: g, in: in, ctx: in.Context(), out: &reply{ResponseWriter: w, idle: g.idle}}
-	r.parseQuery()
-	if err := g.admit(r); err != nil {
-		r.count("unauthenticated")
-		if in.ContentLength != 0 {
-			r.upload(refusedIdle).renew()
-		}
-		exceptionFor(err, in.Method).send(w)
-		return
-	}
-	if in.ContentLength != 0 { // Before it replies, the server reads a body that nobody else has.
-		r.upload(g.idle).renew()
-	}
-	err := g.requests.hold(r, func() error { return g.serve(r) })
-	if err == nil {
-		r.count("ok")
-		return
-	}
-	e := exceptionFor(err, in.Method)
-	r.count(e.kind.name())
-	if e.kind == ioException && r.ctx.Err() == nil {
-		slog.Warn("request failed", "op", r.text("op"), "path", r.path, "error", err)
-	}
-	if r.out.begun {
-		panic(http.ErrAbortHandler)
-	}
-	e.send(w)
-}
-
-// admit finds whom a request is from. Without keys it believes the request, as
-// HDFS does without Kerberos.
-func (g *gateway) admit(r *request) error {
-	if g.CheckToken != nil {
-		return r.authenticate()
-	}
-	r.user = cmp.Or(r.text("doas"), r.text("user.name"))
-	return g.refuseWebPages(r.in)
-}
-
-func (g *gateway) serve(r *request) error {
-	if err := r.parsePath(); err != nil {
-		return err
-	}
-	name := strings.ToUpper(r.text("op"))
-	op, known := operations[name]
-	switch {
-	case name == "":
-		return illegalArgument.errorf("the parameter op is missing: add one such as ?op=LISTSTATUS")
-	case !known:
-		return unsupported.errorf("this gateway has no operation %q", name)
-	case op.method != r.in.Method:
-		return illegalArgument.errorf("%s takes the HTTP method %s, not %s", name, op.method, r.in.Method)
-	}
-	// The root is found anew, so that it follows a rename or a restore.
-	root, err := g.Client.Sub(r.ctx, g.Root)
-	if err != nil {
-		return ioException.errorf("the exported directory: %v", err)
-	}
-	if err := r.actAsUser(root); err != nil {
-		return err
-	}
-	return op.run(r)
-}
-
-// refuseWebPages keeps a page in a browser on this machine from using the
-// gateway, whether from its own origin or by pointing its name at the gateway.
-// Where tokens are needed, a page has none.
-func (g *gateway) refuseWebPages(in *http.Request) error {
-	if host := hostOf(in.Host); net.ParseIP(host) == nil && !slices.Contains(g.hosts, host) {
-		return accessControl.errorf("this gateway is not known as %q: use its address", host)
-	}
-	if err := new(http.CrossOriginProtection).Check(in); err != nil {
-		return accessControl.errorf("%v", err)
+// Check returns an error for wrong usage.
+func (o Options) Check() error {
+	if (o.Cert == "") != (o.Key == "") {
+		return cli.Usagef("give both --tls-cert and --tls-key, or neither")
 	}
 	return nil
 }
 
-func hostOf(address string) string {
-	return strings.ToLower((&url.URL{Host: address}).Hostname())
+// A Server is a gateway's open port, and its connection to the cluster.
+type Server struct {
+	Port    *transport.Port
+	Client  *fs.Client
+	Keys    *keys.Keys // Nil if the cluster has none.
+	Metrics measure.Set
 }
 
-// scheme returns the one of the two that the request came by.
-func (r *request) scheme(plain, encrypted string) string {
-	if r.in.TLS == nil {
-		return plain
+// Run opens a Server, and closes it when serve has returned.
+func (o Options) Run(ctx context.Context, cluster fs.Config, serve func(Server) error) error {
+	network, err := vfs.Network(vfs.Config(cluster))
+	if err != nil {
+		return err
 	}
-	return encrypted
+	port, err := o.openPort(network)
+	if err != nil {
+		return err
+	}
+	defer port.Close()
+	client, err := fs.Dial(ctx, cluster)
+	if err != nil {
+		return err
+	}
+	defer client.Close()
+	if _, err := client.Sub(ctx, o.Root); err != nil {
+		return fmt.Errorf("--root must be a directory inside the cluster: %w", err)
+	}
+	return serve(Server{port, client, network.Keys, measure.New(network.Keys)})
 }
 
-// redirected reports whether this is the second step of a transfer. If it is
-// the first, it has told the client where to take the second.
-func (r *request) redirected() (bool, error) {
-	second, asJSON := r.flag("data", false), r.flag("noredirect", false)
-	if second || r.invalid != nil {
-		return r.invalid == nil, r.invalid
+func (o Options) openPort(network transport.Network) (*transport.Port, error) {
+	switch {
+	case network.Keys == nil && o.Cert != "":
+		return nil, errors.New("HTTPS without tokens would protect nothing; give --keys too")
+	case network.Keys != nil && network.Keys.Principal().User != nil:
+		return nil, errors.New("a gateway acts for many users, and these keys allow one; issue it a certificate without --user")
 	}
-	query := maps.Clone(r.params)
-	query.Del("noredirect")
-	query.Set("data", "true")
-	location := fmt.Sprint(&url.URL{Scheme: r.scheme("http", "https"), Host: r.in.Host, Path: Prefix + r.path, RawQuery: query.Encode()})
-	if asJSON {
-		return false, r.send("Location", location)
+	network.Insecure = o.Insecure
+	port, err := network.Listen(o.Listen)
+	if err != nil || o.Cert == "" {
+		return port, err
 	}
-	r.out.Header().Set("Location", location)
-	r.out.WriteHeader(http.StatusTemporaryRedirect)
-	return false, nil
+	// The files are read for each connection, so a renewal needs no restart. While
+	// they do not match, the last good pair stays in use.
+	var last atomic.Pointer[tls.Certificate]
+	port.WebCertificate = func() (*tls.Certificate, error) {
+		pair, err := tls.LoadX509KeyPair(o.Cert, o.Key)
+		if err == nil {
+			last.Store(&pair)
+		} else if last.Load() == nil {
+			return nil, fmt.Errorf("cannot use --tls-cert and --tls-key: %w", err)
+		}
+		return last.Load(), nil
+	}
+	if _, err := port.WebCertificate(); err != nil {
+		port.Close()
+		return nil, err
+	}
+	return port, nil
+}
+
+// Exposed reports whether a request has crossed a network in the clear.
+func Exposed(in *http.Request) bool {
+	from, _ := netip.ParseAddrPort(in.RemoteAddr)
+	return in.TLS == nil && !from.Addr().IsLoopback()
 }

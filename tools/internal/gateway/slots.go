@@ -1,10 +1,16 @@
 package gateway
 
-import "sync"
+import (
+	"fmt"
+	"sync"
+)
 
-// slots bounds the things in progress. A user whom a token names gets half at
+// MaxRequests is how many a gateway serves at once. It bounds the memory of their buffers.
+const MaxRequests = 512
+
+// Slots bounds the things in progress. A user whom a token names gets half at
 // most, and so cannot shut the others out.
-type slots struct {
+type Slots struct {
 	what  string
 	limit int
 
@@ -13,38 +19,28 @@ type slots struct {
 	byUser map[string]int
 }
 
-func newSlots(what string, limit int) *slots {
-	return &slots{what: what, limit: limit, byUser: map[string]int{}}
+// NewSlots takes the plural of what it bounds, for its errors.
+func NewSlots(what string, limit int) *Slots {
+	return &Slots{what: what, limit: limit, byUser: map[string]int{}}
 }
 
-// hold runs work in a slot, or refuses at once.
-func (s *slots) hold(r *request, work func() error) error {
-	user := ""
-	if r.token != "" {
-		user = r.user
-	}
-	if err := s.take(user); err != nil {
-		return err
-	}
-	defer s.free(user)
-	return work()
-}
-
-func (s *slots) take(user string) error {
+// Take takes a slot, or refuses at once. The user is empty if no token names one.
+func (s *Slots) Take(user string) error {
 	s.mu.Lock()
 	defer s.mu.Unlock()
 	switch {
 	case s.used == s.limit:
-		return retriable.errorf("this gateway is serving %d %s, its limit: try again, or run more gateways", s.limit, s.what)
+		return fmt.Errorf("this gateway is serving %d %s, its limit: try again, or run more gateways", s.limit, s.what)
 	case user != "" && s.byUser[user] == s.limit/2:
-		return retriable.errorf("this gateway is serving %d %s of %q, its limit for one user: try again, or run more gateways", s.limit/2, s.what, user)
+		return fmt.Errorf("this gateway is serving %d %s of %q, its limit for one user: try again, or run more gateways", s.limit/2, s.what, user)
 	}
 	s.used++
 	s.byUser[user]++
 	return nil
 }
 
-func (s *slots) free(user string) {
+// Free gives back what Take has taken.
+func (s *Slots) Free(user string) {
 	s.mu.Lock()
 	defer s.mu.Unlock()
 	s.used--

@@ -1,4 +1,4 @@
-package gateway
+package webhdfs
 
 import (
 	"strings"
@@ -20,5 +20,5 @@ func (r *request) count(result string) {
 	if _, known := operations[name]; !known {
 		name = "other"
 	}
-	r.gateway.answered.WithLabelValues(name, result).Inc()
+	r.handler.answered.WithLabelValues(name, result).Inc()
 }

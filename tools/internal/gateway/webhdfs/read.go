@@ -1,4 +1,4 @@
-package gateway
+package webhdfs
 
 import (
 	"crypto/md5"
@@ -8,7 +8,10 @@ import (
 	"hash/crc32"
 	"io"
 	"math"
+	"net/http"
 	"strconv"
+
+	"github.com/gfs/gfs/tools/internal/gateway"
 )
 
 // span reads the parameters offset and length.
@@ -40,8 +43,26 @@ func (r *request) download(offset, length int64, serve func(*io.SectionReader) e
 func (r *request) open() error {
 	offset, length := r.span()
 	return r.download(offset, length, func(data *io.SectionReader) error {
-		r.out.Header().Set("Content-Type", "application/octet-stream")
-		r.out.Header().Set("Content-Length", strconv.FormatInt(data.Size(), 10))
+		header := r.out.Header()
+		header.Set("Accept-Ranges", "bytes")
+		part, err := gateway.ParseRange(r.in.Header.Get("Range"), data.Size())
+		if r.in.Header.Get("If-Range") != "" { // No reply has a validator that it could match.
+			part = gateway.Range{Length: data.Size()}
+		} else if err != nil {
+			header.Set("Content-Range", fmt.Sprint("bytes */", data.Size()))
+			return badRange.errorf("%s: %v of %d bytes", r.path, err, data.Size())
+		}
+		header.Set("Content-Type", "application/octet-stream")
+		header.Set("Content-Length", strconv.FormatInt(part.Length, 10))
+		if part.Partial {
+			header.Set("Content-Range", part.ContentRange(data.Size()))
+			r.out.WriteHeader(http.StatusPartialContent)
+			r.out.Begun = true
+		}
+		if r.in.Method == http.MethodHead {
+			return nil
+		}
+		data = io.NewSectionReader(data, part.Offset, part.Length)
 		n, err := io.CopyBuffer(r.out, data, make([]byte, min(bufferSize, data.Size()+1)))
 		if err == nil && n < data.Size() {
 			return ioException.errorf("%s shrank while it was read", r.path)

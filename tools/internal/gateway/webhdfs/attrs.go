@@ -1,4 +1,4 @@
-package gateway
+package webhdfs
 
 import (
 	"errors"
@@ -9,6 +9,7 @@ import (
 	"time"
 
 	"github.com/gfs/gfs/fs"
+	"github.com/gfs/gfs/tools/internal/gateway"
 )
 
 func (r *request) setPermission() error {
@@ -69,11 +70,11 @@ func (r *request) checkAccess() error {
 			break
 		}
 		if action[1] == 'w' {
-			write = r.tryWriteIn(r.path)
+			write = gateway.MayWriteIn(r.ctx, r.client, r.path)
 		}
 		_, execute = r.client.Stat(r.ctx, r.path+"/..")
 	} else {
-		read, write = r.tryOpen(r.path, os.O_RDONLY), r.tryOpen(r.path, os.O_WRONLY)
+		read, write = gateway.MayOpen(r.ctx, r.client, r.path, os.O_RDONLY), gateway.MayOpen(r.ctx, r.client, r.path, os.O_WRONLY)
 		if info.Mode()&0o111 == 0 {
 			execute = accessControl.errorf("%s is not executable", r.path)
 		}
@@ -84,20 +85,4 @@ func (r *request) checkAccess() error {
 		}
 	}
 	return err
-}
-
-func (r *request) tryOpen(name string, flag int) error {
-	file, err := r.client.OpenFile(r.ctx, name, flag, 0)
-	if err != nil {
-		return err
-	}
-	return file.Close()
-}
-
-func (r *request) tryWriteIn(dir string) error {
-	file, err := r.client.CreateUnnamed(r.ctx, dir, 0)
-	if err != nil {
-		return err
-	}
-	return file.Close()
 }

@@ -1,12 +1,13 @@
-package gateway
+package webhdfs
 
 import (
 	"cmp"
 	"encoding/base64"
 	"net"
 	"net/http"
-	"net/netip"
 	"strings"
+
+	"github.com/gfs/gfs/tools/internal/gateway"
 )
 
 // authenticate takes the request's user from its token. No message here may
@@ -16,15 +17,14 @@ func (r *request) authenticate() error {
 		r.token = strings.TrimSpace(bearer)
 	}
 	r.token = unwrapToken(cmp.Or(r.token, r.text("delegation")))
-	from, _ := netip.ParseAddrPort(r.in.RemoteAddr)
 	switch {
-	case r.in.TLS == nil && !from.Addr().IsLoopback():
+	case gateway.Exposed(r.in):
 		return accessControl.errorf("plain HTTP shows tokens to the network: use https:// or swebhdfs://, and replace a token that has been sent this way")
 	case r.token == "":
 		r.out.Header().Set("WWW-Authenticate", "Bearer")
 		return noToken.errorf(`this gateway needs a token: make one with gfsctl keys token, and send it as "Authorization: Bearer TOKEN" or as delegation=TOKEN`)
 	}
-	user, err := r.gateway.CheckToken(r.token)
+	user, err := r.handler.CheckToken(r.token)
 	if err != nil {
 		return accessControl.errorf("%v", err)
 	} else if user == "" {

@@ -1,4 +1,4 @@
-package gateway
+package webhdfs
 
 import (
 	"errors"
@@ -6,17 +6,19 @@ import (
 	"net/http/httptest"
 	"strings"
 	"testing"
+
+	"github.com/gfs/gfs/tools/internal/gateway"
 )
 
 // guarded returns a gateway that has no cluster, and takes "token-NAME" for NAME.
 // It answers the request that it admits here with status 400.
-func guarded() (g *gateway, ask func(scheme, from, token string) (int, string)) {
+func guarded() (g *handler, ask func(scheme, from, token string) (int, string)) {
 	g = New(Config{CheckToken: func(token string) (string, error) {
 		if user, ok := strings.CutPrefix(token, "token-"); ok {
 			return user, nil
 		}
 		return "", errors.New("bad token")
-	}}).(*gateway)
+	}}).(*handler)
 	return g, func(scheme, from, token string) (int, string) {
 		in, reply := httptest.NewRequest(http.MethodGet, scheme+"://gateway.example"+Prefix+"/?delegation="+token, nil), httptest.NewRecorder()
 		in.RemoteAddr = from
@@ -51,8 +53,8 @@ func TestATokenForNobodyIsNotTheGatewaysOwn(t *testing.T) {
 
 func TestOneUserCannotTakeEverySlot(t *testing.T) {
 	g, ask := guarded()
-	for range maxRequests / 2 {
-		must(t, g.requests.take("ann"))
+	for range gateway.MaxRequests / 2 {
+		must(t, g.requests.Take("ann"))
 	}
 	if _, got := ask("https", "192.0.2.1:5", "token-ann"); !strings.Contains(got, "limit for one user") {
 		t.Errorf("the busy user got %s", got)

@@ -1,4 +1,4 @@
-package gateway
+package webhdfs
 
 import (
 	"bytes"
@@ -57,8 +57,9 @@ func TestBlocksEndWhereHostsChangeOrAChunkWould(t *testing.T) {
 }
 
 func TestRequestPastTheLimitIsRefused(t *testing.T) {
-	g := New(Config{Listen: "example.com:80"}).(*gateway)
-	g.requests.used = maxRequests
+	g := New(Config{Listen: "example.com:80"}).(*handler)
+	for g.requests.Take("") == nil {
+	}
 	reply := httptest.NewRecorder()
 	g.ServeHTTP(reply, httptest.NewRequest(http.MethodGet, Prefix+"/?op=LISTSTATUS", nil))
 	if reply.Code != http.StatusForbidden || !strings.Contains(reply.Body.String(), "RetriableException") {

@@ -1,4 +1,4 @@
-package gateway
+package webhdfs
 
 import (
 	"errors"
@@ -36,7 +36,7 @@ func (r *request) describe(info fs.Info, suffix string) (s status, err error) {
 		bits |= stickyBit
 	}
 	s = status{
-		PathSuffix: suffix, Owner: r.names.user(uid), Group: r.names.group(gid), Permission: strconv.FormatUint(bits, 8),
+		PathSuffix: suffix, Owner: r.names.User(uid), Group: r.names.Group(gid), Permission: strconv.FormatUint(bits, 8),
 		AccessTime: info.AccessTime().UnixMilli(), ModificationTime: info.ModTime().UnixMilli(), FileID: info.Ino(),
 	}
 	switch info.Type() {

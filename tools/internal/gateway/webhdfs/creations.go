@@ -1,4 +1,4 @@
-package gateway
+package webhdfs
 
 import (
 	"context"
@@ -123,7 +123,7 @@ func (t *creations) end(key creationKey, c *creation) {
 	c.mu.Lock()
 	defer c.mu.Unlock()
 	if c.file != nil {
-		_ = c.file.Close() // Link has synced all that matters.
+		_ = c.file.Close() // Publishing has synced all that matters.
 		c.file = nil
 	}
 }
@@ -164,7 +164,7 @@ func (r *request) change(apply func(changeable) error) error {
 	if r.invalid != nil {
 		return r.invalid
 	}
-	uploads, err := r.gateway.creations.await(r.ctx, r.creationKey())
+	uploads, err := r.handler.creations.await(r.ctx, r.creationKey())
 	var changed, replaced []uint64
 	for _, c := range uploads {
 		c.mu.RLock()

@@ -1,4 +1,4 @@
-package gateway
+package webhdfs
 
 import (
 	"cmp"
@@ -10,16 +10,18 @@ import (
 	"slices"
 	"strconv"
 	"strings"
+	"time"
 
 	"github.com/gfs/gfs/fs"
+	"github.com/gfs/gfs/tools/internal/gateway"
 )
 
 // A request is one call of an operation.
 type request struct {
-	gateway *gateway
+	handler *handler
 
 	in  *http.Request
-	out *reply
+	out *gateway.Reply
 	ctx context.Context
 
 	path   string     // Clean, and absolute within the exported directory.
@@ -31,7 +33,25 @@ type request struct {
 	token  string // Empty without keys.
 	user   string
 	client *fs.Client // Acts as user, within the exported directory.
-	names  idNames
+	names  gateway.IDNames
+}
+
+// upload returns the body, and from now on gives its client so long to send more.
+func (r *request) upload(idle time.Duration) gateway.Upload {
+	return gateway.NewUpload(r.out, r.in, idle)
+}
+
+// hold runs work in a slot, or refuses at once.
+func (r *request) hold(slots *gateway.Slots, work func() error) error {
+	user := ""
+	if r.token != "" {
+		user = r.user
+	}
+	if err := slots.Take(user); err != nil {
+		return retriable.errorf("%v", err)
+	}
+	defer slots.Free(user)
+	return work()
 }
 
 func (r *request) parseQuery() {

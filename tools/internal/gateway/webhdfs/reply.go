@@ -1,28 +1,9 @@
-package gateway
+package webhdfs
 
 import (
 	"bufio"
 	"encoding/json"
-	"net/http"
-	"time"
 )
-
-// A reply knows whether it is too late to send an exception, and gives up on a
-// client that stops reading.
-type reply struct {
-	http.ResponseWriter
-	idle  time.Duration
-	begun bool
-}
-
-// Unwrap is for http.ResponseController.
-func (w *reply) Unwrap() http.ResponseWriter { return w.ResponseWriter }
-
-func (w *reply) Write(p []byte) (int, error) {
-	w.begun = true
-	_ = http.NewResponseController(w).SetWriteDeadline(time.Now().Add(w.idle)) // If this fails, so does the write.
-	return w.ResponseWriter.Write(p)
-}
 
 type object = map[string]any
 

@@ -1,4 +1,4 @@
-package gateway
+package webhdfs
 
 import (
 	"errors"

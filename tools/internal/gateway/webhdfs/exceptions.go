@@ -1,4 +1,4 @@
-package gateway
+package webhdfs
 
 import (
 	"encoding/json"
@@ -25,6 +25,7 @@ var (
 	unsupported     = kind{"java.lang.UnsupportedOperationException", http.StatusBadRequest}
 	fileNotFound    = kind{"java.io.FileNotFoundException", http.StatusNotFound}
 	ioException     = kind{"java.io.IOException", http.StatusForbidden}
+	badRange        = kind{"java.io.EOFException", http.StatusRequestedRangeNotSatisfiable}
 	endOfFile       = kind{"java.io.EOFException", http.StatusForbidden}
 	accessControl   = kind{"org.apache.hadoop.security.AccessControlException", http.StatusForbidden}
 	alreadyExists   = kind{"org.apache.hadoop.fs.FileAlreadyExistsException", http.StatusForbidden}
@@ -55,7 +56,7 @@ func exceptionFor(err error, method string) exception {
 	switch {
 	// Clients ask whether a path exists by its status, and expect no other refusal.
 	case errors.Is(err, iofs.ErrNotExist), errors.Is(err, fs.ErrIsDir) && method != http.MethodPut,
-		errors.Is(err, fs.ErrNotDir) && method == http.MethodGet:
+		errors.Is(err, fs.ErrNotDir) && (method == http.MethodGet || method == http.MethodHead):
 		e.kind = fileNotFound
 		// The Python package hdfs looks for HDFS's words.
 		e.message = "File does not exist: " + e.message

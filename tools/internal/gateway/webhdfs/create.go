@@ -1,4 +1,4 @@
-package gateway
+package webhdfs
 
 import (
 	"context"
@@ -15,6 +15,7 @@ import (
 
 	"github.com/gfs/gfs/fs"
 	"github.com/gfs/gfs/fs/wire"
+	"github.com/gfs/gfs/tools/internal/gateway"
 )
 
 // create writes the upload to a file without a name, which vanishes if anything
@@ -28,7 +29,7 @@ func (r *request) create() error {
 	if r.invalid != nil {
 		return r.invalid
 	}
-	dir, key, creations := path.Dir(r.path), r.creationKey(), &r.gateway.creations
+	dir, key, creations := path.Dir(r.path), r.creationKey(), &r.handler.creations
 	var upload *creation
 	if r.flag("data", false) {
 		upload = creations.begin(key)
@@ -67,13 +68,10 @@ func (r *request) create() error {
 	if upload.open(file, ino, replaces); err != nil {
 		return err
 	}
-	if _, err := io.CopyBuffer(file, r.upload(r.gateway.idle), make([]byte, bufferSize)); err != nil {
+	if _, err := io.CopyBuffer(file, r.upload(r.handler.idle), make([]byte, bufferSize)); err != nil {
 		return fmt.Errorf("the upload failed, and %s is unchanged: %w", r.path, err)
 	}
-	if err = file.Link(r.path); overwrite && errors.Is(err, iofs.ErrExist) {
-		err = r.replaceWith(file)
-	}
-	if err != nil {
+	if err := r.publish(file, overwrite); err != nil {
 		return err
 	}
 	r.out.Header().Set("Location", fmt.Sprint(&url.URL{Scheme: r.scheme("webhdfs", "swebhdfs"), Host: r.in.Host, Path: r.path}))
@@ -101,12 +99,26 @@ func (r *request) mayCreate(overwrite, makeParents bool) error {
 	case !overwrite:
 		return alreadyExists.errorf("%s already exists: add overwrite=true to replace it", r.path)
 	case info.Mode().IsRegular():
-		return r.tryOpen(r.path, os.O_WRONLY) // As in HDFS, replacing a file takes the right to write it.
+		return gateway.MayOpen(r.ctx, r.client, r.path, os.O_WRONLY) // As in HDFS, replacing a file takes the right to write it.
 	}
 	return nil
 }
 
-func (r *request) replaceWith(file *fs.File) error {
+func (r *request) publish(file *fs.File, overwrite bool) error {
+	switch {
+	case r.client.Level() < wire.PublishLevel:
+		return r.publishInSteps(file, overwrite)
+	case overwrite:
+		return file.Publish(r.path, fs.PublishOptions{})
+	}
+	return file.Publish(r.path, fs.PublishOptions{Replaces: &fs.Version{}})
+}
+
+// publishInSteps serves a cluster whose upgrade is not finished.
+func (r *request) publishInSteps(file *fs.File, overwrite bool) error {
+	if err := file.Link(r.path); !overwrite || !errors.Is(err, iofs.ErrExist) {
+		return err
+	}
 	staged := path.Join(path.Dir(r.path), ".upload-"+rand.Text())
 	if err := file.Link(staged); err != nil {
 		return err
