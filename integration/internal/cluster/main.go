@@ -25,8 +25,9 @@ const (
 // Main builds the programs, puts them on PATH and runs a package's tests. As
 // root they run in network, mount and process namespaces of their own, so that
 // their ports are private and nothing outlives them. $GFS_BIN names a directory
-// of programs to use instead of building them.
-func Main(m *testing.M) int {
+// of programs to use instead of building them. Only the programs that every package
+// needs are built, and those that it names in extra.
+func Main(m *testing.M, extra ...string) int {
 	var err error
 	var code int
 	switch os.Getenv(stageVariable) {
@@ -35,7 +36,7 @@ func Main(m *testing.M) int {
 	case stageInit:
 		code, err = runInit()
 	default:
-		code, err = runOutermost(m)
+		code, err = runOutermost(m, extra)
 	}
 	if err != nil {
 		fmt.Fprintln(os.Stderr, err)
@@ -50,7 +51,7 @@ func runTests(m *testing.M) int {
 	return m.Run()
 }
 
-func runOutermost(m *testing.M) (int, error) {
+func runOutermost(m *testing.M, extra []string) (int, error) {
 	temp, err := os.MkdirTemp("", "gfs-test-")
 	if err != nil {
 		return 0, err
@@ -60,7 +61,7 @@ func runOutermost(m *testing.M) (int, error) {
 	if bin == "" {
 		bin = filepath.Join(temp, "bin")
 		args := []string{"build", "-o", bin + "/"}
-		for _, program := range []string{"masterd", "chunkd", "gfsctl", "gfsmr"} {
+		for _, program := range append([]string{"masterd", "chunkd", "gfsctl", "gfsmr"}, extra...) {
 			args = append(args, "github.com/gfs/gfs/tools/"+program)
 		}
 		if out, err := exec.Command("go", args...).CombinedOutput(); err != nil {

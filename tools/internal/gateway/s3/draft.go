@@ -1,0 +1,181 @@
+package s3
+
+import (
+	"bytes"
+	"cmp"
+	"context"
+	"crypto/md5"
+	"encoding/base64"
+	"encoding/hex"
+	"errors"
+	"hash"
+	"io"
+	iofs "io/fs"
+	"net/http"
+	"os"
+	"sync"
+	"syscall"
+
+	"github.com/aws/aws-sdk-go-v2/service/s3/types"
+	"github.com/versity/versitygw/s3api/utils"
+	"github.com/versity/versitygw/s3err"
+
+	"github.com/gfs/gfs/fs"
+	"github.com/gfs/gfs/fs/wire/chunkio"
+	"github.com/gfs/gfs/tools/internal/gateway"
+)
+
+const bufferSize = 512 << 10
+
+// A draft is a file without a name, which vanishes unless it is published.
+type draft struct{ *fs.File }
+
+func (d draft) close() { _ = d.Close() } // Publishing has synced all that matters.
+
+// newDraft makes one for the request's key. It refuses what it can before any data is sent. Missing
+// directories are made only at the end, so that nobody sees them empty, or prunes them, meanwhile.
+func (r *request) newDraft() (draft, error) {
+	var file *fs.File
+	err := retry(func() error {
+		p, err := r.locateNew()
+		if err != nil {
+			return err
+		} else if _, err := r.checkWrite(p); err != nil {
+			return err
+		}
+		mode, err := p.modeOfFile(r.ctx)
+		if err == nil {
+			file, err = p.last().CreateUnnamed(r.ctx, ".", mode)
+		}
+		return err
+	})
+	return draft{file}, err
+}
+
+// modeOfFile returns the permissions of a new file at a place. As with cp, to replace a file takes
+// the right to write it, and opens it to nobody new.
+func (p *place) modeOfFile(ctx context.Context) (iofs.FileMode, error) {
+	mode, err := p.last().newMode(ctx)
+	if mode &= 0o666; err != nil || len(p.missing) > 0 {
+		return mode, err
+	}
+	switch old, err := p.last().Lstat(ctx, p.name); {
+	case absent(err):
+		return mode, nil
+	case err != nil:
+		return 0, err
+	case old.IsDir():
+		return 0, fs.ErrIsDir
+	case !old.Mode().IsRegular():
+		return 0, s3err.APIError{Code: "ExistingObjectIsNotAFile", Description: "a symbolic link or a special file has that name", HTTPStatusCode: http.StatusConflict}
+	default:
+		return mode&old.Mode() | 0o600, gateway.MayOpen(ctx, p.last().Client, p.name, os.O_WRONLY|syscall.O_NOFOLLOW)
+	}
+}
+
+// seal syncs the draft, and returns it with the attributes that keep a record of it.
+func (d draft) seal(rec record) (fs.Info, map[string][]byte, error) {
+	if err := d.Sync(); err != nil {
+		return fs.Info{}, nil, err
+	}
+	info, err := statFile(d.File)
+	if err != nil {
+		return info, nil, err
+	}
+	return info, rec.xattrs(info.Version()), nil
+}
+
+// publish makes a draft the object of the request's key, if the request's conditions hold at that
+// instant. discard may be nil.
+func (r *request) publish(d draft, rec record, discard *upload) (fs.Info, error) {
+	info, xattrs, err := d.seal(rec)
+	if err != nil {
+		return info, err
+	}
+	return info, retry(func() error {
+		p, err := r.locateNew()
+		if err != nil {
+			return err
+		}
+		options := fs.PublishOptions{Xattrs: xattrs}
+		if options.Replaces, err = r.checkWrite(p); err != nil {
+			return err
+		}
+		if discard != nil {
+			if options.Discard, err = discard.current(r.ctx); err != nil {
+				return err
+			}
+		}
+		existing := len(p.trail)
+		if err = p.makeDirs(r.ctx); err == nil {
+			err = d.PublishIn(p.last().Client, p.name, options)
+		}
+		if err != nil && !errors.Is(err, iofs.ErrExist) { // Else whoever was first is using them.
+			r.prune(p.trail[existing-1:])
+		}
+		return err
+	})
+}
+
+// receive writes the request's body, and checks it against all that the request says of it. want has
+// the algorithm of the checksum to compute, if any, and its value if that is known.
+func (r *request) receive(to io.Writer, body io.Reader, length int64, want checksum) (sum, error) {
+	wantMD5, err := base64.StdEncoding.DecodeString(r.header.Get("Content-Md5"))
+	if r.header["Content-Md5"] != nil && (err != nil || len(wantMD5) != md5.Size) {
+		return sum{}, s3err.GetInvalidDigestErr(r.header.Get("Content-Md5"))
+	}
+	checked, err := utils.NewHashReader(body, want.value, hashType(want.algorithm))
+	if err != nil {
+		return sum{}, err
+	}
+	digest := md5.New()
+	switch n, err := copyHashing(to, digest, checked, int(min(length+1, bufferSize))); {
+	case err != nil:
+		return sum{}, err
+	case n != length:
+		return sum{}, s3err.GetAPIError(s3err.ErrIncompleteBody)
+	case len(wantMD5) > 0 && !bytes.Equal(digest.Sum(nil), wantMD5):
+		return sum{}, s3err.GetBadDigestErr(utils.Base64SumString(digest.Sum(nil)), hex.EncodeToString(wantMD5))
+	}
+	got := sum{etag: hex.EncodeToString(digest.Sum(nil))}
+	if want.algorithm != "" {
+		got.checksum = checksum{want.algorithm, types.ChecksumTypeFullObject, checked.Sum()}
+	}
+	return got, nil
+}
+
+// copyHashing hashes each piece while it writes that and reads the next, since MD5 is the slowest step.
+func copyHashing(to io.Writer, digest hash.Hash, from io.Reader, size int) (written int64, err error) {
+	piece, spare := chunkio.GetBuffer(size), chunkio.GetBuffer(size)
+	defer chunkio.PutBuffer(piece)
+	defer chunkio.PutBuffer(spare)
+	var hashing sync.WaitGroup
+	defer hashing.Wait()
+	for ; err == nil; piece, spare = spare, piece {
+		n := 0
+		// io.ReadFull would drop an error that comes with the last bytes, as that of a checksum does.
+		for more := 0; n < size && err == nil; n += more {
+			more, err = from.Read(piece[n:])
+		}
+		if err != nil && err != io.EOF {
+			return written, err
+		}
+		hashing.Wait()
+		read := piece[:n]
+		hashing.Go(func() { digest.Write(read) })
+		if _, err := to.Write(read); err != nil {
+			return written, err
+		}
+		written += int64(n)
+	}
+	return written, nil
+}
+
+// share makes a range of the draft the same bytes as a range of an object, and copies none.
+func (d draft) share(offset int64, source *object, span gateway.Range) error {
+	if span.Length == 0 {
+		return nil
+	}
+	_, err := d.CloneFrom(offset, source.file, span.Offset, span.Length)
+	return cmp.Or(err, source.unchanged())
+}
