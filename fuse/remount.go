@@ -17,6 +17,7 @@ import (
 	"github.com/moby/sys/mountinfo"
 	"golang.org/x/sys/unix"
 
+	"github.com/gfs/gfs/fs/host"
 	"github.com/gfs/gfs/fs/vfs"
 	"github.com/gfs/gfs/fs/wire"
 	"github.com/gfs/gfs/fuse/internal/abi"
@@ -31,7 +32,8 @@ import (
 //  4. It writes what it knows into a file in memory (handover.go), and becomes the new program, which calls Resume.
 
 const (
-	maxPause        = time.Second // This is for step 3. Step 4 takes far less.
+	maxPause        = time.Second            // This is for step 3. Step 4 takes far less.
+	pauseRest       = 500 * time.Millisecond // After a pause that has failed, callers catch up for so long.
 	remountPatience = 25 * time.Second
 	trialPatience   = 5 * time.Second // The new program waits so long for the masters.
 )
@@ -78,7 +80,7 @@ func (d *driver) remount(r *request, unique uint64, program string) error {
 	defer cancel()
 	defer d.client.CarryOn()
 	err := d.try(ctx, program)
-	for again := err == nil; again; again = errors.Is(err, errTooSlow) && ctx.Err() == nil {
+	for again := err == nil; again; again = errors.Is(err, errTooSlow) && host.Sleep(ctx, pauseRest) {
 		if err = d.prepare(ctx, r); err == nil {
 			err = d.become(ctx, program, unique)
 		}

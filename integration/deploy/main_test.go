@@ -39,6 +39,7 @@ func TestPackage(t *testing.T) {
 	t.Run("root", func(t *testing.T) { testRootOption(t, h, c.MasterList()) })
 	t.Run("user", func(t *testing.T) { testUserMount(t, h, c.MasterList()) })
 	t.Run("remount", func(t *testing.T) { testRemount(t, h, c.MasterList()) })
+	t.Run("new program", func(t *testing.T) { testNewProgram(t, h, c.MasterList()) })
 	t.Run("cluster down", func(t *testing.T) { testClusterDown(t, h, c) })
 	t.Run("units", func(t *testing.T) { testUnits(t, h) })
 	t.Run("man pages", func(t *testing.T) { testManPages(t, h) })

@@ -10,6 +10,7 @@ import (
 	"strconv"
 	"strings"
 	"testing"
+	"time"
 
 	"github.com/gfs/gfs/integration/internal/cluster"
 )
@@ -49,6 +50,29 @@ func TestWorkloadFio(t *testing.T) {
 		p.report(p.sh(p.a, fio), "err=|WRITE:|READ:")
 		p.report(p.sh(p.b, fio+" --verify_only"), "READ:")
 	}
+}
+
+func TestWorkloadFioThroughRemounts(t *testing.T) {
+	cluster.NeedProgram(t, "fio", "fio")
+	s := cluster.Shared(t)
+	m := s.Mount()
+	p := pair{t, m.Join(s.Home), s.B}
+	const fio = `fio --verify=crc32c --verify_fatal=1 --verify_state_save=0 --end_fsync=1 --size=16m "$@" \
+		--name=stream --rw=write --bs=1m --size=96m --name=random --rw=randwrite --bsrange=512-64k --fsync=64 \
+		--name=direct --rw=randwrite --bs=4k --ioengine=libaio --iodepth=16 --direct=1 --name=mapped --rw=randwrite --bs=4k --ioengine=mmap`
+	stop, done := filepath.Join(t.TempDir(), "stop"), make(chan cluster.Result)
+	go func() { done <- cluster.Run(t, p.command(p.a, "until test -e "+stop+"; do "+fio+"; done")) }()
+	cluster.Eventually(t, "fio to start", func() bool { return len(p.list(p.a)) == 4 })
+	for range 20 {
+		s.Ctl("remount", m.Path)
+		time.Sleep(500 * time.Millisecond) // Writes pile up meanwhile.
+	}
+	p.write(stop, "")
+	r := <-done
+	p.is("fio's status, with "+r.Stderr, r.Code, 0)
+	p.is("takeovers", m.Takeovers(), 20)
+	p.report(m.Log(), "took over")
+	p.report(p.sh(p.b, "set -- --verify_only; "+fio), "err=|READ:")
 }
 
 func TestWorkloadDbench(t *testing.T) {

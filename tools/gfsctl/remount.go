@@ -1,11 +1,11 @@
 package main
 
 import (
-	"bytes"
 	"cmp"
 	"context"
 	"errors"
 	"fmt"
+	"io"
 	"math"
 	"os"
 	"os/exec"
@@ -43,6 +43,8 @@ or root may do it.`,
 			if err != nil {
 				return err
 			}
+			// The mount looks its caller up in /proc, where hidepid hides a process that forbids core dumps. This one has no secrets.
+			_ = unix.Prctl(unix.PR_SET_DUMPABLE, 1, 0, 0, 0)
 			chosen, err := chooseMounts(args)
 			errs := []error{err}
 			for _, m := range chosen {
@@ -97,39 +99,39 @@ func remount(ctx context.Context, m *mounts.Mount, program string, outdated bool
 }
 
 // remountAsOwner runs this command again as a mount's owner, since Linux lets not even root into another user's mount.
+// The user can take control of the child. So that gets no terminal, variable or descriptor of root's, and need not end.
 func remountAsOwner(ctx context.Context, m *mounts.Mount, program string, outdated bool) (bool, error) {
 	ctx, cancel := context.WithTimeout(ctx, mounts.RemountPatience+time.Second)
 	defer cancel()
-	owner := &syscall.Credential{Uid: m.UID, Gid: m.GID}
+	_ = unix.CloseRange(3, math.MaxUint32, unix.CLOSE_RANGE_CLOEXEC)
+	child := exec.CommandContext(ctx, program, "remount", fmt.Sprint("--outdated=", outdated), "--", m.Dir)
+	child.Dir, child.Env, child.SysProcAttr = "/", []string{}, &syscall.SysProcAttr{Credential: owner(m), Setsid: true}
+	output, err := child.StdoutPipe()
+	if child.Stderr = child.Stdout; err == nil {
+		err = child.Start()
+	}
+	if err != nil {
+		return false, fmt.Errorf("its owner cannot run this program: %w", err)
+	}
+	return mounts.UnlessStuck(ctx, func() (bool, error) {
+		said, _ := io.ReadAll(io.LimitReader(output, 16<<10)) // The exit status says whether it failed.
+		if err := child.Wait(); err != nil {
+			why := strings.TrimPrefix(strings.TrimSpace(string(said)), "gfsctl: cannot remount "+m.Dir+": ")
+			return false, errors.New(cmp.Or(why, err.Error()))
+		}
+		return len(said) > 0, nil
+	})
+}
+
+func owner(m *mounts.Mount) *syscall.Credential {
+	cred := &syscall.Credential{Uid: m.UID, Gid: m.GID}
 	if account, err := user.LookupId(fmt.Sprint(m.UID)); err == nil {
 		groups, _ := account.GroupIds() // They are seldom needed to reach the mount point.
 		for _, group := range groups {
 			if gid, err := strconv.ParseUint(group, 10, 32); err == nil {
-				owner.Groups = append(owner.Groups, uint32(gid))
+				cred.Groups = append(cred.Groups, uint32(gid))
 			}
 		}
 	}
-	// The user may look into the child, which therefore gets nothing of root's: no terminal, variable or descriptor.
-	_ = unix.CloseRange(3, math.MaxUint32, unix.CLOSE_RANGE_CLOEXEC)
-	var stdout, stderr bytes.Buffer
-	child := exec.CommandContext(ctx, program, "remount", fmt.Sprint("--outdated=", outdated), "--", m.Dir)
-	child.Dir, child.Env, child.Stdout, child.Stderr = "/", []string{}, &stdout, &stderr
-	child.SysProcAttr = &syscall.SysProcAttr{Credential: owner, Setsid: true}
-	if err := child.Start(); err != nil {
-		return false, fmt.Errorf("its owner cannot run this program: %w", err)
-	}
-	// A child that is stuck in a user's file system may not end even when it is killed.
-	ended := make(chan error, 1)
-	go func() { ended <- child.Wait() }()
-	select {
-	case err := <-ended:
-		if _, why, ok := strings.Cut(strings.TrimSpace(stderr.String()), m.Dir+": "); ok {
-			return false, errors.New(why)
-		} else if err != nil {
-			return false, fmt.Errorf("%w: %s", err, strings.TrimSpace(stderr.String()))
-		}
-		return stdout.Len() > 0, nil
-	case <-ctx.Done():
-		return false, context.Cause(ctx)
-	}
+	return cred
 }

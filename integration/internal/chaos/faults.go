@@ -70,7 +70,20 @@ func (h *harness) lanes() []workload.Lane {
 		on("isolate a mount", mount, h.isolate),
 		on("freeze a mount until it expires", only(h.victim), h.expire),
 	}}
-	return []workload.Lane{masters, chunkservers, chunkservers, mounts}
+	remounts := workload.Lane{Rest: 2 * time.Second, Faults: []workload.Fault{{Name: "remount", Begin: h.remount}}}
+	return []workload.Lane{masters, chunkservers, chunkservers, mounts, remounts}
+}
+
+// remount meets all the other faults, and so may be refused. Either way, it excuses no error of a workload's.
+func (h *harness) remount(random *rand.Rand) (string, func()) {
+	c := workload.Pick(random, h.steady, h.victim, h.writeback)
+	if err := c.mount.Remount(); err != nil {
+		h.Logf("%v", err)
+		h.Count("remounts refused", 1)
+		return c.Name, nil
+	}
+	h.Count("remounts", 1)
+	return c.Name, func() {}
 }
 
 func (h *harness) takeChunkserver(random *rand.Rand) *cluster.Process {

@@ -84,7 +84,8 @@ func (h *harness) shortfalls(length time.Duration) (found []string) {
 			found = append(found, fmt.Sprintf("there were fewer than %d %s", want, what))
 		}
 	}
-	need("faults", int(length/faultEvery))
+	need("faults", int(length/faultEvery)+h.Counts()["remounts"]) // Those would make up for too few of the others.
+	need("remounts", leastChecks(length))
 	for _, what := range workload.Checks {
 		need(what, leastChecks(length))
 	}

@@ -30,16 +30,16 @@ func (m *Mount) Remount(ctx context.Context, program string, onlyOutdated bool) 
 	defer cancel()
 	opening, cancel := context.WithTimeoutCause(ctx, openPatience, errSilent)
 	defer cancel()
-	if outdated, err := unlessStuck(opening, func() (bool, error) { return m.outdated(program) }); err != nil || onlyOutdated && !outdated {
+	if outdated, err := UnlessStuck(opening, func() (bool, error) { return m.outdated(program) }); err != nil || onlyOutdated && !outdated {
 		return false, err
 	}
-	dir, err := unlessStuck(opening, func() (*os.File, error) { return os.Open(m.Dir) })
+	dir, err := UnlessStuck(opening, func() (*os.File, error) { return os.Open(m.Dir) })
 	if errors.Is(err, unix.EIO) {
 		return false, errSilent
 	} else if err != nil {
 		return false, err
 	}
-	return unlessStuck(ctx, func() (bool, error) {
+	return UnlessStuck(ctx, func() (bool, error) {
 		defer dir.Close()
 		err := ioctl.Remount(dir, program)
 		return err == nil, err
@@ -66,8 +66,8 @@ func (m *Mount) outdated(program string) (bool, error) {
 	return len(running) == 3 && running[2] == program && running[0]+" "+running[1] != fmt.Sprint(st.Dev, st.Ino), nil
 }
 
-// unlessStuck makes a call to a mount, and leaves it behind when ctx ends. It ends with the process at the latest.
-func unlessStuck[T any](ctx context.Context, call func() (T, error)) (none T, _ error) {
+// UnlessStuck makes a call that waits for a mount, and leaves it behind when ctx ends. It ends with the process at the latest.
+func UnlessStuck[T any](ctx context.Context, call func() (T, error)) (none T, _ error) {
 	type result struct {
 		value T
 		err   error
