@@ -6,10 +6,10 @@ import (
 	"context"
 	"errors"
 	"fmt"
-	"io"
 	"log/slog"
 	"os"
 	"os/exec"
+	"path"
 	"path/filepath"
 	"slices"
 	"strings"
@@ -21,10 +21,15 @@ import (
 	"github.com/gfs/gfs/fs/atomicfile"
 	machine "github.com/gfs/gfs/fs/host"
 	"github.com/gfs/gfs/fs/keys"
+	"github.com/gfs/gfs/tools/internal/mounts"
 )
 
-// keysInterval is how soon a renewed certificate reaches the mounts.
-const keysInterval = 2 * time.Second
+const (
+	// keysInterval is how soon a renewed certificate reaches the mounts.
+	keysInterval = 2 * time.Second
+	// upgradeInterval is the time between attempts to upgrade mounts, each of which may pause them.
+	upgradeInterval = 5 * time.Minute
+)
 
 // host runs gfsctl where its mounts outlive the driver.
 //
@@ -62,37 +67,31 @@ func newHost(config fs.Config, dir string) (*host, error) {
 	return h, nil
 }
 
-// copyFile replaces a file in one step, since mounts may be using it.
+// copyFile replaces a file in one step, since mounts may be using it, and only if it differs.
 func copyFile(from, to string, mode os.FileMode) error {
-	source, err := os.Open(from)
+	wanted, err := os.ReadFile(from)
 	if err != nil {
 		return err
-	}
-	defer source.Close()
-	if err := os.MkdirAll(filepath.Dir(to), 0o700); err != nil {
+	} else if there, err := os.ReadFile(to); err == nil && bytes.Equal(there, wanted) {
+		return nil
+	} else if err := os.MkdirAll(filepath.Dir(to), 0o700); err != nil {
 		return err
 	}
 	return atomicfile.Replace(to, mode, func(file *os.File) error {
-		_, err := io.Copy(file, source)
+		_, err := file.Write(wanted)
 		return err
 	})
 }
 
-// copyKeys leaves the host's copy alone unless the driver's is good, and differs.
+// copyKeys leaves the host's copy alone unless the driver's is good.
 func (h *host) copyKeys() error {
 	if own, err := keys.Load(h.config.Keys, keys.Client); own == nil {
 		return err
 	}
-	for _, name := range []string{"ca.crt", "client.pem"} {
-		from, to := filepath.Join(h.config.Keys, name), filepath.Join(h.keys, name)
-		wanted, _ := os.ReadFile(from)
-		if there, err := os.ReadFile(to); err == nil && bytes.Equal(there, wanted) {
-			continue
-		} else if err := copyFile(from, to, 0o600); err != nil {
-			return err
-		}
+	take := func(name string) error {
+		return copyFile(filepath.Join(h.config.Keys, name), filepath.Join(h.keys, name), 0o600)
 	}
-	return nil
+	return cmp.Or(take("ca.crt"), take("client.pem"))
 }
 
 // followKeys passes on the changes that the kubelet makes to the driver's secret, until ctx ends.
@@ -104,7 +103,31 @@ func (h *host) followKeys(ctx context.Context) {
 	}
 }
 
-// gfsctl runs a command for a volume. It is never cut short: each has a bound of its own.
+// upgradeMounts hands the mounts of the volumes in a directory to this release, if they run another. That
+// needs the cluster, so it tries until it has succeeded or ctx ends.
+func (h *host) upgradeMounts(ctx context.Context, volumes string) {
+	for {
+		all, err := mounts.All()
+		var dirs []string
+		for _, m := range all {
+			if path.Dir(m.Given) == volumes && !dead(m) {
+				dirs = append(dirs, m.Dir)
+			}
+		}
+		if len(dirs) > 0 {
+			err = h.gfsctl("", append([]string{"remount", "--outdated"}, dirs...)...)
+		}
+		if err == nil {
+			return
+		}
+		slog.Warn("some mounts still run an earlier program; trying again later", "error", err)
+		if !machine.Sleep(ctx, upgradeInterval) {
+			return
+		}
+	}
+}
+
+// gfsctl runs a command, for a volume unless id is empty. It is never cut short: each has a bound of its own.
 func (h *host) gfsctl(id string, args ...string) error {
 	cmd := exec.Command(h.program, args...)
 	if h.dir != "" {

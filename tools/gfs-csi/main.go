@@ -83,11 +83,11 @@ func serve(ctx context.Context, config fs.Config, o options) error {
 	if err != nil {
 		return err
 	}
-	volumes := &layout{config: config, root: path.Clean(o.root)}
-	node := &node{name: o.node, layout: volumes, host: host}
+	store := &layout{config: config, root: path.Clean(o.root)}
+	node := &node{name: o.node, layout: store, host: host}
 	server := grpc.NewServer(grpc.UnaryInterceptor(intercept))
 	csi.RegisterIdentityServer(server, identity{})
-	csi.RegisterControllerServer(server, &controller{layout: volumes})
+	csi.RegisterControllerServer(server, &controller{layout: store})
 	csi.RegisterNodeServer(server, node)
 
 	var tasks sync.WaitGroup
@@ -97,8 +97,9 @@ func serve(ctx context.Context, config fs.Config, o options) error {
 	context.AfterFunc(ctx, server.GracefulStop)
 	if o.hostDir != "" {
 		tasks.Go(func() { host.followKeys(ctx) })
+		tasks.Go(func() { host.upgradeMounts(ctx, store.path(volumes, "")) })
 	}
-	slog.Info("serving", "endpoint", o.endpoint, "root", volumes.root, "masters", strings.Join(config.Masters, ","))
+	slog.Info("serving", "endpoint", o.endpoint, "root", store.root, "masters", strings.Join(config.Masters, ","))
 	return server.Serve(listener)
 }
 

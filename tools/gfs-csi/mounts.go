@@ -45,6 +45,22 @@ func dead(m *mounts.Mount) bool {
 	return err == unix.ENOTCONN || err == unix.ECONNABORTED
 }
 
+// commit waits for what a mount with writeback has queued. Once a volume has left a node, that may be switched off.
+func commit(id, dir string) error {
+	m, err := mountOf(id, dir)
+	if m == nil {
+		return err
+	} else if _, err := unix.Getxattr(m.Dir, fuse.SettledXattr, nil); err != unix.ENODATA { // It has nothing to commit, or is dead.
+		return nil
+	}
+	top, err := os.Open(m.Dir)
+	if err != nil {
+		return err
+	}
+	defer top.Close()
+	return top.Sync()
+}
+
 // unmount returns nil only if no gfs is mounted at dir any more. It fails while a live mount is in use.
 func unmount(id, dir string) error {
 	for {

@@ -68,7 +68,9 @@ func (n *node) NodeUnstageVolume(ctx context.Context, r *csi.NodeUnstageVolumeRe
 		return nil, err
 	}
 	return &csi.NodeUnstageVolumeResponse{}, n.turns.take(ctx, r.VolumeId, func() error {
-		if err := unmount(r.VolumeId, r.StagingTargetPath); err != nil {
+		if err := commit(r.VolumeId, r.StagingTargetPath); err != nil {
+			return err
+		} else if err := unmount(r.VolumeId, r.StagingTargetPath); err != nil {
 			return err
 		}
 		return n.host.forget(r.VolumeId)

@@ -26,7 +26,7 @@ spec:
             - --endpoint=unix:///var/lib/kubelet/plugins/gfs.csi/csi.sock
             - --node=$(NODE)
             - --keys=/keys
-            - --host-dir=/var/lib/kubelet/plugins/gfs.csi/host
+            - --host-dir=/var/lib/kubelet/plugins/gfs.csi.host
           env:
             - name: NODE
               valueFrom:
