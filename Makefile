@@ -11,6 +11,7 @@
 # make fuzz            runs each fuzz target for FUZZTIME
 # make dist            builds archives and Debian packages for ARCHES into dist/
 # make test-deploy     follows docs/deploy.md on hosts in namespaces; needs root
+# make test-kubernetes has a real API server, installed into .cache/, judge the manifests
 
 ARCHES ?= amd64 arm64
 DURATION ?= 30m
@@ -29,7 +30,7 @@ export GOLANGCI_LINT_CACHE := $(CURDIR)/.cache/lint
 # Python files, and scripts that start with a line that names it.
 PYTHON_FILES = $(sort $(shell git ls-files '*.py'; git grep -n '^.!.*python' | sed -n 's/:1:.*//p'))
 
-.PHONY: all up down test lint test-unit test-sim test-integration sim sim-planted chaos soak test-upgrade test-spark test-workloads fuzz dist test-deploy clean
+.PHONY: all up down test lint test-unit test-sim test-integration sim sim-planted chaos soak test-upgrade test-spark test-workloads fuzz dist test-deploy test-kubernetes clean
 .NOTPARALLEL:
 
 all:
@@ -121,6 +122,11 @@ test-deploy:
 	rm -rf .cache/deploy
 	tools/packaging/build .cache/deploy $$(go env GOHOSTARCH)
 	GFS_TEST_DIST="$(CURDIR)/.cache/deploy" go test -tags deploy -count 1 -timeout 30m -v ./integration/deploy
+
+test-kubernetes:
+	test -d .cache/kubernetes || \
+		micromamba create -qy -p "$(CURDIR)/.cache/kubernetes" --override-channels -c conda-forge kubernetes-server kubernetes-client etcd
+	PATH="$$PATH:$(CURDIR)/.cache/kubernetes/bin" go test -tags workloads -count 1 -v -run '^TestManifests' ./integration/kubernetes
 
 clean:
 	rm -rf bin dist .cache

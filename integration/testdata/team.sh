@@ -42,7 +42,7 @@ has 'Permission denied' as ada 'mv ../ada ../old'
 as_root # Snapshots
 eventually compgen -G '/mnt/gfs/.snapshot/hourly-*'
 eventually compgen -G '/mnt/gfs/.snapshot/daily-*'
-# The schedule may run again at any moment, and these must stay its newest.
+# The hour may end at any moment, and the checks below count on these snapshots being the newest.
 gfsctl snapshot schedule remove hourly
 gfsctl snapshot schedule remove daily
 has 'Permission denied' as ben 'ls /mnt/gfs/.snapshot/hourly-*/home/ada'
