@@ -46,6 +46,10 @@ func (s *server) Verify(ctx context.Context, req *wire.VerifyRequest) (*wire.Ord
 		if req.Length > wire.ChunkSize {
 			return errTooLong
 		}
+		if req.Digest != nil {
+			reply.Digest = *req.Digest
+			return s.store.CheckShard(req.Handle, req.Length, *req.Digest)
+		}
 		reply.Digest, err = s.store.Check(req.Handle, 0, req.Length)
 		return err
 	})

@@ -34,7 +34,7 @@ func (c *compactor) choose(rooms replicas.Rooms, starved bool) []*rewriteJob {
 	most := r.most(wire.DefaultCopies)
 	if r.salvage(most); len(r.jobs) < most {
 		for _, victims := range c.queue.Groups(r.candidates(least), rooms.Longest, r.first, most-len(r.jobs)) {
-			r.jobs = append(r.jobs, r.emptying(victims...))
+			r.jobs = append(r.jobs, emptying(r.newPlan(nil), victims...))
 		}
 	}
 	if least >= waste.AtRest/3 && len(r.jobs) < most { // Gathering takes room before it gives any back.
@@ -67,10 +67,11 @@ func (r *chooser) newPlan(sharing namespace.Sharing) *namespace.Plan {
 	return plan
 }
 
-// stranded reports whether writers are waiting for room, while there are too few chunkservers to rewrite chunks in their code.
-func (r *chooser) stranded(code wire.Code) bool {
-	return r.starved && len(r.rooms.Shards) < code.Shards()
-}
+// tooWide reports whether there are too few chunkservers for a code.
+func (r *chooser) tooWide(code wire.Code) bool { return len(r.rooms.Shards) < code.Shards() }
+
+// stranded reports whether writers are waiting for room, while chunks cannot be rewritten in their code.
+func (r *chooser) stranded(code wire.Code) bool { return r.starved && r.tooWide(code) }
 
 // candidates yields the chunks that are worth emptying. One that is stranded is judged by what its bytes would take as replicas.
 func (r *chooser) candidates(least int) iter.Seq[namespace.Use] {
@@ -86,8 +87,7 @@ func (r *chooser) candidates(least int) iter.Seq[namespace.Use] {
 	}
 }
 
-func (r *chooser) emptying(victims ...uint64) *rewriteJob {
-	plan := r.newPlan(nil)
+func emptying(plan *namespace.Plan, victims ...uint64) *rewriteJob {
 	for _, handle := range victims {
 		plan.Empty(handle)
 	}
@@ -101,7 +101,9 @@ func (r *chooser) salvage(most int) {
 		if use, used := r.frozen().Examine(handle); !used || !use.Sealed || use.Live >= chunk.Length {
 			continue
 		}
-		job := r.emptying(handle)
+		plan := r.newPlan(nil)
+		plan.Uncode = r.tooWide // What is left of a stripe cannot wait for more chunkservers.
+		job := emptying(plan, handle)
 		if remains, lost := r.replicas.Remains(chunk); !lost || job.readsOnly(remains) {
 			r.queue.Postpone(handle, 1) // So it is in no other job of this round.
 			r.jobs = append(r.jobs, job)
@@ -169,7 +171,7 @@ func (c *compactor) codingBacklog(rooms replicas.Rooms) *codingBacklog {
 	_, r.short = waste.Least(c.replicas.Space())
 	for change, bytes := range c.queue.Changes() {
 		backlog.bytes += bytes
-		if code := change.To.Code; len(rooms.Shards) < code.Shards() {
+		if code := change.To.Code; r.tooWide(code) {
 			backlog.blocked = append(backlog.blocked, fmt.Sprintf("data waits to be coded as %v, which needs %d chunkservers, and %d can take shards; add some, or choose a narrower code", code, code.Shards(), len(rooms.Shards)))
 		} else if r.longest(change) == 0 {
 			backlog.blocked = append(backlog.blocked, "data waits to be stored as its coding policy says, for want of room; delete files or add a chunkserver")

@@ -3,6 +3,7 @@ package masterd
 import (
 	"cmp"
 	"errors"
+	"iter"
 	"maps"
 	"slices"
 	"sync"
@@ -43,7 +44,7 @@ type compactor struct {
 	queue   *waste.Queue
 	regions waste.Regions
 	sharing namespace.Sharing
-	urgent  map[uint64]bool // Chunks that may lack copies.
+	urgent  map[uint64]bool // Chunks that may lack copies, or want another code.
 	made    map[uint64]bool // Its own new chunks, until it hears of them.
 	// A new leader knows nothing of earlier changes, so it examines each chunk below
 	// sweepEnd once. It does so again at a new level, which may allow more.
@@ -205,14 +206,22 @@ func (c *compactor) examine(starved bool) (finished bool, err error) {
 // due yields the chunks to examine, the most urgent first, and whether each may have new fragments.
 func (c *compactor) due(starved bool) func(yield func(uint64, bool) bool) {
 	return func(yield func(uint64, bool) bool) {
-		for handle := range c.urgent {
-			if delete(c.urgent, handle); !yield(handle, false) {
-				return
+		urgent := func(yield func(uint64, bool) bool) {
+			for handle := range c.urgent {
+				if delete(c.urgent, handle); !yield(handle, false) {
+					return
+				}
 			}
 		}
-		for handle, fresh := range c.queue.Due(starved) {
-			if !yield(handle, fresh) {
-				return
+		order := []iter.Seq2[uint64, bool]{urgent, c.queue.Due(starved)}
+		if starved { // Only those that have lost bytes can make room.
+			slices.Reverse(order)
+		}
+		for _, chunks := range order {
+			for handle, fresh := range chunks {
+				if !yield(handle, fresh) {
+					return
+				}
 			}
 		}
 		for c.sweep < c.sweepEnd {

@@ -28,7 +28,7 @@ func (l *leader) encode(j *rewriteJob, r *namespace.Rewrite, sources []*wire.Bui
 	}
 	defer func() { err = errors.Join(err, l.seal(scratch, 1)) }()
 	length, err := l.replicas.Pack(l.ctx, l.authority, scratch, chain[0], sources)
-	if err != nil {
+	if release(); err != nil { // From now on the server's reports count it.
 		return err
 	} else if length == 0 || wire.PackedIndex+wire.SpanOf(length-wire.PackedIndex, stripe.Data) >= stripe.ShardLength {
 		return l.buildStripe(j, r, stripe, nil, sources)

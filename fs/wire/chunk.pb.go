@@ -330,6 +330,7 @@ type VerifyRequest struct {
 	Authority     *Authority             `protobuf:"bytes,1,opt,name=authority,proto3" json:"authority,omitempty"`
 	Handle        uint64                 `protobuf:"varint,2,opt,name=handle,proto3" json:"handle,omitempty"`
 	Length        uint32                 `protobuf:"varint,3,opt,name=length,proto3" json:"length,omitempty"`
+	Digest        *uint64                `protobuf:"varint,4,opt,name=digest,proto3,oneof" json:"digest,omitempty"` // Of a shard. If it has another, no more of it is served.
 	unknownFields protoimpl.UnknownFields
 	sizeCache     protoimpl.SizeCache
 }
@@ -381,6 +382,13 @@ func (x *VerifyRequest) GetHandle() uint64 {
 func (x *VerifyRequest) GetLength() uint32 {
 	if x != nil {
 		return x.Length
+	}
+	return 0
+}
+
+func (x *VerifyRequest) GetDigest() uint64 {
+	if x != nil && x.Digest != nil {
+		return *x.Digest
 	}
 	return 0
 }
@@ -1189,11 +1197,13 @@ const file_chunk_proto_rawDesc = "" +
 	"\x06shards\x18\x02 \x03(\v2\x13.gfs.ShardMap.ShardR\x06shards\x1a?\n" +
 	"\x05Shard\x12\x1a\n" +
 	"\breplicas\x18\x01 \x03(\tR\breplicas\x12\x1a\n" +
-	"\bdoubtful\x18\x02 \x01(\bR\bdoubtful\"m\n" +
+	"\bdoubtful\x18\x02 \x01(\bR\bdoubtful\"\x95\x01\n" +
 	"\rVerifyRequest\x12,\n" +
 	"\tauthority\x18\x01 \x01(\v2\x0e.gfs.AuthorityR\tauthority\x12\x16\n" +
 	"\x06handle\x18\x02 \x01(\x04R\x06handle\x12\x16\n" +
-	"\x06length\x18\x03 \x01(\rR\x06length\"W\n" +
+	"\x06length\x18\x03 \x01(\rR\x06length\x12\x1b\n" +
+	"\x06digest\x18\x04 \x01(\x04H\x00R\x06digest\x88\x01\x01B\t\n" +
+	"\a_digest\"W\n" +
 	"\rDeleteRequest\x12,\n" +
 	"\tauthority\x18\x01 \x01(\v2\x0e.gfs.AuthorityR\tauthority\x12\x18\n" +
 	"\ahandles\x18\x02 \x03(\x04R\ahandles\"d\n" +
@@ -1343,6 +1353,7 @@ func file_chunk_proto_init() {
 		return
 	}
 	file_namespace_proto_init()
+	file_chunk_proto_msgTypes[4].OneofWrappers = []any{}
 	type x struct{}
 	out := protoimpl.TypeBuilder{
 		File: protoimpl.DescBuilder{

@@ -118,16 +118,19 @@ func TestFsckNamesOnlyTheFilesThatLostShardsHeld(t *testing.T) {
 	c.Ctl("coding", "2+1", "gfs:/", "--after", "0s")
 	awaitCoded(t, c, written.size())
 	awaitCopies(t, c, 1)
-	for shard, servers := range locations(c) {
-		if shard != firstExtent(t, c, "f0").Chunk+1 {
-			must(t, os.Remove(string(servers[0].Replicas()[shard])))
-		}
-	}
+	chunk, shards := firstExtent(t, c, "f0").Chunk, locations(c)
+	killAll(shards[chunk+2][0], shards[chunk+3][0])
 	r := c.TryCtl("fsck")
 	if cluster.Contains(t, r.Stdout, "f0: bytes 0-40959: last copy", "f1: bytes 0-40959: missing"); r.Code != 1 {
 		t.Errorf("fsck gives %+v", r)
 	}
 	delete(written, "f1")
+	written.check(t, c)
+	c.Ctl("replication", "2", "gfs:/")
+	c.Ctl("rm", "gfs:/f1")
+	c.Await("the file to be purged", func(s *wire.MasterStatus) bool { return s.Inodes == 2 })
+	c.AddChunkserver()
+	eventually(t, "what is left to be moved out", func() bool { return len(firstExtent(t, c, "f0").Replicas) == 2 })
 	written.check(t, c)
 }
 

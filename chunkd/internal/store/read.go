@@ -73,13 +73,32 @@ func (s *Store) Check(handle uint64, offset, length uint32) (digest uint64, err 
 	return digested.Sum64(), nil
 }
 
+// CheckShard is Check for a replica whose digest is known. One that has another is served no more, until the next start.
+func (s *Store) CheckShard(handle uint64, length uint32, digest uint64) error {
+	r := s.lookup(handle)
+	if found, err := s.Check(handle, 0, length); err != nil || found == digest {
+		return err
+	} else if r == nil {
+		return noChunk(handle)
+	}
+	s.mu.Lock()
+	r.wrong = true
+	s.mu.Unlock()
+	return s.condemn(r, errWrongShard)
+}
+
+var errWrongShard = errors.New("it is not the shard that was coded")
+
 // acquire returns the file of a replica that is at least end bytes long, for the
 // caller to release. With fresh it goes by the disk, not by the cache.
 func (s *Store) acquire(handle uint64, end uint32, fresh bool) (*sharedFile, error) {
 	s.mu.Lock()
 	r := s.index[handle]
-	long := r != nil && r.length >= end
+	long, wrong := r != nil && r.length >= end, r != nil && r.wrong
 	s.mu.Unlock()
+	if wrong {
+		return nil, s.condemn(r, errWrongShard)
+	}
 	if long && !fresh {
 		if f := s.files.get(r); f != nil {
 			if size, err := f.Size(); err == nil && size >= dataAt(end) {

@@ -66,6 +66,7 @@ type replica struct {
 	// Guarded by Store.mu.
 	length  uint32
 	damaged bool
+	wrong   bool    // Its blocks pass their checksums, but some are not the right ones.
 	writer  *Writer // Nil once closed.
 }
 

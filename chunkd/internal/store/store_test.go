@@ -2,6 +2,7 @@ package store
 
 import (
 	"bytes"
+	"errors"
 	"log/slog"
 	"math/rand/v2"
 	"slices"
@@ -280,4 +281,15 @@ func FuzzDecodeHeader(f *testing.F) {
 			t.Fatalf("%x passes for the header of chunk %x", b, handle)
 		}
 	})
+}
+
+func TestAShardWithAnotherDigestIsServedNoMore(t *testing.T) {
+	s := open(t, 0, newDisk())
+	write(t, s, 1, 2).Close()
+	digest, err := s.Check(1, 0, 2*block)
+	must(t, errors.Join(err, s.CheckShard(1, 2*block, digest), s.Read(1, 100, make([]byte, block))))
+	wantKind(t, s.CheckShard(1, 2*block, digest+1), wire.Kind_CORRUPT)
+	_, err = fetch(s, 1, 0, block)
+	wantKind(t, err, wire.Kind_CORRUPT)
+	wantKind(t, s.Read(1, 0, make([]byte, 1)), wire.Kind_CORRUPT)
 }

@@ -2,6 +2,7 @@ package namespace
 
 import (
 	"bytes"
+	"fmt"
 	"math"
 	"runtime"
 	"slices"
@@ -125,6 +126,26 @@ func TestSharedDataGetsWhatSurvivesMoreFailuresAndStaysShared(t *testing.T) {
 	f.settle()
 	if left := f.Chunks(0, 10); len(left) != 1 || left[0].Copies != 5 || left[0].Coded() {
 		t.Errorf("the chunks are %v", left)
+	}
+}
+
+func TestTheCompactorHearsOfDataThatIsConcatenatedOutOfAPolicy(t *testing.T) {
+	f, _ := withCold(t, twoAndOne)
+	whole := f.make("/whole", regular, 0, 0)
+	f.tells(f.send(op(&wire.Concat{Ino: whole, Sources: []*wire.Concat_Source{{Parent: f.ino("/cold/d"), Name: []byte("f")}}})), whole)
+	f.settle()
+	f.hasCode(whole, wire.Code{})
+}
+
+func TestTheLinksThatOneCommandLooksAtAreBounded(t *testing.T) {
+	f, file := withCold(t, twoAndOne)
+	for i := range 5 {
+		f.make(fmt.Sprint("/cold/", i), directory, 0, 0)
+		f.must(root, f.linking("/cold/d/f", fmt.Sprint("/cold/", i, "/f")))
+	}
+	wants, in := f.wants(), f.fileOf(file)
+	if wants.links = 2; wants.of(file, &in, wire.Code{}).code != twoAndOne || len(wants.dirs) != 3 {
+		t.Errorf("it looked at %d directories", len(wants.dirs))
 	}
 }
 

@@ -38,7 +38,7 @@ func (t *tx) concat(op *wire.Concat) error {
 		return err
 	}
 	for _, e := range added {
-		t.fill(e, n.Copies)
+		t.share(e, n)
 	}
 	n.Size, n.Stored = size, n.Stored+stored
 	t.modified(n)

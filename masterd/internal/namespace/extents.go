@@ -98,6 +98,13 @@ func (t *tx) fill(e extent, copies uint32) {
 	}
 }
 
+// share is fill for bytes that another file has, which may want another code.
+func (t *tx) share(e extent, n *node) {
+	if t.fill(e, n.Copies); t.policies.count+t.stripes.count > 0 {
+		t.applied.Shrunk = append(t.applied.Shrunk, e.handle)
+	}
+}
+
 // cut makes a range of a file a hole, for new contents or for good.
 func (t *tx) cut(n *node, start, end uint64) {
 	if start >= n.Size {
@@ -207,11 +214,8 @@ func (t *tx) clone(op *wire.Clone) error {
 	t.cut(n, op.Offset, op.Offset+t.result.Value)
 	for _, e := range shared {
 		e.ino, e.offset = n.Ino, e.offset-start+op.Offset
-		t.fill(e, n.Copies)
+		t.share(e, n)
 		n.Stored += uint64(e.length)
-		if t.policies.count+t.stripes.count > 0 {
-			t.applied.Shrunk = append(t.applied.Shrunk, e.handle)
-		}
 	}
 	n.Size = max(n.Size, op.Offset+t.result.Value)
 	t.modified(n)

@@ -45,7 +45,9 @@ func (t *tx) setCoding(op *wire.SetCoding) error {
 	next := policy{op.Coding.Code(), op.Coding.GetAfter()}
 	if old, had := t.policies.get(n.Ino); old != next || had != (op.Coding != nil) {
 		t.policies.setIf(op.Coding != nil, n.Ino, next)
-		t.applied.Rewanted = append(t.applied.Rewanted, n.Ino, firstLayer)
+		if t.applied.Rewanted = append(t.applied.Rewanted, n.Ino); t.seriesIn(n.Ino) > 0 || len(t.coverOf(n.Ino, nil)) > 0 {
+			t.applied.Rewanted = append(t.applied.Rewanted, firstLayer)
+		}
 	}
 	return nil
 }
@@ -142,9 +144,11 @@ func (w want) form() Form {
 type wants struct {
 	view *View
 	dirs map[uint64]*policy // Nil for one that is not known.
+	// links is how many more of files' further directories may be looked at. Without them a file may seem to want less than it does.
+	links int
 }
 
-func (v *View) wants() *wants { return &wants{view: v} }
+func (v *View) wants() *wants { return &wants{view: v, links: math.MaxInt} }
 
 func (w *wants) in(dir uint64) *policy {
 	found, seen := w.dirs[dir]
@@ -190,6 +194,11 @@ func (w *wants) of(ino uint64, file *inode, now wire.Code) (all want) {
 	}
 	in, _ := w.view.inodes.get(live)
 	for dir := range w.view.homes(live, in.parent) {
+		if dir != in.parent {
+			if w.links--; w.links < 0 {
+				break
+			}
+		}
 		all = all.and(under(w.in(dir)))
 	}
 	return all

@@ -12,6 +12,7 @@ func (t *tx) relocate(op *wire.Relocate) error {
 		}
 	}
 	target, wants := t.formOf(op.Handle), t.wants()
+	wants.links = extentBudget // The compactor hears of each new link, and mends what gets past this.
 	for _, m := range op.Moves {
 		from := extent{m.Ino, m.From.Offset, m.From.Handle, m.From.ChunkOffset, m.From.Length}
 		file := t.fileOf(m.Ino)
@@ -48,7 +49,7 @@ func (t *tx) weakens(wants *wants, from extent, file *inode, target Form) bool {
 	if source.Code.Data == 0 {
 		source.Copies = max(source.Copies, file.copies)
 	}
-	return target.Survives() < min(source.Survives(), wants.of(from.ino, file, source.Code).form().Survives())
+	return target.Survives() < source.Survives() && target.Survives() < wants.of(from.ino, file, source.Code).form().Survives()
 }
 
 // Rewriting reports whether the master itself holds a chunk open.

@@ -213,7 +213,11 @@ func (t *Table) assess(handle uint64, c Chunk, h *locations) {
 		}
 	}
 
-	t.shards.put(handle, c.Stripe != nil && !c.Coded())
+	if t.shards.put(handle, c.Stripe != nil && !c.Coded()); c.Coded() {
+		for i := range c.Stripe.Shards() { // One that nobody has reported is not assessed by itself.
+			t.shards.add(c.Stripe.Shard(i))
+		}
+	}
 	missing, short, work := t.judge(c, h)
 	unreported := t.awaitsReports(handle)
 	missing = missing && (!unreported || t.missing.has(handle))

@@ -17,6 +17,9 @@ func (t *Table) Pack(ctx context.Context, a *wire.Authority, handle uint64, addr
 	reply, err := t.order(ctx, s, buildTimeout(req), func(ctx context.Context, to wire.ChunkServerClient) (*wire.OrderReply, error) {
 		return to.Pack(ctx, req)
 	})
+	if reply.GetLength() > 0 {
+		t.awaitReport(ctx, handle, s)
+	}
 	return reply.GetLength(), err
 }
 

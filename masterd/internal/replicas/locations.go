@@ -57,7 +57,7 @@ func (t *Table) need(c Chunk, h *locations) need {
 	case len(h.good) < c.Copies || t.sparedReplicas(c.Handle, c) > 0:
 	case h.present()+len(h.bad) > c.Copies:
 		return needTrim
-	case countRacks(h.good) < min(c.Copies, t.racks):
+	case countRacks(h.good) < min(c.Copies, len(t.racks)):
 		return needSpread
 	}
 	return needNothing

@@ -76,11 +76,14 @@ func (t *Table) build(ctx context.Context, s *server, req *wire.BuildRequest) er
 
 // verify checks a replica, and condemns it if it is damaged or gone. A shard must also have the digest that the log has.
 func (t *Table) verify(ctx context.Context, a *wire.Authority, s *server, c Chunk, length uint32) (uint64, error) {
-	handle := c.Handle
+	handle, req := c.Handle, &wire.VerifyRequest{Authority: a, Handle: c.Handle, Length: length}
+	if c.Stripe != nil && length > 0 {
+		req.Digest = &c.Stripe.Digests[c.Stripe.Index(handle)]
+	}
 	reply, err := t.order(ctx, s, orderTimeout, func(ctx context.Context, to wire.ChunkServerClient) (*wire.OrderReply, error) {
-		return to.Verify(ctx, &wire.VerifyRequest{Authority: a, Handle: handle, Length: length})
+		return to.Verify(ctx, req)
 	})
-	wrong := err == nil && length > 0 && c.Stripe != nil && reply.Digest != c.Stripe.Digests[c.Stripe.Index(handle)]
+	wrong := err == nil && req.Digest != nil && reply.Digest != *req.Digest // A server of the first release does not compare them.
 	if wrong {
 		err = wire.Errorf(wire.Kind_CORRUPT, "the shard on %s is not the one that was coded", s.address)
 	}

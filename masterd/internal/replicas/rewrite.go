@@ -2,16 +2,19 @@ package replicas
 
 import (
 	"slices"
+	"sync"
 
 	"github.com/gfs/gfs/fs/wire"
 	"github.com/gfs/gfs/masterd/internal/namespace"
 )
 
+// replicaOverhead is more than a replica's header and checksums.
+const replicaOverhead = 128 << 10
+
 // rewriteRoom returns how much the compactor can build on the server.
 func (s *server) rewriteRoom() uint64 {
-	const overhead = 256 << 10 // More than the headers and checksums of a replica and a shard, and a shard's padding.
 	room := s.free + s.reserve
-	return room - min(room, s.incoming+overhead)
+	return room - min(room, s.incoming+replicaOverhead)
 }
 
 // rewriters returns the servers that may be given chunks or, if coding, shards.
@@ -45,14 +48,16 @@ func (r Rooms) Longest(f namespace.Form) uint64 {
 		return min(r.Replicas[min(int(f.Copies), len(r.Replicas))-1], wire.ChunkSize)
 	case data == 0 || len(r.Shards) < shards:
 		return 0
-	case f.Code.Compress: // One server has the whole of it for a while, beside its shard.
-		return min(r.Shards[shards-1]/(data+1)*data, wire.ChunkSize)
 	}
-	return min(r.Shards[shards-1]*data, wire.ChunkSize)
+	shard := r.Shards[shards-1]
+	if f.Code.Compress { // One server has the whole of it for a while, beside its shard.
+		shard = (shard - min(shard, replicaOverhead)) / (data + 1)
+	}
+	return min(shard/wire.BlockSize*wire.BlockSize*data, wire.ChunkSize)
 }
 
 // PlaceRewrite chooses the servers for a chunk of the compactor's, as many as there are
-// but never fewer than MinCopies. They count as having it until release is called.
+// but never fewer than MinCopies. They count as having it until release is first called.
 func (t *Table) PlaceRewrite(copies int, length uint32) (chain []string, release func()) {
 	return t.placeRewrite(false, min(t.cfg.MinCopies, copies), copies, length)
 }
@@ -74,13 +79,13 @@ func (t *Table) placeRewrite(coding bool, fewest, most int, length uint32) (chai
 	for _, s := range chosen {
 		s.incoming += uint64(length)
 	}
-	return addresses(chosen), func() {
+	return addresses(chosen), sync.OnceFunc(func() {
 		t.mu.Lock()
 		defer t.mu.Unlock()
 		for _, s := range chosen {
 			s.incoming -= uint64(length)
 		}
-	}
+	})
 }
 
 // Collecting reports whether chunkservers have yet to report replicas. A rewrite could

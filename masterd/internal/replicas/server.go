@@ -109,7 +109,7 @@ func (t *Table) Review() {
 }
 
 func (t *Table) reviewServers(draining []string) {
-	racks := map[string]bool{}
+	racks := map[string]int{}
 	anyUp := false
 	for _, s := range t.servers {
 		switch quiet := t.clock - s.heardAt; {
@@ -130,13 +130,16 @@ func (t *Table) reviewServers(draining []string) {
 			t.epoch++
 		}
 		if s.taking = taking; s.state == up && !s.draining {
-			racks[s.rack] = true
+			racks[s.rack]++
 		}
 	}
-	if len(racks) > max(t.racks, 1) && t.racks < wire.MaxShards {
-		t.recheck = true // Any chunk might now be spread wider.
+	for rack, servers := range racks {
+		if newRack := t.racks[rack] == 0 && len(racks) > max(len(t.racks), 1); newRack && len(t.racks) < wire.MaxShards ||
+			len(racks) > 1 && servers > t.racks[rack] && servers <= wire.MaxDataShards && t.shards.count > 0 {
+			t.recheck = true // Any chunk might now be spread wider.
+		}
 	}
-	t.racks = len(racks)
+	t.racks = racks
 	if !anyUp {
 		// This master may be the one cut off, so it starts over as if new.
 		t.noneUpAt, t.warm = t.clock, false

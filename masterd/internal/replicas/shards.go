@@ -104,10 +104,21 @@ func (t *Table) stripeNeed(c Chunk, all stripe) need {
 		return min(need(max(present-int(c.Stripe.Data), 0)), needCopy)
 	case slices.ContainsFunc(all, func(s shard) bool { return len(s.surplus()) > 0 }):
 		return needTrim
-	case t.racks > 1 && mostInOneRack(all.keepers()) > (len(all)+t.racks-1)/t.racks:
+	case len(t.racks) > 1 && mostInOneRack(all.keepers()) > t.fewestInOneRack(len(all)):
 		return needSpread
 	}
 	return needNothing
+}
+
+// fewestInOneRack returns how many of so many shards the fullest rack must have.
+func (t *Table) fewestInOneRack(shards int) (most int) {
+	for held := 0; held < shards && most < shards; {
+		held, most = 0, most+1
+		for _, servers := range t.racks {
+			held += min(servers, most)
+		}
+	}
+	return most
 }
 
 func mostInOneRack(servers []*server) (most int) {

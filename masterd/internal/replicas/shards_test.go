@@ -182,3 +182,48 @@ func TestAStripeIsJudgedWhole(t *testing.T) {
 		c.awaitHealth(time.Second, 0, 0)
 	})
 }
+
+func TestANewMasterKnowsTheSiblingsOfAShardThatNobodyReports(t *testing.T) {
+	story(t, "a b c", func(c *cluster) {
+		for range stepSize { // A master assesses each new handle only while there are few.
+			c.catalog.replace(c.catalog.allocate(Chunk{}).Handle, Chunk{})
+		}
+		c.code(2, "a b - c")
+		c.start()
+		c.quiet(3 * deadAfter)
+	})
+}
+
+func TestUnevenRacksLeaveNothingToDo(t *testing.T) {
+	story(t, "a/1 b/1 c/1 d/1 e/2", func(c *cluster) {
+		c.code(2, "a b c e")
+		c.start()
+		time.Sleep(deadAfter)
+		reads := c.catalog.readCount()
+		c.quiet(2 * unparkEvery)
+		equal(c, "looks at the catalog", c.catalog.readCount(), reads)
+	})
+}
+
+func TestTheLongestCodedChunkCanBePlacedBesideItsPackedCopy(t *testing.T) {
+	for _, room := range []uint64{3*mib + 1, 65*mib + 5000} {
+		story(t, "a b c d e f g h i", func(c *cluster) {
+			c.do(func() {
+				for _, f := range c.fakes {
+					f.capacity = room
+				}
+			})
+			c.start()
+			for _, compress := range []bool{false, true} {
+				length := uint32(c.RewriteRooms().Longest(namespace.Form{Code: wire.Code{Data: 6, Parity: 3, Compress: compress}}))
+				if compress {
+					c.on("a", func(f *fake) { f.capacity -= uint64(length) + 72<<10 })
+					time.Sleep(reportsDue)
+				}
+				chain, release := c.PlaceShards(9, wire.SpanOf(length, 6))
+				release()
+				equal(c, "shards", len(chain) == 9 && length > 2*mib, true)
+			}
+		})
+	}
+}

@@ -107,7 +107,7 @@ type Table struct {
 	byID      map[string]*server
 	byAddress map[string]*server
 	byHost    map[string]*server           // Any one server of each host.
-	racks     int                          // How many have a server that takes chunks.
+	racks     map[string]int               // How many servers that take chunks each has, if any.
 	noneUpAt  time.Duration                // When no server was last up.
 	epoch     int                          // Rises when work that was impossible may be possible.
 	roster    map[string]*wire.RosterEntry // By id, as of the last Review.
