@@ -14,7 +14,7 @@ func testManPages(t *testing.T, h host) {
 	cluster.NeedProgram(t, "man", "man-db")
 	flags := regexp.MustCompile(`(?m)^ +(--[a-z-]+)|\bGFS_[A-Z_]+`)
 	oneLine := func(text string) string { return strings.Join(strings.Fields(text), " ") }
-	for _, command := range []string{"masterd", "chunkd", "gfsmr", "gfsctl", "gfsctl mount", "gfsctl cp", "gfsctl keys issue", "gfsctl snapshot schedule add"} {
+	for _, command := range []string{"masterd", "chunkd", "gfsmr", "s3d", "gfsctl", "gfsctl mount", "gfsctl cp", "gfsctl keys issue", "gfsctl snapshot schedule add"} {
 		help := h.run(t, command+" --help")
 		page := oneLine(h.run(t, "MANWIDTH=2000 man "+strings.ReplaceAll(command, " ", "-")))
 		description, _, _ := strings.Cut(help, "\nUsage:")
@@ -31,7 +31,7 @@ func testManPages(t *testing.T, h host) {
 func testNotices(t *testing.T, h host) {
 	notices := h.run(t, "cat /usr/share/doc/gfs/third-party-notices.txt")
 	want := []string{"Mozilla Public License", "google.golang.org/grpc@", "NOTICE"}
-	for _, program := range []string{"gfsctl", "masterd", "chunkd", "gfsmr"} {
+	for _, program := range []string{"gfsctl", "masterd", "chunkd", "gfsmr", "s3d", "gfs-csi"} {
 		info, err := buildinfo.ReadFile(h.path("/usr/bin/" + program))
 		cluster.Must(t, err)
 		want = append(want, info.GoVersion+": LICENSE")

@@ -45,7 +45,7 @@ func testArchive(t *testing.T, h host) {
 	if strings.Contains(version, "devel") {
 		t.Errorf("the release does not name its commit:%s", version)
 	}
-	for _, program := range []string{"gfsctl", "masterd", "chunkd", "gfsmr"} {
+	for _, program := range []string{"gfsctl", "masterd", "chunkd", "gfsmr", "s3d", "gfs-csi"} {
 		cluster.Contains(t, h.run(t, "chroot bare /bin/"+program+" --version"), program+version, "protocols")
 	}
 }

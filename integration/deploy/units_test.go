@@ -19,9 +19,9 @@ func testUnits(t *testing.T, h host) {
 		"10.0.0.1:7301 /srv/gfs/mounted/ fuse.gfs keys=/etc/gfs/keys 0 0",
 		"/srv/gfs/mounted/team /srv/gfs/export none bind,_netdev 0 0",
 		"/dev/sde none swap sw 0 0")
-	h.run(t, "systemctl enable gfs-masterd gfs-chunkd gfs-gateway remote-fs.target")
+	h.run(t, "systemctl enable gfs-masterd gfs-chunkd gfs-gateway gfs-s3d remote-fs.target")
 	// At this level, it also prints what it knows of each unit.
-	plan := h.try(t, "SYSTEMD_LOG_LEVEL=debug systemd-analyze verify --man=no --generators=yes multi-user.target gfs-{masterd,chunkd,gateway}.service")
+	plan := h.try(t, "SYSTEMD_LOG_LEVEL=debug systemd-analyze verify --man=no --generators=yes multi-user.target gfs-{masterd,chunkd,gateway,s3d}.service")
 	if cycles := regexp.MustCompile(`.*Found (ordering cycle|dependency) on.*`).FindAllString(plan.Stderr, -1); cycles != nil || plan.Code != 0 {
 		t.Errorf("systemd-analyze ends with status %d, and finds these cycles:\n%s", plan.Code, strings.Join(cycles, "\n"))
 	}
@@ -32,7 +32,7 @@ func testUnits(t *testing.T, h host) {
 			"After: var-lib-gfs.mount", `After: srv-gfs-disk\x2d1.mount`, "After: srv-gfs-disk2.mount",
 			`Before: mnt-our\x20files.mount`, "Before: srv-gfs-mounted.mount", "Before: systemd-user-sessions.service")
 	}
-	for _, unit := range []string{"gfs-masterd", "gfs-chunkd", "gfs-gateway"} {
+	for _, unit := range []string{"gfs-masterd", "gfs-chunkd", "gfs-gateway", "gfs-s3d"} {
 		file := "/lib/systemd/system/" + unit + ".service"
 		if said := h.run(t, "systemd-analyze verify --man=no "+file+" 2>&1"); strings.Contains(said, "gfs") {
 			t.Errorf("%s: %s", unit, said)
