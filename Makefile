@@ -7,6 +7,8 @@
 # make soak            works for SOAK at 80% full; space, memory and latency must stay flat
 # make test-upgrade    mixes these programs with those of commit RELEASED; needs root
 # make test-spark      tests with Spark and Hadoop, which it installs into .cache/
+# make test-s3         runs real S3 clients on s3d, which it installs into .cache/
+# make bench-s3        measures s3d beside a mount and beside MinIO
 # make test-workloads  runs real programs on a mount
 # make fuzz            runs each fuzz target for FUZZTIME
 # make dist            builds archives and Debian packages for ARCHES into dist/
@@ -21,6 +23,7 @@ SEEDS ?= 180
 RELEASED ?= b3c6732
 FUZZTIME ?= 30s
 GFS_SPARK_ENV ?= $(CURDIR)/.cache/spark
+GFS_S3_ENV ?= $(CURDIR)/.cache/s3
 
 LINT_VERSION := 2.12.2
 GOLANGCI_LINT ?= .cache/golangci-lint-$(LINT_VERSION)/bin/golangci-lint
@@ -30,7 +33,7 @@ export GOLANGCI_LINT_CACHE := $(CURDIR)/.cache/lint
 # Python files, and scripts that start with a line that names it.
 PYTHON_FILES = $(sort $(shell git ls-files '*.py'; git grep -n '^.!.*python' | sed -n 's/:1:.*//p'))
 
-.PHONY: all up down test lint test-unit test-sim test-integration sim sim-planted chaos soak test-upgrade test-spark test-workloads fuzz dist test-deploy test-kubernetes clean
+.PHONY: all up down test lint test-unit test-sim test-integration sim sim-planted chaos soak test-upgrade test-spark test-s3 bench-s3 test-workloads fuzz dist test-deploy test-kubernetes clean
 .NOTPARALLEL:
 
 all:
@@ -50,8 +53,8 @@ lacks = { echo "$(1): install the package $(2)" >&2; test -z "$$CI"; }
 lint: $(GOLANGCI_LINT)
 	@files=$$("$$(go env GOROOT)/bin/gofmt" -l $$(go list -f '{{.Dir}}' ./...) | sort -u); \
 		test -z "$$files" || { echo "run gofmt -w on:" $$files >&2; exit 1; }
-	go vet -tags spark,workloads,deploy,upgrade,soak ./... ./integration/upgrade/testdata/load
-	$(GOLANGCI_LINT) run --build-tags spark,workloads,deploy,upgrade,soak ./... ./integration/upgrade/testdata/load
+	go vet -tags spark,workloads,deploy,upgrade,soak,clients ./... ./integration/upgrade/testdata/load
+	$(GOLANGCI_LINT) run --build-tags spark,workloads,deploy,upgrade,soak,clients ./... ./integration/upgrade/testdata/load
 	@if command -v mypy >/dev/null; then \
 		for file in $(PYTHON_FILES); do \
 			echo mypy $$file; \
@@ -67,7 +70,7 @@ lint: $(GOLANGCI_LINT)
 
 test-unit:
 	@race=-race; test "$$(go env CGO_ENABLED)" = 1 || { race=; $(call lacks,the race detector needs cgo,gcc); } || exit; \
-		echo go test $$race; go test -timeout 30m $$race $$(go list ./... | grep -v '/gfs/integration')
+		echo go test $$race; go test -timeout 30m $$race $$(go list -f '{{if or .TestGoFiles .XTestGoFiles}}{{.ImportPath}}{{end}}' ./... | grep -v '/gfs/integration')
 
 test-sim:
 	$(MAKE) sim SEEDS=12
@@ -104,6 +107,15 @@ test-upgrade: all
 test-spark:
 	tools/hadoop/install-spark "$(GFS_SPARK_ENV)"
 	GFS_SPARK_ENV="$(GFS_SPARK_ENV)" go test -tags spark -count 1 -p 1 -timeout 0 ./tools/... ./integration/...
+
+$(GFS_S3_ENV)/bin/aws:
+	micromamba create -qy -p "$(GFS_S3_ENV)" --override-channels -c conda-forge python=3.12 awscli boto3 rclone restic pyarrow minio-server
+
+test-s3: $(GFS_S3_ENV)/bin/aws
+	PATH="$(GFS_S3_ENV)/bin:$$PATH" go test -tags clients -count 1 -timeout 30m -v ./integration/s3
+
+bench-s3: $(GFS_S3_ENV)/bin/aws
+	PATH="$(GFS_S3_ENV)/bin:$$PATH" go test -run '^$$' -bench '$(or $(BENCH),.)' -benchtime 1x -timeout 30m ./integration/s3
 
 test-workloads:
 	go test -tags workloads -count 1 -timeout 0 ./integration/...

@@ -82,6 +82,9 @@ func (i Info) Links() int { return int(i.attr.Nlink) }
 // Copies returns how many replicas its data should have. New files inherit their directory's.
 func (i Info) Copies() int { return int(i.attr.Copies) }
 
+// HasXattrs reports whether it has any extended attribute, or an ACL.
+func (i Info) HasXattrs() bool { return i.attr.HasXattrs }
+
 // ReadOnly reports whether it is part of a read-only snapshot.
 func (i Info) ReadOnly() bool { return i.attr.ReadOnly }
 

@@ -65,3 +65,16 @@ func (c *Client) list(ctx context.Context, dir *wire.Attr, after string) iter.Se
 		}
 	}
 }
+
+// IsEmpty reports whether a directory has no entries. Unlike List, it fetches none of them.
+func (c *Client) IsEmpty(ctx context.Context, dir string) (bool, error) {
+	attr, err := c.findDir(ctx, dir)
+	if err == nil {
+		err = c.vfs.SyncNames(ctx)
+	}
+	if err != nil {
+		return false, pathError("list", dir, err)
+	}
+	reply, err := c.vfs.Ask(ctx, &wire.Call{Cred: c.cred, Call: &wire.Call_GetUsage{GetUsage: &wire.GetUsage{Ino: attr.Ino}}})
+	return err == nil && reply.Usage[0].Files+reply.Usage[0].Directories == 0, pathError("list", dir, err)
+}

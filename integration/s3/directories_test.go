@@ -72,17 +72,18 @@ func TestACommittersTemporaryDirectoryOutlivesItsTasks(t *testing.T) {
 
 func TestADirectoryWithSettingsOfItsOwnIsNotPruned(t *testing.T) {
 	s := newSite(t)
-	for _, name := range []string{"copies", "plain", "private", "quota", "snapshots"} {
+	for _, name := range []string{"coded", "copies", "plain", "private", "quota", "snapshots"} {
 		s.put(name+"/f", "x")
 	}
 	cluster.Must(t, os.Chmod(s.dir+"/private", 0o700))
 	s.cluster.Ctl("quota", "set", s.dir+"/quota", "--bytes", "1GB")
+	s.cluster.Ctl("coding", "2+1", s.dir+"/coded")
 	s.cluster.Ctl("replication", "2", s.dir+"/copies")
 	s.cluster.Ctl("snapshot", "create", s.dir+"/snapshots", s.dir+"/snapshots/.snapshot/s")
 	for _, key := range s.list(s3.ListObjectsV2Input{}) {
 		s.delete(key)
 	}
-	s.lists("copies/ private/ quota/ snapshots/")
+	s.lists("coded/ copies/ private/ quota/ snapshots/")
 	s.holds("snapshots/.snapshot/s/f", "x")
 	refused(t, s.tryDelete("snapshots/.snapshot/s/f"), "AccessDenied")
 	s.cluster.Ctl("snapshot", "create", s.dir+"/snapshots", s.dir+"/snapshots/.snapshot/empty")

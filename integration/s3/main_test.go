@@ -257,16 +257,21 @@ func (s *site) call(request, body string, headers ...string) string {
 	return send(s.signed(request, strings.NewReader(body), int64(len(body)), headers...))
 }
 
+// headOf returns all of a request that comes before its body.
+func headOf(r *http.Request) []byte {
+	head := bytes.NewBufferString(fmt.Sprintf("%s %s HTTP/1.1\r\nHost: %s\r\nContent-Length: %d\r\n", r.Method, r.URL.RequestURI(), r.Host, r.ContentLength))
+	_ = r.Header.Write(head) // A buffer takes everything.
+	return append(head.Bytes(), "\r\n"...)
+}
+
 // stalledPut returns once the gateway has asked for the body. finish sends it, and returns the reply.
 func (s *site) stalledPut(key, text string, headers ...string) (conn net.Conn, finish func() string) {
 	s.t.Helper()
 	r := s.signed("PUT /data/"+key, nil, int64(len(text)), headers...)
 	conn = must(net.Dial("tcp", s.daemon.Address))
 	s.t.Cleanup(func() { _ = conn.Close() })
-	var head bytes.Buffer
-	fmt.Fprintf(&head, "PUT %s HTTP/1.1\r\nHost: %s\r\nContent-Length: %d\r\nExpect: 100-continue\r\n", r.URL.RequestURI(), r.Host, len(text))
-	cluster.Must(s.t, r.Header.Write(&head))
-	must(conn.Write(append(head.Bytes(), "\r\n"...)))
+	r.Header.Set("Expect", "100-continue")
+	must(conn.Write(headOf(r)))
 	replies := bufio.NewReader(conn)
 	if reply := must(http.ReadResponse(replies, r)); reply.StatusCode != http.StatusContinue {
 		s.t.Fatalf("the upload of %s was refused: %s", key, reply.Status)

@@ -31,7 +31,8 @@ func TestObjectsAreFiles(t *testing.T) {
 		equal(t, span, must(s.tryGet(key, func(in *s3.GetObjectInput) { in.Range = &span })), want)
 	}
 	refused(t, failure(s.tryGet(key, func(in *s3.GetObjectInput) { in.Range = new("bytes=4000000-") })), "InvalidRange")
-	s.put("empty", "")
+	_, finish := s.stalledPut("empty", "") // Even an empty body is asked for, or the aws command stalls.
+	equal(t, "the reply", finish(), "200 ")
 	s.holds("empty", "")
 	refused(t, failure(s.tryGet("absent")), "NoSuchKey")
 	refused(t, failure(s.tryGet("new dir")), "NoSuchKey")
@@ -250,8 +251,11 @@ func TestBuckets(t *testing.T) {
 	equal(t, "the health", send(must(http.NewRequest("GET", "http://"+s.daemon.Address+"/healthz", nil))), "200 ok\n")
 	s.put("d/f", "x")
 	s.begin("unfinished")
+	for location, want := range map[string]string{"aws-global": "200 ", "elsewhere": "InvalidLocationConstraint"} {
+		cluster.Contains(t, s.call("PUT /"+location, "<CreateBucketConfiguration><LocationConstraint>"+location+"</LocationConstraint></CreateBucketConfiguration>"), want)
+	}
 	for _, step := range [][2]string{
-		{"PUT /data", "BucketAlreadyOwnedByYou"}, {"PUT /file", "BucketAlreadyExists"}, {"PUT /No_Bucket", "InvalidBucketName"}, {"HEAD /file", "404"}, {"HEAD /data", "200"},
+		{"PUT /data", "200"}, {"PUT /a..b", "InvalidBucketName"}, {"PUT /file", "BucketAlreadyExists"}, {"PUT /No_Bucket", "InvalidBucketName"}, {"HEAD /file", "404"}, {"HEAD /data", "200"},
 		{"DELETE /data", "BucketNotEmpty"}, {"DELETE /data/d/f", "204"}, {"DELETE /data", "204"}, {"DELETE /data", "NoSuchBucket"}, {"DELETE /file", "NoSuchBucket"},
 	} {
 		cluster.Contains(t, s.call(step[0], ""), step[1])

@@ -49,7 +49,7 @@ cluster and its keys as gfsctl does. Keys from gfsctl keys issue need --s3.`,
 	}
 	discover.Flags(cmd.Flags())
 	o.AddFlags(cmd.Flags())
-	cmd.Flags().StringVar(&o.region, "region", "us-east-1", "the `NAME` of the region that clients sign for")
+	cmd.Flags().StringVar(&o.region, "region", s3.DefaultRegion, "the `NAME` of the region that clients sign for")
 	cmd.Flags().DurationVar(&o.uploadLifetime, "upload-lifetime", 7*24*time.Hour, "how long a multipart upload may go without a new part")
 	cli.Main(cli.Logging(cmd))
 }

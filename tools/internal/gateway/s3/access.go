@@ -6,6 +6,7 @@ import (
 	"errors"
 	"fmt"
 	"strconv"
+	"strings"
 
 	"github.com/gofiber/fiber/v3"
 	"github.com/versity/versitygw/auth"
@@ -117,6 +118,8 @@ func (r *request) authenticate(c fiber.Ctx, streamed bool) (user string, err err
 		err = reworded(s3err.ErrAccessDenied, "plain HTTP shows data to the network; use https://")
 	case !presigned(r.query) && r.header.Get("Authorization") == "":
 		err = reworded(s3err.ErrAccessDenied, "this gateway serves only signed requests; get credentials with gfsctl keys token s3")
+	case strings.HasPrefix(r.header.Get("Authorization"), "AWS "): // That is version 2.
+		err = s3err.GetAPIError(s3err.ErrUnsupportedAuthorizationMechanism)
 	case !presigned(r.query): // Clients that do not know the region yet ask for it in Amazon's first.
 		err = middlewares.VerifyV4Signature(noRoot, known, r.handler.Region, streamed, true, r.key == "")(c)
 	case utils.IsStreamingPayload(r.header.Get("X-Amz-Content-Sha256")):

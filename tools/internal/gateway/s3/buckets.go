@@ -4,10 +4,13 @@ import (
 	"context"
 	"errors"
 	iofs "io/fs"
+	"regexp"
 	"strings"
 
 	api "github.com/aws/aws-sdk-go-v2/service/s3"
+	"github.com/gofiber/fiber/v3"
 	versity "github.com/versity/versitygw/backend"
+	"github.com/versity/versitygw/s3api/controllers"
 	"github.com/versity/versitygw/s3api/utils"
 	"github.com/versity/versitygw/s3err"
 	"github.com/versity/versitygw/s3response"
@@ -38,10 +41,23 @@ func (r *request) ListBuckets(_ context.Context, in s3response.ListBucketsInput)
 	return out, nil
 }
 
+// noLocation matches what clients send that have been given no region, and the front end refuses.
+var noLocation = regexp.MustCompile(`<LocationConstraint>(aws-global|us-east-1|)</LocationConstraint>|<LocationConstraint ?/>`)
+
+// notHostName matches the names that S3 gives no new bucket, and the front end lets through.
+var notHostName = regexp.MustCompile(`\.[.-]|-\.`)
+
+func createBucket(front controller, c fiber.Ctx) (*controllers.Response, error) {
+	c.Request().SetBody(noLocation.ReplaceAll(c.BodyRaw(), nil))
+	return front.CreateBucket(c)
+}
+
 func (r *request) CreateBucket(ctx context.Context, in *api.CreateBucketInput, _ []byte) error {
 	tags, err := versity.ParseCreateBucketTags(in.CreateBucketConfiguration.Tags)
 	if err != nil {
 		return err
+	} else if notHostName.MatchString(r.bucket) {
+		return s3err.GetBucketErr(s3err.ErrInvalidBucketName, r.bucket)
 	}
 	root, err := enter(r.ctx, r.root, ".")
 	if err != nil {
@@ -52,10 +68,12 @@ func (r *request) CreateBucket(ctx context.Context, in *api.CreateBucketInput, _
 		err = root.Mkdir(r.ctx, r.bucket, mode)
 	}
 	if errors.Is(err, iofs.ErrExist) {
-		if old, err := r.openBucket(r.bucket); err == nil && ownerOf(old.info) == r.user.UID {
+		if old, err := r.openBucket(r.bucket); err != nil || ownerOf(old.info) != r.user.UID {
+			return s3err.GetBucketErr(s3err.ErrBucketAlreadyExists, r.bucket)
+		} else if r.handler.Region != DefaultRegion { // In that one alone, S3 lets an owner create a bucket again.
 			return s3err.GetBucketErr(s3err.ErrBucketAlreadyOwnedByYou, r.bucket)
 		}
-		return s3err.GetBucketErr(s3err.ErrBucketAlreadyExists, r.bucket)
+		return nil
 	} else if err != nil || len(tags) == 0 {
 		return err
 	}

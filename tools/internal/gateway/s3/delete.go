@@ -1,11 +1,8 @@
 package s3
 
 import (
-	"bytes"
 	"context"
 	"errors"
-	iofs "io/fs"
-	"slices"
 
 	"github.com/aws/aws-sdk-go-v2/aws"
 	api "github.com/aws/aws-sdk-go-v2/service/s3"
@@ -15,7 +12,6 @@ import (
 	"golang.org/x/sync/errgroup"
 
 	"github.com/gfs/gfs/fs"
-	"github.com/gfs/gfs/fs/posix"
 )
 
 const (
@@ -127,51 +123,4 @@ func (p *place) deleteDirectory(ctx context.Context) (trail []dir, err error) {
 		return above, err
 	}
 	return p.trail, d.setRecord(ctx, nil)
-}
-
-// prune removes the empty directories at the end of a trail, but never its first. It does what it can, even if
-// the client has gone: a directory that it leaves is listed as an object, and can be deleted as one.
-func (r *request) prune(trail []dir) {
-	ctx := context.WithoutCancel(r.ctx)
-	for i := len(trail) - 1; i > 0; i-- {
-		d, parent := trail[i], trail[i-1]
-		// The removal fails if anything has changed since this look, so no upload and no marking is lost to it.
-		var err error
-		if d.info, err = parent.Lstat(ctx, d.info.Name()); err != nil || d.info.Ino() != trail[i].info.Ino() || !r.disposable(ctx, d, parent) {
-			return
-		} else if parent.RemoveUnchanged(ctx, d.info.Name(), d.info) != nil {
-			return
-		}
-	}
-}
-
-// disposable reports whether a directory is empty, and nothing was set on it that would be lost with it.
-func (r *request) disposable(ctx context.Context, d, parent dir) bool {
-	if d.info.Links() > 2 || !r.looksLike(d.info, parent.info) {
-		return false
-	}
-	own, ownErr := d.xattrs(ctx)
-	above, aboveErr := parent.xattrs(ctx)
-	if ownErr != nil || aboveErr != nil {
-		return false
-	}
-	for name, value := range own {
-		if name != posix.AccessACL && name != posix.DefaultACL || !bytes.Equal(value, above[posix.DefaultACL]) {
-			return false
-		}
-	}
-	if empty, _ := d.isEmpty(ctx); !empty {
-		return false
-	}
-	usage, err := d.Usage(ctx, ".")
-	return err == nil && usage.Quota == fs.Quota{}
-}
-
-// looksLike reports whether a directory's permissions, owners and copies are as anybody would get them in its parent.
-func (r *request) looksLike(d, parent fs.Info) bool {
-	uid, gid := d.Owner()
-	parentUID, parentGID := parent.Owner()
-	usualOwners := (uid == parentUID || uid == r.user.UID) && (gid == parentGID || gid == r.user.GID)
-	usualMode := d.Mode() == parent.Mode() || slices.Contains([]iofs.FileMode{0o755, 0o775}, d.Mode()&^iofs.ModeDir&^(parent.Mode()&iofs.ModeSetgid))
-	return usualMode && (usualOwners || parent.Mode()&0o022 != 0) && d.Copies() == parent.Copies()
 }

@@ -71,6 +71,10 @@ func (r *request) rawPath() string {
 
 func (r *request) send(response *fasthttp.Response) error {
 	defer response.CloseBodyStream()
+	// net/http asks for no empty body. Some releases of botocore then misread the connection's next reply, and wait for a minute.
+	if r.in.ContentLength == 0 && strings.EqualFold(r.in.Header.Get("Expect"), "100-continue") {
+		r.out.WriteHeader(http.StatusContinue)
+	}
 	header := r.out.Header()
 	header.Set("X-Content-Type-Options", "nosniff")
 	for name, value := range response.Header.All() { // Clients take the names of metadata in the case that they come in.

@@ -1,6 +1,7 @@
 package s3
 
 import (
+	"cmp"
 	"context"
 	"errors"
 	iofs "io/fs"
@@ -43,11 +44,10 @@ func (d dir) beObject(ctx context.Context) error {
 	if err != nil || xattrs[sumXattr] != nil {
 		return err
 	}
-	empty, err := d.isEmpty(ctx)
-	if err == nil && !empty {
-		return errNoSuchKey
+	for _, err := range d.List(ctx, ".", "") { // Not IsEmpty, since a walk goes on to use this page from the cache.
+		return cmp.Or(err, error(errNoSuchKey))
 	}
-	return err
+	return nil
 }
 
 // identify is stat, and also gives the ETag that a listing would. That needs no right to read the object.

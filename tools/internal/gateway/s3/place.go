@@ -44,14 +44,12 @@ func (r *request) openBucket(name string) (dir, error) {
 	return bucket, err
 }
 
-// xattrs returns the directory's own.
-func (d dir) xattrs(ctx context.Context) (map[string][]byte, error) { return d.Xattrs(ctx, ".") }
-
-func (d dir) isEmpty(ctx context.Context) (bool, error) {
-	for _, err := range d.List(ctx, ".", "") {
-		return false, err
+// xattrs returns the directory's own. It takes the word of info that there are none, which spares most requests two calls.
+func (d dir) xattrs(ctx context.Context) (map[string][]byte, error) {
+	if !d.info.HasXattrs() {
+		return nil, nil
 	}
-	return true, nil
+	return d.Xattrs(ctx, ".")
 }
 
 // newMode returns the permissions of a new directory in d. They are what a umask of 022 leaves,

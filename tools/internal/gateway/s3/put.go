@@ -74,7 +74,7 @@ func (r *request) putDirectory(rec record) error {
 
 // setRecord replaces that of a directory. With no attributes, the directory is no longer an object.
 func (d dir) setRecord(ctx context.Context, xattrs map[string][]byte) error {
-	old, err := d.xattrs(ctx)
+	old, err := d.Xattrs(ctx, ".")
 	for _, name := range []string{headersXattr, tagsXattr, sumXattr} {
 		if err == nil && (xattrs[name] != nil || old[name] != nil) {
 			err = setXattr(ctx, d.Client, name, xattrs[name])

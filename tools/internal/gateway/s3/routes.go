@@ -8,7 +8,10 @@ import (
 	"github.com/versity/versitygw/s3api/controllers"
 )
 
-type controller = controllers.S3ApiController
+type (
+	controller = controllers.S3ApiController
+	serveFunc  func(controller, fiber.Ctx) (*controllers.Response, error)
+)
 
 // bodyKind says what a call's body is.
 type bodyKind int
@@ -22,7 +25,7 @@ const (
 // A call is one of S3's operations.
 type call struct {
 	name  string
-	serve func(controller, fiber.Ctx) (*controllers.Response, error) // Nil if it is not implemented.
+	serve serveFunc // Nil if it is not implemented.
 	body  bodyKind
 }
 
@@ -30,11 +33,11 @@ type call struct {
 // and whether there is a source to copy.
 var calls = map[string]call{
 	"GET service":                         {"ListBuckets", controller.ListBuckets, document},
-	"PUT bucket":                          {"CreateBucket", controller.CreateBucket, document},
+	"PUT bucket":                          {"CreateBucket", createBucket, document},
 	"HEAD bucket":                         {"HeadBucket", controller.HeadBucket, document},
 	"DELETE bucket":                       {"DeleteBucket", controller.DeleteBucket, document},
 	"GET bucket location":                 {"GetBucketLocation", controller.GetBucketLocation, document},
-	"GET bucket tagging":                  {"GetBucketTagging", controller.GetBucketTagging, document},
+	"GET bucket tagging":                  {"GetBucketTagging", sortingTags(controller.GetBucketTagging), document},
 	"PUT bucket tagging":                  {"PutBucketTagging", controller.PutBucketTagging, checkedDocument},
 	"DELETE bucket tagging":               {"DeleteBucketTagging", controller.DeleteBucketTagging, document},
 	"GET bucket":                          {"ListObjects", controller.ListObjects, document},
@@ -48,7 +51,7 @@ var calls = map[string]call{
 	"PUT object":                          {"PutObject", controller.PutObject, data},
 	"PUT object copy":                     {"CopyObject", controller.CopyObject, document},
 	"DELETE object":                       {"DeleteObject", controller.DeleteObject, document},
-	"GET object tagging":                  {"GetObjectTagging", controller.GetObjectTagging, document},
+	"GET object tagging":                  {"GetObjectTagging", sortingTags(controller.GetObjectTagging), document},
 	"PUT object tagging":                  {"PutObjectTagging", controller.PutObjectTagging, checkedDocument},
 	"DELETE object tagging":               {"DeleteObjectTagging", controller.DeleteObjectTagging, document},
 	"POST object uploads":                 {"CreateMultipartUpload", controller.CreateMultipartUpload, document},

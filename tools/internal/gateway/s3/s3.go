@@ -30,6 +30,9 @@ import (
 	"github.com/gfs/gfs/tools/internal/gateway"
 )
 
+// DefaultRegion is the one that clients sign for when they are given none.
+const DefaultRegion = "us-east-1"
+
 // Config says what a gateway serves.
 type Config struct {
 	Client  *fs.Client

@@ -3,11 +3,27 @@ package s3
 import (
 	"context"
 	"errors"
+	"slices"
+	"strings"
 
+	"github.com/gofiber/fiber/v3"
+	"github.com/versity/versitygw/s3api/controllers"
 	"github.com/versity/versitygw/s3err"
+	"github.com/versity/versitygw/s3response"
 
 	"github.com/gfs/gfs/fs"
 )
+
+// sortingTags puts the tags of a reply in order. The front end takes them from a map.
+func sortingTags(serve serveFunc) serveFunc {
+	return func(front controller, c fiber.Ctx) (*controllers.Response, error) {
+		response, err := serve(front, c)
+		if tagging, ok := response.Data.(s3response.Tagging); ok {
+			slices.SortFunc(tagging.TagSet.Tags, func(a, b s3response.Tag) int { return strings.Compare(a.Key, b.Key) })
+		}
+		return response, err
+	}
+}
 
 func (r *request) GetObjectTagging(context.Context, string, string, string) (map[string]string, error) {
 	o, err := r.open(r.bucket, r.key)

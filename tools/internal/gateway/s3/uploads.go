@@ -126,7 +126,7 @@ func (r *request) giveUploadDir(bucket *fs.Client, name string) error {
 		return err
 	}
 	// The bucket's owner could have moved another directory to the name, which must not change hands.
-	if empty, err := made.isEmpty(r.ctx); err != nil || !empty || ownerOf(made.info) != 0 {
+	if empty, err := made.IsEmpty(r.ctx, "."); err != nil || !empty || ownerOf(made.info) != 0 {
 		return cmp.Or(err, iofs.ErrPermission)
 	}
 	return made.Chown(r.ctx, ".", r.user.UID, r.user.GID)
