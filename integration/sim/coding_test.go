@@ -39,7 +39,10 @@ func (c *cluster) changeCoding(random *rand.Rand) {
 // keepColdFiles has files that are left alone for long enough to be coded, and that shrink. It reads them, and now and then changes one.
 func (c *cluster) keepColdFiles(random *rand.Rand) {
 	files := map[string][]byte{}
-	for !c.fills && c.Sleep(workload.UpTo(random, 2*time.Second)) {
+	for c.Sleep(workload.UpTo(random, 2*time.Second)) {
+		if c.fills {
+			continue
+		}
 		var err error
 		if name := fmt.Sprint("cold", random.IntN(6)); files[name] != nil && random.IntN(8) > 0 {
 			err = c.library.expect(name, files[name])
