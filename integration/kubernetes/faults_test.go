@@ -9,6 +9,7 @@ import (
 	"github.com/container-storage-interface/spec/lib/go/csi"
 	"golang.org/x/sys/unix"
 	"google.golang.org/grpc/codes"
+	"google.golang.org/grpc/status"
 
 	"github.com/gfs/gfs/integration/internal/cluster"
 )
@@ -98,5 +99,27 @@ func TestAVolumeLeavesANodeOnlyWithItsWritesCommitted(t *testing.T) {
 	n.must(n.unstage("v"))
 	if text, err := os.ReadFile(s.mount + "/kubernetes/volumes/v/dir/file"); string(text) != "queued\n" {
 		t.Errorf("the file has %q, %v", text, err)
+	}
+}
+
+func TestNoPodStartsOnADirectoryThatWasReplaced(t *testing.T) {
+	s := small(t)
+	n := startNode(t, s)
+	n.must(n.create(claim("replaced", 4*mib)))
+	n.attach("replaced")
+	n.prints("replaced", "echo one >log", "")
+	volume := s.mount + "/kubernetes/volumes/replaced"
+	s.Ctl("snapshot", "create", volume, s.mount+"/copy")
+	s.Ctl("snapshot", "restore", s.mount+"/copy", volume)
+	if err := n.publish("replaced", "new", false); status.Code(err) != codes.FailedPrecondition {
+		t.Errorf("a new pod gets %v", err)
+	}
+	n.must(n.unpublish("replaced", "replaced"), n.unstage("replaced"))
+	n.attach("replaced")
+	n.prints("replaced", "cat log; echo two >other", "one")
+
+	n.must(os.Chmod(s.mount+"/kubernetes", 0o755))
+	if err := n.create(claim("exposed", mib)); status.Code(err) != codes.FailedPrecondition {
+		t.Errorf("a volume under a root that all may enter gives %v", err)
 	}
 }

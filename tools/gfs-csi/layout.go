@@ -111,7 +111,11 @@ func (l *layout) prepare(ctx context.Context, client *fs.Client, k kind) error {
 			return err
 		}
 	}
-	return nil
+	root, err := client.Stat(ctx, l.root)
+	if err == nil && root.Mode().Perm()&0o001 != 0 {
+		return status.Errorf(codes.FailedPrecondition, "every user of the cluster could write the volumes in %s; give it mode 700", l.root)
+	}
+	return err
 }
 
 func draftPrefix(k kind, id string) string { return string(k) + "~" + id + "~" }

@@ -1,6 +1,7 @@
 package main
 
 import (
+	"context"
 	"errors"
 	"fmt"
 	"os"
@@ -45,6 +46,15 @@ func dead(m *mounts.Mount) bool {
 	return err == unix.ENOTCONN || err == unix.ECONNABORTED
 }
 
+// checkCurrent fails if the directory that a mount shows has been deleted, as it is when a snapshot is restored over it.
+func checkCurrent(ctx context.Context, m *mounts.Mount) error {
+	_, err := mounts.UnlessStuck(ctx, func() (int, error) { return unix.Getxattr(m.Dir, fuse.RootXattr, nil) })
+	if errors.Is(err, unix.ESTALE) {
+		return status.Errorf(codes.FailedPrecondition, "the directory that is mounted at %s was deleted or replaced; stop all of this node's pods that use the volume, so that it is mounted anew", m.Dir)
+	}
+	return err
+}
+
 // commit waits for what a mount with writeback has queued. Once a volume has left a node, that may be switched off.
 func commit(id, dir string) error {
 	m, err := mountOf(id, dir)
@@ -86,6 +96,10 @@ func bind(source, target string, readOnly bool) error {
 	tree, err := unix.OpenTree(unix.AT_FDCWD, source, unix.OPEN_TREE_CLONE|unix.OPEN_TREE_CLOEXEC)
 	if err == nil {
 		defer unix.Close(tree)
+		// A mount that has just ended leaves its bare directory.
+		if _, err := unix.Getxattr(fmt.Sprint("/proc/self/fd/", tree), fuse.ClusterXattr, nil); err != nil {
+			return fmt.Errorf("no volume is mounted at %s: %w", source, err)
+		}
 		if readOnly {
 			err = unix.MountSetattr(tree, "", unix.AT_EMPTY_PATH, &unix.MountAttr{Attr_set: unix.MOUNT_ATTR_RDONLY})
 		}

@@ -12,6 +12,8 @@ import (
 	"golang.org/x/sys/unix"
 	"google.golang.org/grpc/codes"
 	"google.golang.org/grpc/status"
+
+	"github.com/gfs/gfs/fs"
 )
 
 // node stages a volume by mounting it once, and publishes it to each pod by a bind mount of that.
@@ -50,8 +52,10 @@ func (n *node) NodeStageVolume(ctx context.Context, r *csi.NodeStageVolumeReques
 
 // stage returns nil only if a live mount of the volume is at dir.
 func (n *node) stage(ctx context.Context, id, dir string, flags []string) error {
-	if m, err := liveMount(id, dir); m != nil || err != nil {
+	if m, err := liveMount(id, dir); err != nil {
 		return err
+	} else if m != nil {
+		return checkCurrent(ctx, m)
 	} else if err := n.layout.exists(ctx, id); err != nil {
 		return err
 	} else if err := n.host.mount(id, n.layout.path(volumes, id), dir, flags); err != nil {
@@ -125,18 +129,23 @@ func (n *node) NodeUnpublishVolume(ctx context.Context, r *csi.NodeUnpublishVolu
 	})
 }
 
-func (*node) NodeGetVolumeStats(_ context.Context, r *csi.NodeGetVolumeStatsRequest) (*csi.NodeGetVolumeStatsResponse, error) {
+// NodeGetVolumeStats asks the cluster. In an outage, a question to the mount would keep that from being unmounted.
+func (n *node) NodeGetVolumeStats(ctx context.Context, r *csi.NodeGetVolumeStatsRequest) (*csi.NodeGetVolumeStatsResponse, error) {
 	if err := cmp.Or(need(r.VolumeId != "", "a volume's id"), need(r.VolumePath != "", "a path")); err != nil {
 		return nil, err
 	} else if m, _ := mountOf(r.VolumeId, r.VolumePath); m == nil {
 		return nil, status.Errorf(codes.NotFound, "the volume %q is not mounted at %s", r.VolumeId, r.VolumePath)
 	}
-	var s unix.Statfs_t
-	if err := unix.Statfs(r.VolumePath, &s); err != nil {
-		return nil, &os.PathError{Op: "measure", Path: r.VolumePath, Err: err}
-	}
-	// It leaves out inodes, since a mount counts the whole cluster's.
+	var total, free uint64
+	err := n.layout.connect(ctx, func(ctx context.Context, client *fs.Client) error {
+		volume, err := client.Sub(ctx, n.layout.path(volumes, r.VolumeId))
+		if err == nil {
+			total, free, err = volume.Space(ctx)
+		}
+		return err
+	})
+	// It leaves out inodes, since a volume has no limit on them.
 	return &csi.NodeGetVolumeStatsResponse{Usage: []*csi.VolumeUsage{{
-		Unit: csi.VolumeUsage_BYTES, Total: int64(s.Blocks) * s.Frsize, Available: int64(s.Bavail) * s.Frsize, Used: int64(s.Blocks-s.Bavail) * s.Frsize,
-	}}}, nil
+		Unit: csi.VolumeUsage_BYTES, Total: int64(total), Available: int64(free), Used: int64(total - free),
+	}}}, err
 }
