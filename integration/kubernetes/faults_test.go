@@ -109,8 +109,8 @@ func TestNoPodStartsOnADirectoryThatWasReplaced(t *testing.T) {
 	n.attach("replaced")
 	n.prints("replaced", "echo one >log", "")
 	volume := s.mount + "/kubernetes/volumes/replaced"
-	s.Ctl("snapshot", "create", volume, s.mount+"/copy")
-	s.Ctl("snapshot", "restore", s.mount+"/copy", volume)
+	s.Ctl("snapshot", "create", volume, s.mount+"/kubernetes/copy")
+	s.Ctl("snapshot", "restore", s.mount+"/kubernetes/copy", volume)
 	if err := n.publish("replaced", "new", false); status.Code(err) != codes.FailedPrecondition {
 		t.Errorf("a new pod gets %v", err)
 	}
