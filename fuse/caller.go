@@ -37,11 +37,13 @@ func (r *request) capable(capability int) bool { return r.caller.Uid == 0 || r.h
 // holds reports whether the caller has a capability. One that it has in another
 // user namespace does not count, since anybody can make one of those.
 func (r *request) holds(capability int) bool {
-	if r.processMask("CapEff")&(1<<capability) == 0 {
-		return false
-	}
-	own, _ := os.Readlink("/proc/self/ns/user")
-	callers, err := os.Readlink(r.procFile("ns/user"))
+	return r.processMask("CapEff")&(1<<capability) != 0 && r.shares("user")
+}
+
+// shares reports whether the caller is in this process's namespace of some kind.
+func (r *request) shares(kind string) bool {
+	own, _ := os.Readlink("/proc/self/ns/" + kind)
+	callers, err := os.Readlink(r.procFile("ns/" + kind))
 	return err == nil && callers == own
 }
 

@@ -24,6 +24,7 @@ import (
 
 	"github.com/gfs/gfs/fs"
 	"github.com/gfs/gfs/fs/vfs"
+	"github.com/gfs/gfs/fs/wire"
 )
 
 // Type is a mount's type in the mount table. Its source there is the masters'
@@ -32,7 +33,8 @@ import (
 const Type = "fuse.gfs"
 
 // ClusterXattr names an unlisted attribute that says how a mount reaches its cluster
-// now: the masters, joined by commas, a newline, and the directory of its keys.
+// now: the masters, joined by commas, a newline, and the directory of its keys. A mount that has
+// no keys and an Options.Root gives a second newline and a remark in their place.
 const ClusterXattr = "system.gfs.cluster"
 
 // RootXattr names an unlisted attribute with the present path of the mounted directory, as the
@@ -227,6 +229,9 @@ func (d *driver) cluster() []byte {
 	text := strings.Join(d.client.Masters(), ",") + "\n"
 	if own := d.client.Keys(); own != nil {
 		text += own.Dir()
+	} else if d.kernel.root != wire.RootIno {
+		// The first release's gfsctl would take the mount for the whole cluster, and act on other files. It stops at these "keys".
+		text += "\nthis mount needs a newer gfsctl"
 	}
 	return []byte(text)
 }

@@ -62,7 +62,9 @@ func (d *driver) mayRemount(r *request) error {
 	own, _ := d.mounts("/proc/self/mountinfo")
 	callers, _ := d.mounts(r.procFile("mountinfo"))
 	same := func(a, b *mountinfo.Info) bool { return a.ID == b.ID && a.Mountpoint == b.Mountpoint }
-	if (len(own) == 0 || !slices.EqualFunc(own, callers, same)) && !r.holds(unix.CAP_SYS_ADMIN) {
+	// A service that upgrades packages may have a mount namespace of its own. A container has a pid namespace too.
+	administrator := r.holds(unix.CAP_SYS_ADMIN) && r.shares("pid")
+	if (len(own) == 0 || !slices.EqualFunc(own, callers, same)) && !administrator {
 		return errors.New("that must be done where it was mounted, not from another container or chroot")
 	}
 	return nil

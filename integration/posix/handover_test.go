@@ -216,8 +216,24 @@ func TestOnlyTheOwnerOrRootMayRemount(t *testing.T) {
 		}
 		return remount()
 	})), "not from another container")
+	contained := s.Command("gfsctl", "remount", m.Path) // This container has every capability.
+	contained.SysProcAttr = &syscall.SysProcAttr{Cloneflags: unix.CLONE_NEWNS | unix.CLONE_NEWPID}
+	cluster.Contains(t, cluster.Run(t, contained).Stderr, "not from another container")
 	p.is("takeovers", m.Takeovers(), 0)
 	p.must(withReadOnly(m.Path, remount))
+}
+
+func TestAStuckMountDoesNotHoldUpAnothersRemount(t *testing.T) {
+	t.Parallel()
+	s := cluster.Shared(t)
+	stuck, other := s.Mount(), s.Mount()
+	cluster.Eventually(t, "the mount to be ready", func() bool { return strings.Contains(stuck.Log(), "mounted") })
+	stuck.Freeze()
+	cmd := s.Command("gfsctl", "remount", stuck.Path, other.Path)
+	cluster.Must(t, cmd.Start())
+	cluster.Eventually(t, "the other's remount", func() bool { return other.Takeovers() == 1 })
+	stuck.Thaw()
+	cluster.Must(t, cmd.Wait())
 }
 
 // A mount that the library makes without a Successor answers as those of the first release do.

@@ -6,6 +6,7 @@ import (
 
 	"golang.org/x/sys/unix"
 
+	"github.com/gfs/gfs/fuse"
 	"github.com/gfs/gfs/fuse/ioctl"
 	"github.com/gfs/gfs/integration/internal/cluster"
 )
@@ -53,4 +54,17 @@ func TestARootThatIsNoDirectoryIsRefused(t *testing.T) {
 	} {
 		cluster.Contains(t, s.TryCtl("mount", t.TempDir(), "--foreground", "--root", root).Stderr, says)
 	}
+}
+
+// The first release's gfsctl loads whatever follows the first newline as keys, and knows of no --root.
+func TestWithoutKeysOnlyAnOldGfsctlRefusesAMountOfOneDirectory(t *testing.T) {
+	t.Parallel()
+	c := cluster.Start(t, cluster.Options{Masters: 1, Chunkservers: 1, NoKeys: true})
+	cluster.Must(t, c.Client().Mkdir(t.Context(), "/top", 0o755))
+	p, value := pair{T: t, a: c.Mount("--root", "/top").Path}, make([]byte, 256)
+	n, err := unix.Getxattr(p.a, fuse.ClusterXattr, value)
+	p.must(err, os.Mkdir(p.a+"/d", 0o755))
+	p.is("the attribute", string(value[:n]), c.MasterList()+"\n\nthis mount needs a newer gfsctl")
+	c.Ctl("rm", "-r", p.a+"/d")
+	p.is("the names", p.list(p.a), []string{})
 }

@@ -13,6 +13,7 @@ import (
 	"slices"
 	"strconv"
 	"strings"
+	"sync"
 	"syscall"
 	"time"
 
@@ -22,6 +23,8 @@ import (
 	"github.com/gfs/gfs/tools/internal/cli"
 	"github.com/gfs/gfs/tools/internal/mounts"
 )
+
+const remountsAtOnce = 8
 
 func remountCommand() *cobra.Command {
 	var all, outdated bool
@@ -46,15 +49,29 @@ or root may do it.`,
 			// The mount looks its caller up in /proc, where hidepid hides a process that forbids core dumps. This one has no secrets.
 			_ = unix.Prctl(unix.PR_SET_DUMPABLE, 1, 0, 0, 0)
 			chosen, err := chooseMounts(args)
-			errs := []error{err}
-			for _, m := range chosen {
-				if done, err := remount(cmd.Context(), m, program, outdated); err != nil {
-					errs = append(errs, fmt.Errorf("cannot remount %s: %w", m.Dir, err))
-				} else if done {
+			// Whatever users do with their mounts, they hold up neither the others' for long, nor a package's upgrade.
+			ctx, cancel := context.WithTimeoutCause(cmd.Context(), 2*mounts.RemountPatience, errors.New("other mounts took too long; try it alone"))
+			defer cancel()
+			done, errs, turns := make([]bool, len(chosen)), make([]error, len(chosen)), make(chan struct{}, remountsAtOnce)
+			var work sync.WaitGroup
+			for i, m := range chosen {
+				turns <- struct{}{}
+				work.Go(func() {
+					defer func() { <-turns }()
+					if errs[i] = context.Cause(ctx); errs[i] == nil {
+						done[i], errs[i] = remount(ctx, m, program, outdated)
+					}
+				})
+			}
+			work.Wait()
+			for i, m := range chosen {
+				if errs[i] != nil {
+					errs[i] = fmt.Errorf("cannot remount %s: %w", m.Dir, errs[i])
+				} else if done[i] {
 					fmt.Fprintf(cmd.OutOrStdout(), "%s is served by %s\n", cli.Name(m.Dir), cli.Name(program))
 				}
 			}
-			return errors.Join(errs...)
+			return errors.Join(append(errs, err)...)
 		},
 	}
 	cmd.Flags().BoolVar(&all, "all", false, "remount all your mounts or, as root, everybody's")

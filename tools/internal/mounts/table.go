@@ -45,6 +45,9 @@ func (m *Mount) Cluster() (masters []string, keys string) {
 		return m.Masters, ""
 	}
 	list, keys, _ := strings.Cut(string(value[:n]), "\n")
+	if strings.HasPrefix(keys, "\n") {
+		keys = ""
+	}
 	return strings.Split(list, ","), keys
 }
 
