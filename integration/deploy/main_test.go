@@ -12,7 +12,7 @@ import (
 	"github.com/gfs/gfs/integration/internal/cluster"
 )
 
-func TestMain(m *testing.M) { os.Exit(cluster.Main(m)) }
+func TestMain(m *testing.M) { os.Exit(cluster.Main(m, "s3d", "gfs-csi")) }
 
 // TestPackage packs the programs that the tests have built, and installs them on one host.
 func TestPackage(t *testing.T) {
