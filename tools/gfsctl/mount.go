@@ -110,6 +110,7 @@ Either way, it commits all that was written. gfsctl remount upgrades it while it
 	f.StringVar(&profile, "cpu-profile", "", "write a CPU profile to `FILE`")
 	f.IntVar(&handover, "handover", 0, "take over a mount, which this descriptor describes")
 	f.Lookup("cpu-profile").Hidden, f.Lookup("handover").Hidden = true, true
+	cli.LongNameOnly(cmd, "root", "handover")
 	return cmd
 }
 

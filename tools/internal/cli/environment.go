@@ -18,6 +18,7 @@ const (
 	prefix     = "GFS_"
 	shortNames = "gfs-short-names" // An annotation of a flag or a command.
 	noNames    = "gfs-no-names"    // An annotation of a command.
+	longName   = "gfs-long-name"   // An annotation of a flag.
 )
 
 // OwnShortNames lets all of a command's flags come from short variables. A
@@ -28,6 +29,13 @@ func OwnShortNames(cmd *cobra.Command) { annotate(cmd, shortNames) }
 // variable. It does nothing if the command has no such flag.
 func ShareShortName(cmd *cobra.Command, flag string) {
 	_ = cmd.Flags().SetAnnotation(flag, shortNames, nil)
+}
+
+// LongNameOnly keeps flags from their short variables, which scripts may use for something else.
+func LongNameOnly(cmd *cobra.Command, flags ...string) {
+	for _, flag := range flags {
+		_ = cmd.Flags().SetAnnotation(flag, longName, nil) // It fails only if there is no such flag.
+	}
 }
 
 // IgnoreInherited keeps the environment away from the flags that a command inherits.
@@ -55,6 +63,9 @@ func variables(cmd *cobra.Command, flag *pflag.Flag) []string {
 		words = words[1:]
 	}
 	names := []string{variable(append(words, flag.Name)...)}
+	if _, only := flag.Annotations[longName]; only {
+		return names
+	}
 	if _, shared := flag.Annotations[shortNames]; shared || inherited || !cmd.HasParent() || cmd.Annotations[shortNames] != "" {
 		names = append(names, variable(flag.Name))
 	}
