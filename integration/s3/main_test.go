@@ -46,15 +46,15 @@ type site struct {
 }
 
 // newSite runs beside other tests, on the shared cluster.
-func newSite(t *testing.T, flags ...string) *site {
+func newSite(t *testing.T) *site {
 	t.Parallel()
 	share := cluster.Shared(t)
-	return startSite(t, share.Cluster, share.Home, share.A, flags...)
+	return startSite(t, share.Cluster, share.Home, share.A)
 }
 
 // startSite acts as the test's own user. mounted is where root is under a mount.
-func startSite(t testing.TB, c *cluster.Cluster, root, mounted string, flags ...string) *site {
-	s := &site{t: t, cluster: c, root: root, dir: mounted + "/" + bucket, daemon: c.StartS3(append(flags, "--root", root)...)}
+func startSite(t testing.TB, c *cluster.Cluster, root, mounted string) *site {
+	s := &site{t: t, cluster: c, root: root, dir: mounted + "/" + bucket, daemon: c.StartS3("--root", root)}
 	s = s.as(must(user.Current()).Username)
 	must(s.CreateBucket(t.Context(), &s3.CreateBucketInput{Bucket: new(bucket)}))
 	return s

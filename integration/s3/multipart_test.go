@@ -2,6 +2,7 @@ package s3test
 
 import (
 	"crypto/md5"
+	"errors"
 	"fmt"
 	"os"
 	"strings"
@@ -154,7 +155,9 @@ func TestUploadsAreListedByKeyAndAborted(t *testing.T) {
 func TestAnIdleUploadExpires(t *testing.T) {
 	s := newSite(t)
 	old, _ := s.begin("old"), s.begin("recent")
-	cluster.Must(t, os.Chtimes(s.dir+"/.s3-upload-"+old.id, time.Time{}, time.Now().Add(-8*24*time.Hour)))
+	namesake, longAgo := s.dir+"/.s3-upload-0000000000000000"+strings.Repeat("A", 26), time.Now().Add(-8*24*time.Hour)
+	cluster.Must(t, errors.Join(os.MkdirAll(namesake+"/kept", 0o755), os.Chtimes(namesake, longAgo, longAgo), os.Chtimes(s.dir+"/.s3-upload-"+old.id, longAgo, longAgo)))
 	s.another()
 	cluster.Eventually(t, "the old upload to expire", func() bool { return fmt.Sprint(s.uploads("")) == "[recent]" })
+	cluster.Must(t, failure(os.Stat(namesake+"/kept")))
 }

@@ -42,9 +42,9 @@ try:
 except botocore.exceptions.ClientError as error:
     assert error.response["Error"]["Code"] == "PreconditionFailed"
 
-key: dict[str, object] = {"Bucket": "data", "Key": "signed é+"}
-assert fetch("PUT", s3.generate_presigned_url("put_object", {**key, "Metadata": {"a": "b"}}), b"text") == (200, b"")
-assert fetch("GET", s3.generate_presigned_url("get_object", {**key, "ResponseContentType": "text/plain"})) == (200, b"text")
+key = {"Bucket": "data", "Key": "signed é+"}
+assert fetch("PUT", s3.generate_presigned_url("put_object", dict(key, Metadata={"a": "b"})), b"text") == (200, b"")
+assert fetch("GET", s3.generate_presigned_url("get_object", dict(key, ResponseContentType="text/plain"))) == (200, b"text")
 assert s3.head_object(**key)["Metadata"] == {"a": "b"}
 
 for kind in "list_objects", "list_objects_v2":

@@ -43,6 +43,9 @@ func (r *request) refusal(err error) s3err.S3Error {
 	if known, ok := errors.AsType[s3err.S3Error](err); ok {
 		return known
 	}
+	if inner, ok := err.(*iofs.PathError); ok { // Its path is only the last name of the key, or ".".
+		err = inner.Err
+	}
 	is := func(targets ...error) bool {
 		return slices.ContainsFunc(targets, func(target error) bool { return errors.Is(err, target) })
 	}

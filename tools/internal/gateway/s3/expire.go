@@ -47,12 +47,25 @@ func expireUploadsIn(ctx context.Context, root *fs.Client, name string, before t
 	}
 	for info, err := range uploadsIn(ctx, bucket.Client) {
 		if err == nil && info.ModTime().Before(before) {
-			slog.Info("an upload has expired", "bucket", name, "id", idOf(info))
-			err = bucket.RemoveAll(ctx, info.Name())
+			err = expire(ctx, bucket, info)
 		}
 		if err != nil {
 			return err
 		}
+	}
+	return nil
+}
+
+// expire runs as root, so it leaves another's directory that has only been given an upload's name.
+func expire(ctx context.Context, bucket dir, upload fs.Info) error {
+	plans, err := bucket.XattrOfEach(ctx, []fs.Info{upload}, uploadXattr)
+	if err != nil {
+		return err
+	} else if plans[0] != nil {
+		slog.Info("an upload has expired", "bucket", bucket.info.Name(), "id", idOf(upload))
+		return bucket.RemoveAll(ctx, upload.Name())
+	} else if err := bucket.Remove(ctx, upload.Name()); !errors.Is(err, fs.ErrNotEmpty) { // A gateway died as it began this one.
+		return err
 	}
 	return nil
 }

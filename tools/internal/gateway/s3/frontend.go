@@ -70,7 +70,7 @@ func (r *request) rawPath() string {
 }
 
 func (r *request) send(response *fasthttp.Response) error {
-	defer response.CloseBodyStream()
+	defer response.ResetBody() // That closes a download.
 	// net/http asks for no empty body. Some releases of botocore then misread the connection's next reply, and wait for a minute.
 	if r.in.ContentLength == 0 && strings.EqualFold(r.in.Header.Get("Expect"), "100-continue") {
 		r.out.WriteHeader(http.StatusContinue)

@@ -132,7 +132,7 @@ func (r *request) giveUploadDir(bucket *fs.Client, name string) error {
 	return made.Chown(r.ctx, ".", r.user.UID, r.user.GID)
 }
 
-// openUpload returns the one that the request names.
+// openUpload returns the one that the request names, if it is the user's.
 func (r *request) openUpload() (*upload, error) {
 	bucket, err := r.openBucket(r.bucket)
 	if err != nil {
@@ -145,7 +145,7 @@ func (r *request) openUpload() (*upload, error) {
 	if u.dir, err = enter(r.ctx, bucket.Client, uploadPrefix+r.query.Get("uploadId")); err == nil {
 		xattrs, err = u.xattrs(r.ctx)
 	}
-	if u.plan = parsePlan(xattrs[uploadXattr]); err == nil && u.key != r.key {
+	if u.plan = parsePlan(xattrs[uploadXattr]); err == nil && (u.key != r.key || r.user.UID != 0 && r.user.UID != ownerOf(u.info)) {
 		return nil, errNoSuchUpload
 	}
 	return u, orNoSuchUpload(err)
@@ -178,8 +178,6 @@ func (r *request) AbortMultipartUpload(_ context.Context, in *api.AbortMultipart
 	u, err := r.openUpload()
 	if err != nil {
 		return err
-	} else if uid := ownerOf(u.info); r.user.UID != 0 && r.user.UID != uid {
-		return errNoSuchUpload
 	} else if in.IfMatchInitiatedTime != nil && in.IfMatchInitiatedTime.Unix() != u.info.AccessTime().Unix() {
 		return s3err.GetPreconditionFailedErr(s3err.ConditionIfMatchInitiatedTime)
 	}
