@@ -132,3 +132,15 @@ func TestPresignedURLs(t *testing.T) {
 	cluster.Contains(t, fetch("DELETE", version2(time.Hour)), "SignatureDoesNotMatch")
 	cluster.Contains(t, fetch("GET", version2(time.Hour)+"&tagging"), "SignatureDoesNotMatch")
 }
+
+func TestAReplacedObjectIsNotOpenedToItsSuccessorsGroup(t *testing.T) {
+	cluster.NeedRoot(t)
+	s := newSite(t)
+	for name, group := range map[string]int{"same": 0, "other": 7} {
+		s.put(name, "old")
+		cluster.Must(t, errors.Join(os.Chown(s.dir+"/"+name, 0, group), os.Chmod(s.dir+"/"+name, 0o640)))
+		s.put(name, "new")
+	}
+	equal(t, "the mode in the same group", must(os.Stat(s.dir+"/same")).Mode(), 0o640)
+	equal(t, "the mode in another", must(os.Stat(s.dir+"/other")).Mode(), 0o600)
+}

@@ -1,6 +1,7 @@
 package s3test
 
 import (
+	"crypto/sha256"
 	"errors"
 	"fmt"
 	"io"
@@ -21,7 +22,8 @@ func TestOverloadAnswersSlowDown(t *testing.T) {
 	cluster.NeedRoot(t)
 	s := newSite(t)
 	var finish func() string
-	for range 256 {
+	for range 128 {
+		s.stalledPut("f?tagging", "x", fmt.Sprintf("X-Amz-Content-Sha256: %x", sha256.Sum256([]byte("x")))) // It is read for its signature.
 		_, finish = s.stalledPut("f", "x")
 	}
 	cluster.Contains(t, s.call("GET /data", ""), "503 ", "SlowDown")

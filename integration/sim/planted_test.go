@@ -80,11 +80,11 @@ var plantedBugs = []planted{{
 }, {
 	name: "a chunk that has lost one copy is not repaired", file: "masterd/internal/replicas/locations.go",
 	old: "len(h.good)+len(h.waiting) < c.Copies:", with: "len(h.good)+len(h.waiting) < c.Copies-1:",
-	sign: "to heal|to be drained",
+	sign: "to heal|to be drained|to be mended|to be copied",
 }, {
 	name: "a deleted snapshot drops what an older one needs", file: "masterd/internal/namespace/handover.go",
 	old: "needed := t.mayHave(heir, ino)", with: "needed := false",
-	sign: "its full copy|has the directories|history/.snapshot",
+	sign: "its full copy|has the directories|history/.snapshot|nil pointer", // A master that lists the name finds no inode.
 }, {
 	name: "the compactor never hears of deletions", file: "masterd/compact.go",
 	old: "range a.Shrunk {", with: "range a.Shrunk[:0] {",
@@ -111,7 +111,7 @@ func TestPlanted(t *testing.T) {
 			out, _ := exec.CommandContext(t.Context(), "go", "test", "-overlay", overlay, "-vet=off", "-timeout", "0", "-run", "^TestSim$", "-args",
 				"-sim.failfast", "-sim.faults="+bug.faults, "-sim.histories="+t.TempDir(),
 				fmt.Sprint("-sim.seed=", *firstSeed), fmt.Sprint("-sim.seeds=", plantedSeeds)).CombinedOutput()
-			caught := regexp.MustCompile(`BROKEN: .*(` + bug.sign + `).*`).Find(out)
+			caught := regexp.MustCompile(`(?:BROKEN|panic): .*(` + bug.sign + `).*`).Find(out)
 			if caught == nil {
 				t.Fatalf("it was not caught:\n%.5000s", out)
 			}

@@ -5,6 +5,7 @@ import (
 	"crypto/rand"
 	"errors"
 	"fmt"
+	"net/url"
 	"strconv"
 	"strings"
 
@@ -54,19 +55,22 @@ func (accounts) ResolveAccounts(accessKeys []string) (unknown []string, err erro
 
 // admit checks all of a request that needs no file, and takes on its user's rights.
 func (r *request) admit(c fiber.Ctx, call call) error {
-	if err := r.limit(c, call); err != nil {
+	// The front end checks the signature of the query as fasthttp parses it, and the call follows net/http's
+	// reading. They differ only over these, which would let unsigned parameters in.
+	if _, err := url.ParseQuery(r.in.URL.RawQuery); err != nil || strings.Contains(r.in.RequestURI, "#") {
+		return invalid(`a request's target must have "#", ";" and "%%" percent-encoded`)
+	} else if err := r.limit(c, call); err != nil {
 		return err
 	}
-	name, err := r.authenticate(c, call.body == data)
-	if err != nil {
+	err := r.authenticate(c, call.body == data)
+	if err == nil {
+		err = r.takeSlot()
+	}
+	if err = cmp.Or(r.turnedAway, err); err != nil {
 		return err
 	}
-	if err := r.handler.admitted.Take(name); err != nil {
-		return slowDown(err)
-	}
-	r.release = func() { r.handler.admitted.Free(name) }
-	if r.user, err = gateway.FindUser(name); err != nil {
-		return reworded(s3err.ErrAccessDenied, "the gateway's machine has no user %q; add one, or get credentials for another", name)
+	if r.user, err = gateway.FindUser(r.signer); err != nil {
+		return reworded(s3err.ErrAccessDenied, "the gateway's machine has no user %q; add one, or get credentials for another", r.signer)
 	} else if call.serve == nil {
 		return unsupported("that call")
 	} else if err := r.refuseFeatures(); err != nil {
@@ -81,6 +85,18 @@ func (r *request) admit(c fiber.Ctx, call call) error {
 		return middlewares.VerifyChecksums(false, true, true)(c)
 	}
 	return nil
+}
+
+// takeSlot takes one of the signer's, unless the request has tried already. It comes before any of the body is
+// read, so that one user's stalled requests cannot shut out the others.
+func (r *request) takeSlot() error {
+	if !r.hasSlot && r.turnedAway == nil {
+		if err := r.handler.admitted.Take(r.signer); err != nil {
+			r.turnedAway = slowDown(err)
+		}
+		r.hasSlot = r.turnedAway == nil
+	}
+	return r.turnedAway
 }
 
 // limit refuses a request that is too large, and gives the front end the body of any other.
@@ -110,9 +126,9 @@ func (r *request) limit(c fiber.Ctx, call call) error {
 	return nil
 }
 
-// authenticate returns the user whose secret has signed the request.
-func (r *request) authenticate(c fiber.Ctx, streamed bool) (user string, err error) {
-	known := accounts{client: r.handler.Client, user: &user}
+// authenticate checks the signature, and sets r.signer.
+func (r *request) authenticate(c fiber.Ctx, streamed bool) (err error) {
+	known := accounts{client: r.handler.Client, user: &r.signer}
 	switch {
 	case gateway.Exposed(r.in):
 		err = reworded(s3err.ErrAccessDenied, "plain HTTP shows data to the network; use https://")
@@ -127,5 +143,5 @@ func (r *request) authenticate(c fiber.Ctx, streamed bool) (user string, err err
 	default:
 		err = r.checkPresigned(c, known, streamed)
 	}
-	return user, err
+	return err
 }

@@ -119,8 +119,13 @@ func (p *place) deleteDirectory(ctx context.Context) (trail []dir, err error) {
 	if d.info.ReadOnly() { // To remove a name from a .snapshot would delete the snapshot.
 		return nil, fs.ErrReadOnly
 	}
-	if err := above[len(above)-1].Remove(ctx, d.info.Name()); !errors.Is(err, fs.ErrNotEmpty) {
-		return above, err
+	empty, err := d.IsEmpty(ctx, ".")
+	if err != nil {
+		return nil, err
+	} else if empty { // A file may have taken the name by now.
+		if err := above[len(above)-1].RemoveUnchanged(ctx, d.info.Name(), d.info); !errors.Is(err, fs.ErrNotEmpty) {
+			return above, err
+		}
 	}
 	return p.trail, d.setRecord(ctx, nil)
 }

@@ -12,6 +12,7 @@ import (
 	"github.com/versity/versitygw/s3err"
 
 	"github.com/gfs/gfs/fs"
+	"github.com/gfs/gfs/fs/posix"
 	"github.com/gfs/gfs/tools/internal/gateway"
 )
 
@@ -31,7 +32,7 @@ func (r *request) newDraft() (draft, error) {
 		} else if _, err := r.checkWrite(p); err != nil {
 			return err
 		}
-		mode, err := p.modeOfFile(r.ctx)
+		mode, err := p.modeOfFile(r.ctx, r.user.GID)
 		if err == nil {
 			file, err = p.last().CreateUnnamed(r.ctx, ".", mode)
 		}
@@ -42,7 +43,7 @@ func (r *request) newDraft() (draft, error) {
 
 // modeOfFile returns the permissions of a new file at a place. As with cp, to replace a file takes
 // the right to write it, and opens it to nobody new.
-func (p *place) modeOfFile(ctx context.Context) (iofs.FileMode, error) {
+func (p *place) modeOfFile(ctx context.Context, usersGroup int) (iofs.FileMode, error) {
 	mode, err := p.last().newMode(ctx)
 	if mode &= 0o666; err != nil || len(p.missing) > 0 {
 		return mode, err
@@ -57,8 +58,30 @@ func (p *place) modeOfFile(ctx context.Context) (iofs.FileMode, error) {
 	case !old.Mode().IsRegular():
 		return 0, s3err.APIError{Code: "ExistingObjectIsNotAFile", Description: "a symbolic link or a special file has that name", HTTPStatusCode: http.StatusConflict}
 	default:
-		return mode&old.Mode() | 0o600, gateway.MayOpen(ctx, p.last().Client, p.name, os.O_WRONLY|syscall.O_NOFOLLOW)
+		kept, err := p.keptMode(ctx, old, usersGroup)
+		return mode&kept | 0o600, cmp.Or(gateway.MayOpen(ctx, p.last().Client, p.name, os.O_WRONLY|syscall.O_NOFOLLOW), err)
 	}
+}
+
+// keptMode returns the permissions of a file that mean the same for its successor. If that gets another
+// group, or no ACL in place of one, the group and the others get only what both had.
+func (p *place) keptMode(ctx context.Context, old fs.Info, usersGroup int) (iofs.FileMode, error) {
+	_, group := p.last().info.Owner()
+	if p.last().info.Mode()&iofs.ModeSetgid == 0 {
+		group = usersGroup
+	}
+	above, err := p.last().xattrs(ctx)
+	var own map[string][]byte
+	if err == nil && old.HasXattrs() && above[posix.DefaultACL] == nil {
+		if own, err = p.last().Xattrs(ctx, p.name); absent(err) { // It has just been deleted.
+			err = nil
+		}
+	}
+	if _, oldGroup := old.Owner(); oldGroup == group && own[posix.AccessACL] == nil {
+		return old.Mode(), err
+	}
+	both := old.Mode() >> 3 & old.Mode() & 0o7
+	return both<<3 | both, err
 }
 
 // seal syncs the draft, and returns it with the attributes that keep a record of it.

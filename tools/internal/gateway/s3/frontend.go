@@ -103,6 +103,9 @@ type body struct {
 
 func (b *body) Read(p []byte) (int, error) {
 	if b.from == nil {
+		if err := b.r.takeSlot(); err != nil {
+			return 0, err
+		}
 		b.from = gateway.NewUpload(b.r.out, b.r.in, gateway.MaxIdle)
 	}
 	n, err := b.from.Read(p)

@@ -12,6 +12,7 @@ import (
 	"strings"
 	"time"
 
+	"github.com/aws/aws-sdk-go-v2/service/s3/types"
 	"github.com/gofiber/fiber/v3"
 	"github.com/versity/versitygw/s3api/middlewares"
 	"github.com/versity/versitygw/s3api/utils"
@@ -47,12 +48,22 @@ func (r *request) checkPresigned(c fiber.Ctx, known accounts, streamed bool) (er
 		err = r.checkVersion2(c, known)
 	}
 	for name, values := range r.header {
-		// Some SDKs put the checksum of an empty body into each URL, since they have not seen the real one.
-		if r.in.Header[name] == nil && !strings.Contains(name, "-Checksum-") {
+		if r.in.Header[name] == nil && (!strings.Contains(name, "-Checksum-") || isRealChecksum(name, values[0])) {
 			c.Request().Header.Set(name, values[0])
 		}
 	}
 	return err
+}
+
+// isRealChecksum reports whether a header has the checksum of some bytes. Some SDKs put that of an empty body
+// into each URL, since they have not seen the real one.
+func isRealChecksum(name, value string) bool {
+	algorithm := types.ChecksumAlgorithm(strings.ToUpper(strings.TrimPrefix(name, "X-Amz-Checksum-")))
+	if !slices.Contains(algorithms, algorithm) {
+		return false
+	}
+	empty, err := computeChecksum(strings.NewReader(""), algorithm)
+	return err == nil && value != empty.value
 }
 
 // version2Parameters are those that a signature of version 2 covers, in order.

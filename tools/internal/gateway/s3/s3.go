@@ -84,16 +84,23 @@ type request struct {
 	user        gateway.User
 	root        *fs.Client // Acts as the user, within the exported directory.
 	names       gateway.IDNames
-	release     func() // Frees the user's slot, if it has been taken.
+
+	signer     string // The name that the access key claims.
+	hasSlot    bool   // One of the signer's is taken.
+	turnedAway error  // None was free.
 }
 
 func (h *handler) ServeHTTP(w http.ResponseWriter, in *http.Request) {
 	began := time.Now()
-	r := &request{handler: h, ctx: in.Context(), in: in, out: &gateway.Reply{ResponseWriter: w, Idle: gateway.MaxIdle}, query: in.URL.Query(), release: func() {}}
+	r := &request{handler: h, ctx: in.Context(), in: in, out: &gateway.Reply{ResponseWriter: w, Idle: gateway.MaxIdle}, query: in.URL.Query()}
 	r.bucket, r.key, _ = strings.Cut(strings.TrimPrefix(in.URL.Path, "/"), "/")
 	r.header = r.hoistedHeader()
 	gateway.NewUpload(r.out, in, gateway.RefusedIdle)
-	defer func() { r.release() }()
+	defer func() {
+		if r.hasSlot {
+			h.admitted.Free(r.signer)
+		}
+	}()
 	call, busy := r.route(), h.arrived.Take("")
 	if busy == nil {
 		defer h.arrived.Free("")
