@@ -19,7 +19,7 @@ func (t *Table) Whereabouts(c Chunk) Whereabouts {
 	if t.survey(c, &h); c.Coded() {
 		c.Chain = nil
 		for _, s := range t.surveyStripe(c.Stripe, nil) {
-			h.good, h.waiting, h.bad = append(h.good, slices.Concat(s.good, s.leaving)[:min(s.locations.present(), 1)]...), append(h.waiting, s.waiting...), append(h.bad, s.bad...)
+			h.good, h.waiting, h.bad = append(h.good, slices.Concat(s.good, s.leaving)[:min(s.present(), 1)]...), append(h.waiting, s.waiting...), append(h.bad, s.bad...)
 		}
 	}
 	for _, address := range c.Chain {

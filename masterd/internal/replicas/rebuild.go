@@ -26,7 +26,7 @@ func (l *leader) planStripe(j *job, all stripe, n need) outcome {
 
 // planRebuild gives a shard a new replica, which its server copies or else decodes.
 func (l *leader) planRebuild(j *job, all stripe, s *shard) outcome {
-	if s.placed() || !l.warm && s.locations.present()+len(s.bad) == 0 { // It may be on a server that has yet to report.
+	if s.placed() || !l.warm && s.present()+len(s.bad) == 0 { // It may be on a server that has yet to report.
 		return stuck
 	}
 	if j.sources = slices.Concat(s.good, s.leaving); len(j.sources) == 0 {

@@ -74,7 +74,7 @@ func (all stripe) keepers() (servers []*server) {
 func (all stripe) present() (shards, apart int) {
 	var leaving []*server
 	for _, s := range all {
-		if s.locations.present() > 0 {
+		if s.present() > 0 {
 			shards++
 		}
 		if s.keeper != nil {
@@ -90,7 +90,7 @@ func (all stripe) present() (shards, apart int) {
 func (all stripe) lost() bool {
 	left := 0
 	for _, s := range all {
-		left += min(s.locations.present()+len(s.waiting)+len(s.bad), 1)
+		left += min(s.present()+len(s.waiting)+len(s.bad), 1)
 	}
 	return left < int(all[0].Stripe.Data)
 }
@@ -228,5 +228,5 @@ func (t *Table) Remains(c Chunk) (ranges []*wire.Range, lost bool) {
 	t.mu.RLock()
 	defer t.mu.RUnlock()
 	all := t.surveyStripe(c.Stripe, nil)
-	return readable(c.Stripe, func(i int) bool { return all[i].locations.present() > 0 }), all.lost()
+	return readable(c.Stripe, func(i int) bool { return all[i].present() > 0 }), all.lost()
 }
