@@ -37,6 +37,11 @@ func (m *Mutex) Unlock() {
 
 // Sleep waits for d, or until ctx ends. It reports whether ctx is still live.
 func Sleep(ctx context.Context, d time.Duration) bool {
+	// A select runs a timer that is already due by itself. On a fake clock all goroutines do that in
+	// one context of the race detector, which crashes if two do so at once.
+	if d <= 0 {
+		return ctx.Err() == nil
+	}
 	select {
 	case <-time.After(d):
 	case <-ctx.Done():
