@@ -12,35 +12,43 @@ import (
 	"github.com/gfs/gfs/masterd/internal/waste"
 )
 
+// minPart is the least of a chunk that is worth a stripe, while more of it has to wait for room.
+const minPart = 4 << 20
+
 // chooser plans one round of the compactor's rewrites.
 type chooser struct {
 	*compactor
-	rooms          replicas.Rooms
+	// Only a rewrite that frees its chunks may use the reserves, which rooms includes and spare does not.
+	rooms, spare   replicas.Rooms
 	short, starved bool   // Space is short, and writers are waiting for it.
+	least          int    // The grade from which chunks are emptied.
 	first          uint64 // No chunk below this handle is worth rewriting.
 	jobs           []*rewriteJob
 }
 
-// choose plans the round's rewrites.
-func (c *compactor) choose(rooms replicas.Rooms, starved bool) []*rewriteJob {
-	least, short := waste.Least(c.replicas.Space())
-	if starved {
-		least, short = 1, true
+func (c *compactor) newChooser(starved bool) *chooser {
+	r := &chooser{compactor: c, rooms: c.replicas.RewriteRooms(true), spare: c.replicas.RewriteRooms(false), starved: starved}
+	if r.least, r.short = waste.Least(c.replicas.Space()); starved {
+		r.least, r.short = 1, true
 	}
-	r := &chooser{compactor: c, rooms: rooms, short: short, starved: starved}
-	if short { // To rewrite a chunk that a backup holds frees nothing.
-		r.first = query(c.store, func(s *namespace.State) uint64 { return s.HeldBelow(time.Now().UnixNano()) })
+	return r
+}
+
+// choose plans the round's rewrites.
+func (r *chooser) choose() []*rewriteJob {
+	if r.short { // To rewrite a chunk that a backup holds frees nothing.
+		r.first = query(r.store, func(s *namespace.State) uint64 { return s.HeldBelow(time.Now().UnixNano()) })
 	}
 	most := r.most(wire.DefaultCopies)
 	if r.salvage(most); len(r.jobs) < most {
-		for _, victims := range c.queue.Groups(r.candidates(least), rooms.Longest, r.first, most-len(r.jobs)) {
+		for _, victims := range r.queue.Groups(r.candidates(), r.rooms.Longest, r.first, most-len(r.jobs)) {
 			r.jobs = append(r.jobs, emptying(r.newPlan(nil), victims...))
 		}
 	}
-	if least >= waste.AtRest/3 && len(r.jobs) < most { // Gathering takes room before it gives any back.
+	if r.least >= waste.AtRest/3 && len(r.jobs) < most { // Gathering takes room before it gives any back.
 		r.gather()
 	}
-	if !starved || len(r.jobs) == 0 {
+	if !r.starved || len(r.jobs) == 0 {
 		r.recode()
 	}
 	return r.jobs
@@ -53,15 +61,17 @@ func (r *chooser) most(servers int) int { return min(max(r.replicas.Live()/serve
 func (r *chooser) longest(change waste.Change) uint64 {
 	if r.short && change.To.Cost() > change.From.Cost() {
 		return 0
+	} else if change.Whole {
+		return r.rooms.Longest(change.To)
 	}
-	return r.rooms.Longest(change.To)
+	return r.spare.Longest(change.To)
 }
 
 func (r *chooser) newPlan(sharing namespace.Sharing) *namespace.Plan {
 	plan := r.frozen().NewPlan(sharing)
 	plan.Now = time.Now().UnixNano()
 	plan.Fits = func(from, to namespace.Form, bytes uint64) bool {
-		return bytes <= r.longest(waste.Change{From: from, To: to})
+		return bytes <= r.longest(waste.Change{From: from, To: to, Whole: true})
 	}
 	plan.Uncode = r.stranded
 	return plan
@@ -74,9 +84,9 @@ func (r *chooser) tooWide(code wire.Code) bool { return len(r.rooms.Shards) < co
 func (r *chooser) stranded(code wire.Code) bool { return r.starved && r.tooWide(code) }
 
 // candidates yields the chunks that are worth emptying. One that is stranded is judged by what its bytes would take as replicas.
-func (r *chooser) candidates(least int) iter.Seq[namespace.Use] {
+func (r *chooser) candidates() iter.Seq[namespace.Use] {
 	return func(yield func(namespace.Use) bool) {
-		for use := range r.queue.Worst(least, r.short) {
+		for use := range r.queue.Worst(r.least, r.short) {
 			if r.stranded(use.Code) {
 				use.Code, use.Copies, use.Wanted, use.Needed = wire.Code{}, wire.DefaultCopies, wire.DefaultCopies, uint64(use.Live)*wire.DefaultCopies
 			}
@@ -140,20 +150,26 @@ func (r *chooser) recode() {
 	}
 	for change := range r.queue.Changes() {
 		room, first := r.longest(change), r.first
-		for room > 0 && planned < r.most(max(change.To.Code.Shards(), wire.DefaultCopies)) {
-			batch := r.queue.Batch(change, first, room)
+		for tries := 0; room > 0 && tries < examineBatch && planned < r.most(max(change.To.Code.Shards(), wire.DefaultCopies)); tries++ {
+			batch, fits := r.queue.Batch(change, first, room)
 			if len(batch) == 0 {
 				break
 			}
+			most := room
+			if first = batch[len(batch)-1] + 1; !fits {
+				if most = r.spare.Longest(change.To); most < minPart {
+					continue
+				}
+			}
 			job := &rewriteJob{plan: r.newPlan(nil)}
 			for _, handle := range batch {
-				if !taken[handle] && job.plan.Recode(handle, change.To, room) {
+				if !taken[handle] && job.plan.Recode(handle, change.To, most) {
 					taken[handle], job.victims = true, append(job.victims, handle)
 				} else if !taken[handle] {
 					r.urgent[handle] = true // Its files have changed.
 				}
 			}
-			if first, planned = batch[len(batch)-1]+1, planned+1; len(job.victims) > 0 {
+			if planned++; len(job.victims) > 0 {
 				r.jobs = append(r.jobs, job)
 			}
 		}
@@ -166,14 +182,13 @@ type codingBacklog struct {
 	blocked []string
 }
 
-func (c *compactor) codingBacklog(rooms replicas.Rooms) *codingBacklog {
-	backlog, r := &codingBacklog{}, &chooser{compactor: c, rooms: rooms}
-	_, r.short = waste.Least(c.replicas.Space())
-	for change, bytes := range c.queue.Changes() {
+func (r *chooser) codingBacklog() *codingBacklog {
+	backlog := &codingBacklog{}
+	for change, bytes := range r.queue.Changes() {
 		backlog.bytes += bytes
 		if code := change.To.Code; r.tooWide(code) {
-			backlog.blocked = append(backlog.blocked, fmt.Sprintf("data waits to be coded as %v, which needs %d chunkservers, and %d can take shards; add some, or choose a narrower code", code, code.Shards(), len(rooms.Shards)))
-		} else if r.longest(change) == 0 {
+			backlog.blocked = append(backlog.blocked, fmt.Sprintf("data waits to be coded as %v, which needs %d chunkservers, and %d can take shards; add some, or choose a narrower code", code, code.Shards(), len(r.rooms.Shards)))
+		} else if room := r.longest(change); room == 0 || room < min(bytes, wire.ChunkSize) && r.spare.Longest(change.To) < minPart {
 			backlog.blocked = append(backlog.blocked, "data waits to be stored as its coding policy says, for want of room; delete files or add a chunkserver")
 		}
 	}

@@ -116,14 +116,14 @@ func (c *compactor) round() (worked bool, err error) {
 	starved := c.starved()
 	c.takeNews()
 	finished, err := c.examine(starved)
-	rooms := c.replicas.RewriteRooms()
+	chooser := c.newChooser(starved)
 	c.backlog.Store(c.queue.Backlog())
-	c.coding.Store(c.codingBacklog(rooms))
+	c.coding.Store(chooser.codingBacklog())
 	// A snapshot that is being copied would be left on the old chunks.
 	if err != nil || query(c.store, (*namespace.State).Copying) || c.replicas.Collecting() {
 		return false, err
 	}
-	jobs := c.choose(rooms, starved)
+	jobs := chooser.choose()
 	errs := make([]error, len(jobs))
 	var rewrites sync.WaitGroup
 	for i, j := range jobs {

@@ -149,3 +149,14 @@ func TestDeletingFreesCodedChunks(t *testing.T) {
 	awaitCoded(t, c, written.size())
 	written.check(t, c)
 }
+
+func TestCodingFreesAFullClusterAndNeverUsesUpItsReserve(t *testing.T) {
+	c := start(t, cluster.Options{Masters: 1, MasterFlags: noTrash.MasterFlags, ChunkserverFlags: []string{"--capacity", "60MiB"}})
+	written := store(t, c, "f", 15*mib, 15*mib, 15*mib) // Each is longer than the reserve of 10 MiB, and its shards are not.
+	used := func(s *wire.MasterStatus) uint64 { return s.Replicas.Servers[0].Used }
+	c.Ctl("coding", "2+1", "gfs:/", "--after", "0s", "--compress")
+	c.Await("coding to wait for room", func(s *wire.MasterStatus) bool { return len(s.Coding.Blocked) > 0 && s.Coding.Backlog == 45*mib })
+	c.Ctl("coding", "2+1", "gfs:/", "--after", "0s")
+	c.Await("the space to be freed", func(s *wire.MasterStatus) bool { return s.Coding.Bytes == 45*mib && used(s) < 24*mib })
+	written.check(t, c)
+}

@@ -160,7 +160,7 @@ func warnOfNarrowCluster(cmd *cobra.Command, targets []target, policy fs.Coding)
 		warn(cmd, "%d+%d takes all %d chunkservers, so a lost one's shards cannot be rebuilt, nor one drained, until you add another", policy.Data, policy.Parity, shards)
 	}
 	if _, unnamed := byRack[""]; len(servers) >= shards && held < shards && (len(byRack) > 1 || !unnamed) {
-		warn(cmd, "some rack will hold more than %d of the %d shards, so the data cannot be read while that rack is down; it takes %d racks with %[1]d chunkservers each",
+		warn(cmd, "some rack will hold more than %d of the %d shards, so the data cannot be read while that rack is down; that takes %d racks or more",
 			policy.Parity, shards, (shards+policy.Parity-1)/policy.Parity)
 	}
 	if policy.Parity < wire.DefaultCopies-1 {

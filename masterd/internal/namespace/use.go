@@ -25,6 +25,7 @@ type Use struct {
 type Recoding struct {
 	From, To Form
 	Bytes    uint32
+	Whole    bool  // They are all that is live in the chunk, so the change frees it.
 	Due      int64 // Files that fall due at about the same time wait for each other, to share a stripe.
 }
 
@@ -65,7 +66,9 @@ func (v *View) Examine(handle uint64) (Use, bool) {
 		u.Needed, u.Wanted = needed, wanted
 	}
 	if c.sealed {
-		u.Recodings = recodings(v.formOf(handle), spans)
+		if u.Recodings = recodings(v.formOf(handle), spans); len(u.Recodings) == 1 {
+			u.Recodings[0].Whole = u.Recodings[0].Bytes == live
+		}
 	}
 	return u, live > 0
 }

@@ -25,13 +25,17 @@ func (t *Table) rewriters(coding bool) []*server {
 // Rooms has the room that the compactor has on each server, the largest first.
 type Rooms struct{ Replicas, Shards []uint64 }
 
-// RewriteRooms returns them as they are now.
-func (t *Table) RewriteRooms() Rooms {
+// RewriteRooms returns them as they are now, with or without the servers' reserves.
+func (t *Table) RewriteRooms(reserves bool) Rooms {
 	t.mu.RLock()
 	defer t.mu.RUnlock()
 	of := func(servers []*server) (rooms []uint64) {
 		for _, s := range servers {
-			rooms = append(rooms, s.rewriteRoom())
+			room := s.rewriteRoom()
+			if !reserves {
+				room -= min(room, s.reserve)
+			}
+			rooms = append(rooms, room)
 		}
 		slices.Sort(rooms)
 		slices.Reverse(rooms)

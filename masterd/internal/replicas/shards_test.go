@@ -215,7 +215,7 @@ func TestTheLongestCodedChunkCanBePlacedBesideItsPackedCopy(t *testing.T) {
 			})
 			c.start()
 			for _, compress := range []bool{false, true} {
-				length := uint32(c.RewriteRooms().Longest(namespace.Form{Code: wire.Code{Data: 6, Parity: 3, Compress: compress}}))
+				length := uint32(c.RewriteRooms(true).Longest(namespace.Form{Code: wire.Code{Data: 6, Parity: 3, Compress: compress}}))
 				if compress {
 					c.on("a", func(f *fake) { f.capacity -= uint64(length) + 72<<10 })
 					time.Sleep(reportsDue)

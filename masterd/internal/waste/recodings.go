@@ -14,7 +14,10 @@ import (
 const fullBatch = 32 << 20
 
 // Change is a change of form.
-type Change struct{ From, To namespace.Form }
+type Change struct {
+	From, To namespace.Form
+	Whole    bool // See namespace.Recoding.
+}
 
 // recodings is the chunks that have bytes which want another form.
 type recodings struct {
@@ -47,7 +50,7 @@ func (r *recodings) file(handle uint64, all []namespace.Recoding) {
 	}
 	now := time.Now()
 	for _, next := range all {
-		change := Change{next.From, next.To}
+		change := Change{next.From, next.To, next.Whole}
 		if next.Due > now.UnixNano() {
 			if due, ok := r.dueAt[handle]; !ok || uint64(next.Due) < due {
 				r.dueAt[handle] = uint64(next.Due)
@@ -93,11 +96,11 @@ func (r *recodings) Changes() iter.Seq2[Change, uint64] {
 	}
 }
 
-// Batch returns chunks, from the handle first on, whose bytes for a change fill at most room. The first may have more.
-func (q *Queue) Batch(change Change, first, room uint64) (handles []uint64) {
+// Batch returns chunks, from the handle first on, whose bytes for a change fill at most room. If a lone one has more, fits is false.
+func (q *Queue) Batch(change Change, first, room uint64) (handles []uint64, fits bool) {
 	b := q.batches[change]
 	if b == nil || b.bytes < min(room, fullBatch) && time.Since(b.last) < Quiet && time.Since(b.first) < longestWait {
-		return nil
+		return nil, false
 	}
 	var total uint64
 	limit := maxGroup
@@ -105,8 +108,8 @@ func (q *Queue) Batch(change Change, first, room uint64) (handles []uint64) {
 		if total, limit = total+uint64(bytes), min(limit, q.limit(handle)); len(handles) > 0 && (total > room || len(handles) >= limit) {
 			return false
 		}
-		handles = append(handles, handle)
+		handles, fits = append(handles, handle), total <= room
 		return true
 	})
-	return handles
+	return handles, fits
 }

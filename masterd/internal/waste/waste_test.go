@@ -113,7 +113,7 @@ func TestAnUnreadableChunkEndsUpInAGroupOfItsOwn(t *testing.T) {
 
 func TestRecodingWaitsForItsTimeAndThenBrieflyForCompany(t *testing.T) {
 	synctest.Test(t, func(t *testing.T) {
-		q, change := NewQueue(), Change{namespace.Form{Copies: 3}, namespace.Form{Code: wire.Code{Data: 6, Parity: 3}}}
+		q, change := NewQueue(), Change{From: namespace.Form{Copies: 3}, To: namespace.Form{Code: wire.Code{Data: 6, Parity: 3}}}
 		due := time.Now().Add(time.Hour)
 		examine := func(handle uint64) {
 			u := dead(handle, 0)
@@ -131,11 +131,13 @@ func TestRecodingWaitsForItsTimeAndThenBrieflyForCompany(t *testing.T) {
 		for handle := range q.Due(false) {
 			examine(handle)
 		}
-		if backlog := maps.Collect(q.Changes())[change]; backlog != 300 || q.Batch(change, 0, 1000) != nil {
+		early, _ := q.Batch(change, 0, 1000)
+		if backlog := maps.Collect(q.Changes())[change]; backlog != 300 || early != nil {
 			t.Fatalf("the backlog is %d, or a small batch does not wait", backlog)
 		}
 		time.Sleep(Quiet)
-		if all, some := q.Batch(change, 0, 1000), q.Batch(change, 1, 150); !slices.Equal(all, []uint64{0, 1, 3}) || !slices.Equal(some, []uint64{1}) {
+		all, allFit := q.Batch(change, 0, 1000)
+		if some, fits := q.Batch(change, 1, 50); !allFit || fits || !slices.Equal(all, []uint64{0, 1, 3}) || !slices.Equal(some, []uint64{1}) {
 			t.Errorf("the batches are %v and %v", all, some)
 		}
 	})
