@@ -218,9 +218,12 @@ func TestGarbageGoesInBatchesAndUnknownChunksStay(t *testing.T) {
 		c.start()
 		equal(c, "unknown", c.Status().Unknown, 2)
 		c.kill("b")
+		c.resign() // A leader's tick falls in the same instant as the assessment, and could find a part of the garbage.
 		for _, chunk := range chunks {
 			c.update(chunk.Handle, Chunk{})
 		}
+		time.Sleep(2 * tick)
+		c.lead()
 		c.await(time.Second, "collection", func() bool { return c.holds("a") == 1 })
 		equal(c, "batches", len(c.given("delete")), 2)
 
