@@ -231,20 +231,21 @@ func (p *Port) takeTLS(ctx context.Context, conn net.Conn) {
 	}
 	ctx, cancel := context.WithTimeout(ctx, greetingTimeout)
 	defer cancel()
-	secured, principal, refusal, err := p.network.Keys.Accept(ctx, conn, p.WebCertificate, protocolGRPC, protocolRaw)
+	below := &batched{Conn: conn}
+	above, principal, refusal, err := p.network.Keys.Accept(ctx, below, p.WebCertificate, protocolGRPC, protocolRaw)
 	if err != nil {
 		return
 	}
-	switch protocol := secured.ConnectionState().NegotiatedProtocol; {
+	switch protocol := above.ConnectionState().NegotiatedProtocol; {
 	case protocol == protocolGRPC && refusal == nil:
-		p.grpc.give(&caller{Conn: abrupt{secured}, principal: principal})
+		p.grpc.give(&caller{Conn: secured{above, below}, principal: principal})
 	case protocol == protocolGRPC:
-		p.refuseGRPC(abrupt{secured}, refusal)
+		p.refuseGRPC(secured{above, below}, refusal)
 	case protocol != protocolRaw:
-		p.web.give(secured)
+		p.web.give(above)
 	case refusal == nil && principal.Has(p.rawRoles...) == nil:
-		p.raw.give(abrupt{secured})
+		p.raw.give(secured{above, below})
 	default:
-		_ = abrupt{secured}.Close()
+		_ = secured{above, below}.Close()
 	}
 }
