@@ -8,6 +8,7 @@ import (
 	"strings"
 	"time"
 
+	"github.com/gfs/gfs/fs/host"
 	"github.com/gfs/gfs/fs/keys"
 	"github.com/gfs/gfs/fs/transport"
 	"github.com/gfs/gfs/fs/wire"
@@ -15,6 +16,7 @@ import (
 
 const (
 	heartbeatEvery   = 500 * time.Millisecond
+	idleHeartbeat    = 2 * heartbeatEvery    // Masters of every release wait five times heartbeatEvery for one.
 	heartbeatGap     = 10 * time.Millisecond // Lets a burst of changes share a heartbeat.
 	heartbeatTimeout = 3 * time.Second
 	heartbeatPage    = 10_000 // Replicas.
@@ -27,6 +29,8 @@ type reporter struct {
 	master   wire.MasterClient
 	sequence uint64        // Of the last heartbeat of this run.
 	revoked  uint32        // How many serials the master last sent in this run.
+	moved    uint64        // The bytes read and written, as of the last heartbeat.
+	idle     bool          // That one had no news.
 	retry    time.Duration // The pause before the next run.
 	down     bool          // The last heartbeat failed, and that is logged.
 	refusal  string        // Why the master last refused one, which is logged too.
@@ -89,7 +93,11 @@ func (r *reporter) run(ctx context.Context) {
 			continue
 		}
 		r.retry = 0
-		if !pause(ctx, heartbeatGap, nil) || !pause(ctx, heartbeatEvery-heartbeatGap, feed.Changed) {
+		period := heartbeatEvery
+		if r.idle {
+			period = idleHeartbeat
+		}
+		if len(page) > 0 && !pause(ctx, heartbeatGap, nil) || !pause(ctx, host.UntilNext(period, time.Now().Add(r.phase)), feed.Changed) {
 			return
 		}
 	}
@@ -117,6 +125,8 @@ func (r *reporter) beat(ctx context.Context, run uint64, page []*wire.Replica, c
 		beat.Attestations = r.attestations()
 	}
 	r.metrics.fill(beat)
+	moved := beat.BytesRead + beat.BytesWritten
+	r.idle, r.moved = len(page) == 0 && beat.Load == 0 && moved == r.moved, moved
 	reply, err := r.master.Heartbeat(call, beat)
 	if err = cmp.Or(transport.Refusal(err), err); err == nil {
 		err = reply.Failure.Err()

@@ -3,8 +3,10 @@ package chunkd
 import (
 	"context"
 	"encoding/json"
+	"math/rand/v2"
 	"path/filepath"
 	"slices"
+	"time"
 
 	"golang.org/x/sync/errgroup"
 
@@ -32,6 +34,8 @@ type memory struct {
 type masters struct {
 	*server
 	changed chan struct{}
+	// phase is shared by the heartbeats to all masters, so that an idle server wakes once for them, and not when all others do.
+	phase time.Duration
 
 	mu     host.Mutex // Guards the fields below.
 	memory memory
@@ -48,7 +52,7 @@ func readMemory(disk host.Disk, dir string) (read memory) {
 }
 
 func (s *server) recallMasters() *masters {
-	m := &masters{server: s, changed: make(chan struct{}, 1)}
+	m := &masters{server: s, changed: make(chan struct{}, 1), phase: rand.N(idleHeartbeat)}
 	for _, dir := range s.identity.dirs {
 		if m.memory = readMemory(s.identity.disk, dir.Path()); m.memory.Format != 0 {
 			break

@@ -122,7 +122,7 @@ func (s *sink) Close() error {
 	s.owner.committed(s.members)
 	// Only the leader's checkpoint can be ahead, and nothing is appended meanwhile.
 	if s.owner.store.end().Index < s.at.Index {
-		s.owner.store.last.Store(&s.at)
+		s.owner.store.advance(s.at)
 	}
 	return nil
 }
@@ -130,7 +130,7 @@ func (s *sink) Close() error {
 // keepCheckpoints writes one whenever enough has been logged.
 func (l *Log) keepCheckpoints(r *raft.Raft) {
 	c := l.checkpoints
-	for host.Sleep(l.ctx, 2*retryPause) {
+	for host.Pace(l.ctx, host.Tick) {
 		backlog := l.applier.backlog.Load()
 		if backlog < max(minBacklog, c.size.Load()/2) && !c.suspect.Load() {
 			continue

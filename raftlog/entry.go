@@ -28,7 +28,12 @@ func encodeEntry(level uint32, term uint64, commands [][]byte) []byte {
 	for _, command := range commands {
 		size += lengthSize + len(command)
 	}
-	data := append(make([]byte, 4, size), byte(level))
+	return fillEntry(make([]byte, size), level, term, commands)
+}
+
+// fillEntry returns the start of room, which is long enough.
+func fillEntry(room []byte, level uint32, term uint64, commands [][]byte) []byte {
+	data := append(room[:entryLevel], byte(level))
 	data = binary.LittleEndian.AppendUint64(data, term)
 	for _, command := range commands {
 		data = append(binary.LittleEndian.AppendUint32(data, uint32(len(command))), command...)

@@ -301,3 +301,27 @@ func TestRaftLogsTheseErrors(t *testing.T) {
 		}
 	}
 }
+
+// pacer.hold: a follower's entries wait for the empty message that is on its way to it, and follow at once.
+// Its heartbeats do not wait.
+func TestRaftSendsAFollowerOneMessageAtATimeBesideHeartbeats(t *testing.T) {
+	withBare(t, "a,b", func(t *testing.T, b *bare) {
+		b.lead()
+		release := make(chan struct{})
+		b.peer.Store(&peer{entries: func(request *raft.AppendEntriesRequest) raft.AppendEntriesResponse {
+			if !isHeartbeat(request) && len(request.Entries) == 0 {
+				<-release
+			}
+			return acknowledge(request)
+		}})
+		time.Sleep(electionTimeout)
+		b.Apply(nil, 0)
+		if time.Sleep(4 * electionTimeout); b.State() != raft.Leader || b.CommitIndex() == b.LastIndex() {
+			t.Error("heartbeats have waited, or the entry has not")
+		}
+		close(release)
+		if synctest.Wait(); b.CommitIndex() != b.LastIndex() {
+			t.Error("the entry does not follow at once")
+		}
+	})
+}

@@ -106,12 +106,13 @@ type Log struct {
 	lease       *lease
 	transport   *transport // Set before raft.
 
-	member   atomic.Pointer[membership]
-	raft     atomic.Pointer[raft.Raft] // Nil until this master is in a cluster.
-	withRoom atomic.Int32              // How many peers last reported disk space,
-	lackRoom atomic.Int32              // and how many the lack of it.
-	resigned atomic.Uint64             // The last term that this master gave up.
-	required atomic.Uint32             // The level that it has asked for as a leader.
+	member    atomic.Pointer[membership]
+	raft      atomic.Pointer[raft.Raft] // Nil until this master is in a cluster.
+	withRoom  atomic.Int32              // How many peers last reported disk space,
+	lackRoom  atomic.Int32              // and how many the lack of it.
+	resigned  atomic.Uint64             // The last term that this master gave up.
+	unsettled atomic.Bool               // A caller's greeting has given cause for a survey.
+	required  atomic.Uint32             // The level that it has asked for as a leader.
 
 	// These serve a master that has no log.
 	hints        sync.Map     // Addresses of masters that it has heard of.

@@ -135,6 +135,7 @@ func (l *Log) greeting() greeting {
 	g := greeting{
 		Protocol: l.newest, Oldest: m.Format, Self: l.config.Self, Origin: Origin{Cluster: l.config.Identity.Cluster()},
 		Name: m.Name, Founders: l.config.Peers, Willing: l.willing(), End: l.store.end(), Full: !l.store.reserve(0), Writing: l.store.busy(),
+		Exhausted: l.store.exhausted(),
 	}
 	if r := l.raft.Load(); r != nil {
 		m = l.member.Load()

@@ -12,8 +12,12 @@ import (
 	"github.com/gfs/gfs/fs/host"
 )
 
-// surveyPause separates looks at the peers and the disk, once in a cluster.
-const surveyPause = 500 * time.Millisecond
+// surveyPause separates looks at the peers and the disk, once in a cluster. While nothing
+// happens and all is well, the peers are asked only every calmPause, since each question takes a connection.
+const (
+	surveyPause = 2 * host.Tick
+	calmPause   = 5 * time.Second
+)
 
 // watchPeers brings this master into a cluster, and then keeps its alarms and
 // its knowledge of the peers fresh.
@@ -42,14 +46,30 @@ func (l *Log) watchPeers() {
 			return
 		}
 		l.alarms.set("membership", l.membershipAlarm(fellows))
-		pause := surveyPause
-		if !l.caughtUp() {
-			pause = retryPause
-		}
-		if !host.Sleep(l.ctx, pause) {
+		if !l.awaitSurvey(len(fellows) == len(answers)) {
 			return
 		}
 	}
+}
+
+// awaitSurvey returns when the next is due, or false if the log has stopped.
+func (l *Log) awaitSurvey(allAnswered bool) bool {
+	if !l.caughtUp() {
+		return host.Sleep(l.ctx, retryPause)
+	}
+	for end := time.Now().Add(calmPause); host.Pace(l.ctx, surveyPause); {
+		l.store.checkSpace(l.checkpoints.size.Load())
+		if l.unsettled.Swap(false) || !allAnswered || !l.calm() || time.Now().After(end) {
+			return true
+		}
+	}
+	return false
+}
+
+// calm reports whether the log stands still, under a leader that is heard, and with no trouble or change of level.
+func (l *Log) calm() bool {
+	r := l.raft.Load()
+	return r != nil && (r.State() == raft.Leader || l.lease.promised()) && l.store.idle() && len(l.Alarms()) == 0 && l.dueLevel(nil) == l.Level()
 }
 
 // answer is a peer's greeting, or why there is none.
@@ -62,6 +82,9 @@ type answer struct {
 // calledBy hears from a master that this one may know nothing of: its command
 // line, or its log, can be older than every other member.
 func (l *Log) calledBy(g greeting) {
+	if own := l.greeting(); g.Oldest != own.Oldest || g.Full || own.mismatch(g) != nil {
+		l.unsettled.Store(true)
+	}
 	if g.Members.has(l.config.Self) && l.greeting().mismatch(g) == nil {
 		l.claimedUntil.Store(int64(l.lease.now() + claimTime))
 		l.learnFrom(g)

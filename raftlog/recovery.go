@@ -77,7 +77,7 @@ func (l *Log) restore() (base position, logged Members, err error) {
 			return base, logged, err
 		}
 	}
-	l.store.last.Store(&end)
+	l.store.advance(end)
 	return base, logged, l.store.dropSuperseded(base)
 }
 

@@ -59,6 +59,12 @@ func isNoSpace(err error) bool {
 
 func (s *space) full() bool { return s.short.Load() || s.stuck.Load() > 0 }
 
+// exhausted reports whether the reserve could not be renewed once more.
+func (s *space) exhausted() bool {
+	disk, err := s.stat(s.dir)
+	return err == nil && disk.Size > 0 && disk.Free < reserveBytes
+}
+
 // reserve reports whether there is room for an entry of the given size.
 func (s *space) reserve(size int) bool {
 	s.mu.Lock()
@@ -107,7 +113,7 @@ func (l *Log) countRoom(answers []answer) {
 		case a.err != nil || a.Cluster != cluster || !members.votes(a.address):
 		case a.Full:
 			lack++
-		case a.Intact:
+		case a.Intact && !a.Exhausted: // A change of leader leaves the outcome of commands in doubt, so it must be worth that.
 			with++
 		}
 	}

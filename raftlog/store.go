@@ -44,6 +44,8 @@ type store struct {
 	overlap func(term uint64) bool
 
 	last    atomic.Pointer[position]
+	grown   signal                    // It is raised when last has moved on,
+	grownAt atomic.Pointer[time.Time] // which it last did then.
 	pending atomic.Pointer[pendingWrite]
 	writes  atomic.Int32 // In progress,
 	voting  atomic.Int32 // and those of them that are of a term or a vote.
@@ -60,7 +62,7 @@ type pendingWrite struct {
 func openStore(ctx context.Context, disk host.Disk, dir string, alarms *alarms, fail func(error), overlap func(uint64) bool) (*store, error) {
 	s := &store{ctx: ctx, fail: fail, overlap: overlap}
 	s.disk, s.path = disk, filepath.Join(dir, logName)
-	s.last.Store(&position{})
+	s.advance(position{})
 	if err := disk.MkdirAll(dir); err != nil {
 		return nil, fmt.Errorf("cannot make the log's directory: %w", err)
 	}
@@ -164,9 +166,18 @@ func (s *store) StoreLogs(entries []*raft.Log) error {
 	} else if err := write(); err != nil {
 		return err
 	}
-	s.last.Store(&position{Term: last.Term, Index: last.Index})
+	s.advance(position{Term: last.Term, Index: last.Index})
 	return nil
 }
+
+func (s *store) advance(end position) {
+	s.last.Store(&end)
+	s.grownAt.Store(new(time.Now()))
+	s.grown.raise()
+}
+
+// idle reports whether the log has stood still for a while.
+func (s *store) idle() bool { return time.Since(*s.grownAt.Load()) > idleAfter }
 
 // await returns once the log is on disk up to index.
 func (s *store) await(index uint64) error {

@@ -44,6 +44,8 @@ type greeting struct {
 	Term   uint64   // Raft's current term.
 	End    position // Of its log.
 	Full   bool     // Whether its disk is.
+	// Exhausted says that its disk has no room beyond its reserve, and so is about to be full. The first release leaves it out.
+	Exhausted bool
 	// Writing says that it waits for its disk just now. The first release leaves it out.
 	Writing bool
 }

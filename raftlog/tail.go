@@ -72,6 +72,13 @@ func (t *tailed) openTail(dir string) (err error) {
 	if _, err := t.tail.WriteAt(content[:t.used], 0); err != nil {
 		return err
 	}
+	return t.syncWhole()
+}
+
+// syncWhole also empties the page cache of the file. Linux caches a large write as one piece, all of which
+// it would then go through for each record.
+func (t *tailed) syncWhole() error {
+	defer t.tail.Evict(0, tailSize)
 	return t.tail.Sync()
 }
 
@@ -82,7 +89,7 @@ func (t *tailed) createTail(path string) (err error) {
 	if _, err := t.tail.WriteAt(make([]byte, tailSize), 0); err != nil {
 		return err
 	}
-	if err := errors.Join(t.tail.Sync(), t.disk.SyncDir(filepath.Dir(path))); err != nil {
+	if err := errors.Join(t.syncWhole(), t.disk.SyncDir(filepath.Dir(path))); err != nil {
 		return err
 	}
 	t.round = rand.Uint64() // So that no command's bytes can pass for a record.
@@ -226,9 +233,8 @@ func encodeRecord(round uint64, entries []*raft.Log) []byte {
 		item = append(binary.LittleEndian.AppendUint64(item, entry.Term), byte(entry.Type))
 		items[i] = append(item, entry.Data...)
 	}
-	body, record := encodeEntry(firstLevel, round, items), make([]byte, recordSize(entries))
-	binary.LittleEndian.PutUint32(record, uint32(len(body)))
-	copy(record[lengthSize:], body)
+	record := make([]byte, recordSize(entries))
+	binary.LittleEndian.PutUint32(record, uint32(len(fillEntry(record[lengthSize:], firstLevel, round, items))))
 	return record
 }
 

@@ -30,13 +30,14 @@ type transport struct {
 	log      *Log
 	incoming chan raft.RPC // Unbuffered: a send ends when Raft's main loop takes the message.
 	timer    *electionTimer
+	pacer    *pacer
 }
 
 // Without this, Raft silently does no pre-vote.
 var _ raft.WithPreVote = (*transport)(nil)
 
 func newTransport(l *Log) *transport {
-	t := &transport{log: l, incoming: make(chan raft.RPC), timer: &electionTimer{log: l},
+	t := &transport{log: l, incoming: make(chan raft.RPC), timer: &electionTimer{log: l}, pacer: &pacer{log: l, followers: map[raft.ServerID]pace{}},
 		NetworkTransport: raft.NewNetworkTransportWithConfig(&raft.NetworkTransportConfig{
 			Stream: l.streams, Logger: l.raftLogger, MaxPool: idleConnections, Timeout: rpcTimeout,
 			// No pipeline: it would bypass AppendEntries, and one entry is in flight.
@@ -58,10 +59,18 @@ func (t *transport) AppendEntries(id raft.ServerID, to raft.ServerAddress, reque
 			break
 		}
 	}
-	heartbeat := request.PrevLogEntry == 0 && len(request.Entries) == 0
+	if !t.pacer.hold(id, request) {
+		*reply = raft.AppendEntriesResponse{Term: request.Term, LastLog: request.PrevLogEntry, Success: true} // As it was last time.
+		return nil
+	}
 	for {
+		sent := time.Now()
 		err := t.appendOnce(id, to, request, reply)
-		if err == nil || heartbeat || !t.pauseFor(to, request.Term) {
+		acknowledged := err == nil && reply.Success
+		if t.pacer.note(id, request, sent, acknowledged); acknowledged {
+			t.pacer.rest(request)
+		}
+		if err == nil || isHeartbeat(request) || !t.pauseFor(to, request.Term) {
 			return err
 		}
 	}

@@ -35,6 +35,20 @@ func (m *Mutex) Unlock() {
 	}
 }
 
+// Tick is the grain of upkeep. Waking an idle process costs more than most checks that it then makes,
+// so its periodic jobs all wake at multiples of this.
+const Tick = 200 * time.Millisecond
+
+// UntilNext returns the time from an instant to the next multiple of a period.
+func UntilNext(period time.Duration, from time.Time) time.Duration {
+	return period - from.Sub(from.Truncate(period))
+}
+
+// Pace is Sleep until the next multiple of a period.
+func Pace(ctx context.Context, period time.Duration) bool {
+	return Sleep(ctx, UntilNext(period, time.Now()))
+}
+
 // Sleep waits for d, or until ctx ends. It reports whether ctx is still live.
 func Sleep(ctx context.Context, d time.Duration) bool {
 	// A select runs a timer that is already due by itself. On a fake clock all goroutines do that in
