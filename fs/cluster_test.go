@@ -30,6 +30,7 @@ type cluster struct {
 	stops                 map[string]func()
 	clients               context.Context // Has the clients' host.
 	simulated             bool
+	inlineLimit           uint64
 	capacities            []uint64 // Of the chunkservers. Zero is no limit.
 }
 
@@ -44,7 +45,7 @@ func TestMain(m *testing.M) {
 	defer os.RemoveAll(dir)
 	slog.SetDefault(slog.New(slog.NewTextHandler(os.Stderr, &slog.HandlerOptions{Level: slog.LevelError})))
 	slog.SetLogLoggerLevel(slog.LevelError)
-	shared = &cluster{clients: ctx}
+	shared = &cluster{clients: ctx, inlineLimit: masterd.Defaults().InlineLimit}
 	shared.start(dir, 1, freeAddresses(4), slices.Repeat([]context.Context{ctx}, 4))
 	defer shared.stop()
 	if err := os.Setenv("GFS_MASTERS", shared.masters[0]); err != nil {
@@ -93,6 +94,7 @@ func (c *cluster) run(ctx context.Context, dir, address string, master bool) err
 	}
 	config := masterd.Defaults()
 	config.Dir, config.Listen, config.Peers, config.Insecure = dir, address, c.masters, c.simulated
+	config.InlineLimit = c.inlineLimit
 	return masterd.Run(ctx, config)
 }
 
@@ -114,21 +116,26 @@ func (c *cluster) stopLeader(t *testing.T) {
 
 // simulate gives a test a cluster of its own, on simulated hosts and a fake clock. That
 // clock moves only while all goroutines wait, so a busy machine fires no timer early.
+// Every write goes to its chunkservers, however small.
 func simulate(t *testing.T, masters, chunkservers int, test func(*testing.T, *cluster)) {
 	simulateWithCapacities(t, masters, make([]uint64, chunkservers), test)
 }
 
 func simulateWithCapacities(t *testing.T, masters int, capacities []uint64, test func(*testing.T, *cluster)) {
+	(&cluster{capacities: capacities}).simulate(t, masters, test)
+}
+
+func (c *cluster) simulate(t *testing.T, masters int, test func(*testing.T, *cluster)) {
 	t.Parallel()
 	synctest.Test(t, func(t *testing.T) {
 		network := simhost.NewNetwork(1)
 		var addresses []string
 		var hosts []context.Context
-		for i := range masters + len(capacities) {
+		for i := range masters + len(c.capacities) {
 			machine := network.Add(fmt.Sprint("daemon", i))
 			addresses, hosts = append(addresses, machine.IP()+":7300"), append(hosts, machine.Start())
 		}
-		c := &cluster{clients: network.Add("clients").Start(), simulated: true, capacities: capacities}
+		c.clients, c.simulated = network.Add("clients").Start(), true
 		c.start(t.TempDir(), masters, addresses, hosts)
 		t.Cleanup(func() {
 			c.stop()

@@ -5,6 +5,7 @@ import (
 	"errors"
 	"time"
 
+	"github.com/gfs/gfs/fs/host"
 	"github.com/gfs/gfs/fs/wire"
 	"github.com/gfs/gfs/masterd/internal/namespace"
 )
@@ -23,6 +24,9 @@ func (t *talk) command(ctx context.Context, cmd *wire.Command) (*wire.Reply, err
 		return nil, err
 	}
 	cmd.Session = t.session
+	if err := t.admitInline(cmd); err != nil {
+		return nil, err
+	}
 	for _, op := range cmd.Ops {
 		if err := t.prepare(ctx, op); err != nil {
 			return nil, err
@@ -41,7 +45,7 @@ func (t *talk) command(ctx context.Context, cmd *wire.Command) (*wire.Reply, err
 	if err != nil {
 		return nil, err
 	}
-	reply := &wire.Reply{Outcome: t.grantWrites(applied.Outcome)}
+	reply := &wire.Reply{Outcome: t.grantWrites(applied.Outcome), Credit: t.lead.credit()}
 	if applied.Unfinished {
 		if reply.Outcome, err = t.awaitSnapshot(ctx, cmd.Sequence); err != nil {
 			return nil, err
@@ -146,7 +150,7 @@ func (l *leader) copySnapshots() {
 		}
 		select {
 		case <-l.copying:
-		case <-time.After(time.Second): // For one whose client has gone.
+		case <-time.After(host.UntilNext(time.Second, time.Now())): // For one whose client has gone.
 		case <-l.ctx.Done():
 			return
 		}

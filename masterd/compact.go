@@ -86,13 +86,10 @@ func (c *compactor) starve() { c.starvedAt.Store(time.Now().UnixNano()) }
 func (c *compactor) starved() bool { return time.Since(time.Unix(0, c.starvedAt.Load())) < starvedTime }
 
 func (c *compactor) run() {
-	for pause := upkeepTick; host.Sleep(c.ctx, pause); {
+	for again := false; again && c.ctx.Err() == nil || host.Pace(c.ctx, upkeepTick); {
 		worked, err := c.round()
-		if c.report(err); worked && err == nil {
-			pause = 0
-		} else {
-			pause = upkeepTick
-		}
+		c.report(err)
+		again = worked && err == nil
 	}
 }
 
@@ -107,11 +104,8 @@ func (c *compactor) frozen() *frozen {
 // round reports whether it rewrote anything.
 func (c *compactor) round() (worked bool, err error) {
 	defer func() { c.view = nil }()
-	// Session zero has the chunks of rewrites that a failure cut short.
-	if query(c.store, (*namespace.State).Rewriting) {
-		if err := c.endSession(0); err != nil {
-			return false, err
-		}
+	if err := c.sealLeftovers(); err != nil {
+		return false, err
 	}
 	starved := c.starved()
 	c.takeNews()
@@ -148,6 +142,16 @@ func (c *compactor) round() (worked bool, err error) {
 	}
 	c.exhausted.Store(starved && finished && !worked)
 	return worked, err
+}
+
+// sealLeftovers ends session zero, which has the chunks of rewrites and moves that a failure cut short.
+func (c *compactor) sealLeftovers() error {
+	c.mover.turn.Lock()
+	defer c.mover.turn.Unlock()
+	if query(c.store, (*namespace.State).Rewriting) {
+		return c.endSession(0)
+	}
+	return nil
 }
 
 func (c *compactor) takeNews() {

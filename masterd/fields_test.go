@@ -26,7 +26,7 @@ import (
 //
 // A field with no class names nothing outside the client's scope.
 const fieldList = `
-Call id cred:owned attach renew ack command settle lookup list get_layout get_xattrs test_lock list_trash list_snapshots
+Call id cred:owned takes_inline attach renew ack command settle lookup list get_layout get_xattrs test_lock list_trash list_snapshots
 Call stat_fs check_chunk:refused get_path get_usage list_quotas list_schedules:refused
 Call find_snapshots list_changes list_ranges find_twin get_exclusive get_coding get_xattr_of_each
 Cred uid gid groups checked
@@ -60,7 +60,9 @@ Op make_stripe:refused set_coding rename_whiteout undelete discard end_session d
 Op start_session:refused continue_snapshot:refused backups:refused purge:refused collect:refused relocate:refused
 Op set_chunk_copies:refused audit:refused revoke:refused run_schedule:refused raise_level:refused
 Op update_roster:refused forget_chunkserver:refused tidy:refused set_wanted_copies:refused set_memory_full:refused
-Op publish remove_unchanged concat
+Op publish remove_unchanged concat write_inline
+WriteInline write inline
+Inline data sum
 Publish ino:inode parent:inode name xattrs replaces directory:inode
 RemoveUnchanged parent:inode name version ctime
 FileVersion ino:inode generation size
@@ -89,7 +91,7 @@ Discard ids:owned
 EndSession session:owned
 
 Reply id failure event cluster lease outcome unsettled entries more dir xattrs conflict trash next:untouched snapshots
-Reply space chunk:refused path:path masters revoked level usage schedules:refused others last ranges steps exclusive coding
+Reply space chunk:refused path:path masters revoked level credit usage schedules:refused others last ranges steps exclusive coding
 CodingInfo policy own coded raw
 Range start end
 Failure kind detail
@@ -100,7 +102,7 @@ Outcome results
 Result failure attr value:untouched chain changes token
 Attr ino:inode mode uid gid nlink rdev size stored atime mtime ctime generation copies read_only has_xattrs parent:inode target room
 Entry name attr layout leased origin:untouched
-Layout start end extents locations tokens
+Layout start end extents locations tokens inline
 Location handle replicas length span homes
 Xattr name value
 TrashEntry id path:path time attr parent:inode last_sweep uid
@@ -256,6 +258,7 @@ func (t tree) calls() []proto.Message {
 		&wire.Remove{Parent: t.dir, Name: []byte("old")},
 		&wire.SetAttr{Ino: t.file, Mode: proto.Uint32(0o600)},
 		&wire.SetXattr{Ino: t.file, Name: []byte("user.a")},
+		&wire.WriteInline{Write: &wire.Write{Ino: t.file}, Inline: wire.NewInline(f)},
 		&wire.Write{Ino: t.file}, &wire.Punch{Ino: t.file, Length: 1},
 		&wire.Clone{Source: t.file, Ino: t.file, Offset: 100, Length: 1},
 		&wire.SetLock{Ino: t.file, Lock: &wire.Lock{Type: wire.Lock_SHARED}},

@@ -75,12 +75,13 @@ func (f *fixture) start() {
 // testClient is one stream to the master.
 type testClient struct {
 	*fixture
-	principal keys.Principal
-	session   uint64
-	sequence  uint64 // Of its last command.
-	stream    wire.Master_TalkClient
-	events    chan *wire.Event
-	silence   func() // Ends what keepAlive began.
+	principal   keys.Principal
+	session     uint64
+	sequence    uint64 // Of its last command.
+	takesInline bool
+	stream      wire.Master_TalkClient
+	events      chan *wire.Event
+	silence     func() // Ends what keepAlive began.
 
 	mu      host.Mutex // Guards the fields below, and sends on stream.
 	lastID  uint64
@@ -159,7 +160,7 @@ func wrap[T proto.Message](outer T, inner proto.Message) T {
 
 // send makes a call, or a command of an operation, as root. The channel gets the reply.
 func (c *testClient) send(m proto.Message) <-chan *wire.Reply {
-	call := wrap(&wire.Call{Cred: &wire.Cred{}}, m)
+	call := wrap(&wire.Call{Cred: &wire.Cred{}, TakesInline: c.takesInline}, m)
 	if call.Call == nil {
 		c.sequence++
 		wrap(call, &wire.Command{Sequence: c.sequence, Ops: []*wire.Op{wrap(&wire.Op{Cred: call.Cred}, m)}})

@@ -15,7 +15,7 @@ import (
 // What is deleted goes in three steps: from the trash, then its inode, then its
 // chunks. The replica table deletes the replicas of a chunk that is forgotten.
 const (
-	upkeepTick  = 250 * time.Millisecond
+	upkeepTick  = host.Tick
 	upkeepBatch = 4096
 	// Below one part in lowSpace of free space, the trash gives way.
 	lowSpace = 20

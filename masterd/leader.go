@@ -23,6 +23,7 @@ type leader struct {
 	authority *wire.Authority
 	caches    *caches
 	compactor *compactor
+	mover     *mover
 	censuses  censuses
 	reclaimer
 
@@ -55,7 +56,7 @@ func (m *master) lead(ctx context.Context, term *raftlog.Term) {
 		authority: &wire.Authority{Cluster: m.dir.Cluster(), Term: term.Number},
 	}
 	l.inUse.Store(new([]uint64))
-	l.compactor = newCompactor(l)
+	l.compactor, l.mover = newCompactor(l), newMover(l)
 	m.store.mu.Lock()
 	l.caches = newCaches(m.store.state.Sessions())
 	m.store.caches, m.store.compactor = l.caches, l.compactor
@@ -79,6 +80,7 @@ func (m *master) lead(ctx context.Context, term *raftlog.Term) {
 	tasks.Go(func() { l.every(sessionTick, l.watchMemory) })
 	tasks.Go(func() { l.every(upkeepTick, l.refreshCensus) })
 	tasks.Go(l.compactor.run)
+	tasks.Go(l.mover.run)
 	tasks.Go(func() { l.every(m.config.AuditEvery, l.audit) })
 	<-ctx.Done()
 	m.leader.Store(nil)
@@ -88,9 +90,9 @@ func (m *master) lead(ctx context.Context, term *raftlog.Term) {
 	m.store.mu.Unlock()
 }
 
-// every runs a task, with a pause before each run, until the term ends.
-func (l *leader) every(pause time.Duration, task func() error) {
-	for host.Sleep(l.ctx, pause) {
+// every runs a task once in each period, as far as it keeps up, until the term ends.
+func (l *leader) every(period time.Duration, task func() error) {
+	for host.Pace(l.ctx, period) {
 		l.report(task())
 	}
 }
@@ -139,7 +141,7 @@ func (l *leader) own(op *wire.Op) (*wire.Result, error) {
 }
 
 const (
-	sessionTick = 100 * time.Millisecond
+	sessionTick = host.Tick
 	recallEvery = 500 * time.Millisecond
 )
 

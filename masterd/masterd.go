@@ -67,14 +67,17 @@ type Config struct {
 	// Memory is how many bytes the master may take, or zero for no limit. The leader
 	// refuses growth in time to stay within it. The caller sets Go's own limit.
 	Memory uint64
-	Logger *slog.Logger
+	// InlineLimit is how many bytes of small writes the masters may hold, for the seconds until the leader has moved
+	// them to chunkservers. Such a write is durable in one step instead of two. With zero, no data reaches a master.
+	InlineLimit uint64
+	Logger      *slog.Logger
 }
 
 // Defaults returns a Config that lacks only Dir, Listen and Peers.
 func Defaults() Config {
 	return Config{
 		DeadAfter: 5 * time.Minute, TrashTime: 24 * time.Hour, TrashLimit: 2_000_000, SessionTimeout: 30 * time.Second,
-		MinCopies: 1, ScrubEvery: 7 * 24 * time.Hour, AuditEvery: 10 * time.Minute, TokenLifetime: 10 * time.Minute,
+		MinCopies: 1, ScrubEvery: 7 * 24 * time.Hour, AuditEvery: 10 * time.Minute, TokenLifetime: 10 * time.Minute, InlineLimit: 32 << 20,
 	}
 }
 
@@ -90,6 +93,8 @@ func (c *Config) check() error {
 		return fmt.Errorf("the dead-after, scrub and audit intervals must be above zero")
 	case c.Memory != 0 && c.Memory < MinMemory:
 		return fmt.Errorf("the memory must be at least %d MiB", MinMemory>>20)
+	case c.InlineLimit > maxInlineLimit:
+		return fmt.Errorf("the inline limit must be at most %d MiB", maxInlineLimit>>20)
 	case c.TrashTime < 0 || c.TrashLimit < 0:
 		return fmt.Errorf("the trash's time and limit cannot be negative")
 	}

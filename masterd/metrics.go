@@ -76,6 +76,7 @@ func (m *master) measureChunks(set measure.Set) {
 func (m *master) measureSpace(set measure.Set) {
 	set.Gauge("gfs_master_state_bytes", "The memory that this master's state is reckoned to take.", m.memory)
 	set.Gauge("gfs_master_state_limit_bytes", "The size of the state above which this master, as leader, refuses growth, or 0.", m.config.stateLimit)
+	set.Gauge("gfs_master_inline_bytes", "Small writes that this master holds until they are moved to chunkservers.", m.inlineBytes)
 	set.Gauge("gfs_master_compaction_backlog_bytes", "Dead bytes, with copies, that this master means to free as leader.", func() uint64 {
 		if l := m.leader.Load(); l != nil {
 			return l.compactor.backlog.Load()

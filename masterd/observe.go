@@ -10,6 +10,7 @@ import (
 
 	"google.golang.org/grpc/peer"
 
+	"github.com/gfs/gfs/fs/host"
 	"github.com/gfs/gfs/fs/keys"
 	"github.com/gfs/gfs/fs/transport"
 	"github.com/gfs/gfs/fs/wire"
@@ -53,12 +54,8 @@ func (m *master) serveOperators(port *transport.Port) *dashboard.Dashboard {
 // watch keeps the rates and the verdict up to date, until ctx ends.
 func (m *master) watch(ctx context.Context) error {
 	repeat := func(period time.Duration, task func()) {
-		for ticks := time.Tick(period); ctx.Err() == nil; {
+		for task(); host.Pace(ctx, period); {
 			task()
-			select {
-			case <-ticks:
-			case <-ctx.Done():
-			}
 		}
 	}
 	var judging sync.WaitGroup
@@ -80,7 +77,7 @@ func (t *talk) observe(call *wire.Call, began time.Time) {
 	case *wire.Call_Command:
 		var written uint64
 		for _, op := range c.Command.Ops {
-			for _, e := range op.GetWrite().GetExtents() {
+			for _, e := range op.AnyWrite().GetExtents() {
 				written += uint64(e.Length)
 			}
 		}

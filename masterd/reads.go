@@ -82,16 +82,33 @@ func (t *talk) readLocked(call *wire.Call) (reply *wire.Reply, err error) {
 	if err != nil {
 		return nil, err
 	}
-	for _, e := range reply.Entries {
-		if e.Layout != nil {
-			t.locate(e.Layout)
-			t.grantReads(e.Layout)
-		}
+	if err := t.completeLayouts(call, reply); err != nil {
+		return nil, err
 	}
 	if t.lead != nil {
 		t.lead.caches.track(t.session, reply)
 	}
 	return reply, nil
+}
+
+// completeLayouts adds what it takes to read the extents in a reply. The state is locked.
+func (t *talk) completeLayouts(call *wire.Call, reply *wire.Reply) error {
+	var room uint32
+	if call.TakesInline {
+		room = replyInline
+	}
+	for _, e := range reply.Entries {
+		if e.Layout == nil {
+			continue
+		}
+		if room -= fillInline(t.store.state, e.Layout, min(room, layoutInline)); e.Layout.Start < e.Layout.End {
+			t.locate(e.Layout)
+			t.grantReads(e.Layout)
+		} else if e.Layout = nil; call.GetGetLayout() != nil {
+			return errInline
+		}
+	}
+	return nil
 }
 
 // locate adds where a layout's chunks are. The state is locked.
@@ -102,8 +119,10 @@ func (t *talk) locate(layout *wire.Layout) {
 	}
 	slices.Sort(handles)
 	for _, handle := range slices.Compact(handles) {
-		chunk, _ := t.store.state.Chunk(handle)
-		layout.Locations = append(layout.Locations, t.replicas.Location(chunk, t.host))
+		if !wire.IsInline(handle) {
+			chunk, _ := t.store.state.Chunk(handle)
+			layout.Locations = append(layout.Locations, t.replicas.Location(chunk, t.host))
+		}
 	}
 }
 

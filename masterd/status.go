@@ -18,7 +18,7 @@ func (m *master) Status(ctx context.Context, _ *wire.StatusRequest) (*wire.Maste
 		Applied: counts.Applied, Inodes: counts.Inodes, Trash: counts.Trash, Sessions: counts.Sessions,
 		Replicas: m.replicas.Status(), Copies: uint32(query(m.store, (*namespace.State).RootCopies)),
 		Level: m.store.level(), NewestLevel: wire.NewestLevel, Address: m.config.Listen,
-		Memory: m.memory(), MemoryLimit: m.config.stateLimit(), Coding: m.codingStatus(),
+		Memory: m.memory(), MemoryLimit: m.config.stateLimit(), Coding: m.codingStatus(), Inline: m.inlineBytes(),
 	}
 	if m.network.Keys != nil {
 		status.Serial = m.network.Keys.Principal().Serial

@@ -3,6 +3,7 @@ package masterd
 import (
 	"cmp"
 	"context"
+	"sync/atomic"
 	"time"
 
 	"github.com/gfs/gfs/fs/host"
@@ -13,8 +14,9 @@ import (
 )
 
 const (
-	maxCalls = 4096 // In progress on one stream.
-	maxHost  = 255
+	maxCalls       = 4096 // In progress on one stream.
+	maxIdleWorkers = 32
+	maxHost        = 255
 )
 
 // talk is one client's stream.
@@ -158,7 +160,8 @@ func (t *talk) forwardEvents(ctx context.Context) {
 }
 
 func (t *talk) receive(ctx context.Context) {
-	slots := make(chan struct{}, maxCalls)
+	workers := &workers{calls: make(chan *wire.Call)}
+	defer close(workers.calls)
 	for {
 		call, err := t.stream.Recv()
 		if err != nil {
@@ -171,14 +174,33 @@ func (t *talk) receive(ctx context.Context) {
 			continue
 		}
 		select {
-		case slots <- struct{}{}:
-			t.talking.Go(func() {
-				t.send(t.answer(ctx, call))
-				<-slots
-			})
+		case workers.calls <- call:
 		default:
-			t.send(&wire.Reply{Id: call.Id, Failure: wire.Fail(wire.Errorf(wire.Kind_UNAVAILABLE, "too many calls at once"))})
+			if workers.all.Load() < maxCalls {
+				workers.all.Add(1)
+				t.talking.Go(func() { t.work(ctx, workers, call) })
+			} else {
+				t.send(&wire.Reply{Id: call.Id, Failure: wire.Fail(wire.Errorf(wire.Kind_UNAVAILABLE, "too many calls at once"))})
+			}
 		}
+	}
+}
+
+// workers is the goroutines that answer a stream's calls. Some stay for the next
+// ones, since growing a new goroutine's stack costs as much as a lookup.
+type workers struct {
+	calls     chan *wire.Call // Those that are idle wait on it.
+	all, idle atomic.Int32
+}
+
+func (t *talk) work(ctx context.Context, w *workers, call *wire.Call) {
+	defer w.all.Add(-1)
+	for call != nil {
+		t.send(t.answer(ctx, call))
+		if call = nil; w.idle.Add(1) <= maxIdleWorkers {
+			call = <-w.calls
+		}
+		w.idle.Add(-1)
 	}
 }
 
@@ -208,7 +230,7 @@ func (t *talk) dispatch(ctx context.Context, call *wire.Call) (*wire.Reply, erro
 			return nil, t.endRootless()
 		}
 		lease, err := t.lead.caches.renew(t.session)
-		return &wire.Reply{Lease: int64(lease), Masters: t.log.Peers(), Revoked: t.revokedSince(c.Renew.Revoked), Level: t.store.level()}, err
+		return &wire.Reply{Lease: int64(lease), Masters: t.log.Peers(), Revoked: t.revokedSince(c.Renew.Revoked), Level: t.store.level(), Credit: t.lead.credit()}, err
 	case *wire.Call_Command:
 		return t.command(ctx, c.Command)
 	case *wire.Call_Settle:
@@ -229,7 +251,7 @@ func (t *talk) dispatch(ctx context.Context, call *wire.Call) (*wire.Reply, erro
 	}
 	var reply *wire.Reply
 	err := t.lead.pastDelegations(ctx, func() (err error) {
-		reply, err = t.read(call)
+		reply, err = t.readMoved(ctx, call)
 		return err
 	})
 	// Leading now proves that the state was the newest when it was read.

@@ -18,6 +18,7 @@
 //  3. When a buffer is full, the file is synced, or about half a second has passed,
 //     upload sends the bytes as a frame down the chain of a chunk that the master has
 //     allocated (fs/wire/chunkio). Each chunkserver syncs them, and acknowledges.
+//     A small write skips this step, and its command carries the bytes.
 //  4. queue.sendBatch now takes the change, with the extents that upload gives it, and
 //     session.Commit has the masters log it. The bytes are part of the file.
 //  5. The cache learns the result, and the buffer is freed. [File.Sync] returns once
@@ -94,6 +95,7 @@ type Client struct {
 	chunks   *chunkio.Reader
 	reader   *reader.Reader
 
+	walk     walk
 	observer Observer
 	open     map[*queue.Node]*openInode
 	opened   uint64   // So many Files have been opened.
@@ -144,6 +146,7 @@ func newClient(ctx context.Context, config Config) (_ *Client, masters session.C
 	}
 	network.Net = local.Net
 	c := &Client{config: config, keys: network.Keys, mon: monitor.New(config.Timeout, config.Logger), chunks: chunkio.NewReader(network), open: map[*queue.Node]*openInode{}}
+	c.walk.ahead = map[uint64]chan struct{}{}
 	return c, session.Config{Masters: config.Masters, Host: name, Network: network, Clock: local.LeaseClock}, nil
 }
 
@@ -162,7 +165,7 @@ func (c *Client) start(masters session.Config) {
 	})
 	c.reader = reader.New(c.mon, c.chunks.Read, c.config.Buffers)
 	c.mon.Go(func() {
-		for c.mon.Sleep(c.mon.Life, tick) {
+		for c.mon.Sleep(c.mon.Life, host.UntilNext(tick, time.Now())) {
 			c.queue.Tick()
 			c.cache.Evict()
 		}

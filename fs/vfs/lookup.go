@@ -40,6 +40,12 @@ func (c *Client) cachedEntry(ino uint64) (Entry, bool) {
 	return Entry{}, false
 }
 
+// CachedStat is Stat for a caller that can do without the answer.
+func (c *Client) CachedStat(ino uint64) (Entry, bool) {
+	defer c.mon.Enter().Unlock()
+	return c.cachedEntry(ino)
+}
+
 // Cached is Lookup for a caller that can do without the answer.
 func (c *Client) Cached(dir uint64, name string) (Entry, bool) {
 	defer c.mon.Enter().Unlock()
@@ -70,7 +76,7 @@ func (c *Client) stat(ctx context.Context, ino uint64) (Entry, error) {
 		if attr := c.queue.Attr(n); attr != nil {
 			return c.entry(n, attr, true), nil
 		}
-		reply, began, err := c.fetch(ctx, ino, &wire.Call{Call: &wire.Call_Lookup{Lookup: &wire.Lookup{Ino: ino}}})
+		reply, began, err := c.fetch(ctx, ino, &wire.Call{TakesInline: true, Call: &wire.Call_Lookup{Lookup: &wire.Lookup{Ino: ino}}})
 		if err != nil {
 			return Entry{}, err
 		}
@@ -127,7 +133,7 @@ func (c *Client) resolve(ctx context.Context, cred *wire.Cred, dir uint64, name 
 		ino, known = c.queue.Lookup(c.cache.Nodes[dir], name)
 	}
 	if !known {
-		reply, began, err := c.fetch(ctx, dir, &wire.Call{Cred: cred, Call: &wire.Call_Lookup{Lookup: &wire.Lookup{Ino: dir, Name: []byte(name)}}})
+		reply, began, err := c.fetch(ctx, dir, &wire.Call{Cred: cred, TakesInline: true, Call: &wire.Call_Lookup{Lookup: &wire.Lookup{Ino: dir, Name: []byte(name)}}})
 		if err != nil {
 			return 0, until, err
 		} else if ino, known = c.cache.FillName(name, reply, began); !known {
@@ -153,7 +159,13 @@ func (c *Client) listAhead(ctx context.Context, cred *wire.Cred, dir uint64) (li
 // may follow. A name that exists throughout a series of calls is returned once.
 func (c *Client) List(ctx context.Context, cred *wire.Cred, dir uint64, after string) (names []Name, more bool, err error) {
 	defer c.mon.Enter().Unlock()
-	return c.list(ctx, cred, dir, after)
+	if err := c.awaitListed(ctx, dir); err != nil {
+		return nil, false, err
+	}
+	if names, more, err = c.list(ctx, cred, dir, after); err == nil {
+		c.walkAhead(cred, dir, names)
+	}
+	return names, more, err
 }
 
 func (c *Client) list(ctx context.Context, cred *wire.Cred, dir uint64, after string) (names []Name, more bool, err error) {
@@ -165,7 +177,7 @@ func (c *Client) list(ctx context.Context, cred *wire.Cred, dir uint64, after st
 	if names, more, ok := c.cache.Page(c.cache.Node(dir), after, c.queue.Attr); ok {
 		return names, more, nil
 	}
-	reply, began, err := c.fetch(ctx, dir, &wire.Call{Cred: cred, Call: &wire.Call_List{List: &wire.List{Ino: dir, After: []byte(after)}}})
+	reply, began, err := c.fetch(ctx, dir, &wire.Call{Cred: cred, TakesInline: true, Call: &wire.Call_List{List: &wire.List{Ino: dir, After: []byte(after)}}})
 	if err != nil {
 		return nil, false, err
 	}

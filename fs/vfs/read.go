@@ -37,7 +37,10 @@ func (f *File) ReadAt(ctx context.Context, p []byte, offset uint64) (int, error)
 type layouts File
 
 func (f *layouts) Layout(ctx context.Context, offset uint64, refetch bool) (*wire.Layout, uint64, error) {
-	return f.c.layout(ctx, f.cred, f.n.Ino, offset, refetch)
+	if refetch {
+		return f.c.layout(ctx, f.cred, f.n.Ino, offset, freshLayout)
+	}
+	return f.c.layout(ctx, f.cred, f.n.Ino, offset, anyLayout)
 }
 
 func (f *layouts) Cached(offset uint64) *wire.Layout {
@@ -45,11 +48,20 @@ func (f *layouts) Cached(offset uint64) *wire.Layout {
 	return f.n.LayoutAt(offset)
 }
 
+// layoutKind says what a layout must be like.
+type layoutKind int
+
+const (
+	anyLayout    layoutKind = iota
+	freshLayout             // It is not from the cache.
+	storedLayout            // It is fresh, and all its bytes are on chunkservers. The master may have to move them first.
+)
+
 // layout takes the lock. It returns a file's extents from offset on, or as many as one reply holds, and its committed size.
-func (c *Client) layout(ctx context.Context, cred *wire.Cred, ino, offset uint64, refetch bool) (*wire.Layout, uint64, error) {
+func (c *Client) layout(ctx context.Context, cred *wire.Cred, ino, offset uint64, kind layoutKind) (*wire.Layout, uint64, error) {
 	defer c.mon.Enter().Unlock()
 	n := c.cache.Node(ino)
-	if refetch {
+	if kind != anyLayout {
 		n.Layouts = nil
 	}
 	switch l := n.LayoutAt(offset); {
@@ -61,7 +73,7 @@ func (c *Client) layout(ctx context.Context, cred *wire.Cred, ino, offset uint64
 	case l != nil:
 		return l, n.Attr.Size, nil
 	}
-	reply, began, err := c.fetch(ctx, ino, &wire.Call{Cred: cred, Call: &wire.Call_GetLayout{GetLayout: &wire.GetLayout{Ino: ino, Offset: offset}}})
+	reply, began, err := c.fetch(ctx, ino, &wire.Call{Cred: cred, TakesInline: kind != storedLayout, Call: &wire.Call_GetLayout{GetLayout: &wire.GetLayout{Ino: ino, Offset: offset}}})
 	if err != nil {
 		return nil, 0, err
 	}
@@ -72,20 +84,20 @@ func (c *Client) layout(ctx context.Context, cred *wire.Cred, ino, offset uint64
 // Piece is a range of a file that lies in one chunk.
 type Piece = reader.Piece
 
-// Pieces yields where a file's data is, from offset on, as the master knows it now.
+// Pieces yields where a file's data is on the chunkservers, from offset on, as the master knows it now.
 func (c *Client) Pieces(ctx context.Context, cred *wire.Cred, ino, offset uint64) iter.Seq2[Piece, error] {
-	return c.pieces(ctx, cred, ino, offset, true)
+	return c.pieces(ctx, cred, ino, offset, storedLayout)
 }
 
 // pieces runs without the lock.
-func (c *Client) pieces(ctx context.Context, cred *wire.Cred, ino, offset uint64, refetch bool) iter.Seq2[Piece, error] {
+func (c *Client) pieces(ctx context.Context, cred *wire.Cred, ino, offset uint64, kind layoutKind) iter.Seq2[Piece, error] {
 	return func(yield func(Piece, error) bool) {
 		c.mon.Lock()
 		err := c.queue.CommitData(ctx, c.cache.Node(ino))
 		c.mon.Unlock()
 		for at := offset; err == nil && at < wire.MaxFileSize; {
 			var l *wire.Layout
-			if l, _, err = c.layout(ctx, cred, ino, at, refetch); err != nil {
+			if l, _, err = c.layout(ctx, cred, ino, at, kind); err != nil {
 				break
 			}
 			for p := range reader.Pieces(l, at, l.End) {
@@ -113,7 +125,7 @@ func (f *File) Find(ctx context.Context, offset uint64, hole bool) (uint64, erro
 	if size, err := f.size(ctx); err != nil || offset >= size {
 		return 0, cmp.Or(err, error(wire.Kind_NO_DATA))
 	}
-	for p, err := range f.c.pieces(ctx, f.cred, f.n.Ino, offset, false) {
+	for p, err := range f.c.pieces(ctx, f.cred, f.n.Ino, offset, anyLayout) {
 		if err != nil || !hole {
 			return p.Offset, err
 		} else if p.Offset > offset {

@@ -76,9 +76,10 @@ func (x *FindShardsRequest) GetHandle() uint64 {
 }
 
 type Call struct {
-	state protoimpl.MessageState `protogen:"open.v1"`
-	Id    uint64                 `protobuf:"varint,1,opt,name=id,proto3" json:"id,omitempty"`
-	Cred  *Cred                  `protobuf:"bytes,2,opt,name=cred,proto3" json:"cred,omitempty"`
+	state       protoimpl.MessageState `protogen:"open.v1"`
+	Id          uint64                 `protobuf:"varint,1,opt,name=id,proto3" json:"id,omitempty"`
+	Cred        *Cred                  `protobuf:"bytes,2,opt,name=cred,proto3" json:"cred,omitempty"`
+	TakesInline bool                   `protobuf:"varint,51,opt,name=takes_inline,json=takesInline,proto3" json:"takes_inline,omitempty"` // Without this, a layout ends before any extent that is not on chunkservers.
 	// Types that are valid to be assigned to Call:
 	//
 	//	*Call_Attach
@@ -153,6 +154,13 @@ func (x *Call) GetCred() *Cred {
 		return x.Cred
 	}
 	return nil
+}
+
+func (x *Call) GetTakesInline() bool {
+	if x != nil {
+		return x.TakesInline
+	}
+	return false
 }
 
 func (x *Call) GetCall() isCall_Call {
@@ -564,6 +572,7 @@ type Reply struct {
 	Masters       []string               `protobuf:"bytes,40,rep,name=masters,proto3" json:"masters,omitempty"`         // Attach, also if it fails; Renew.
 	Revoked       []uint64               `protobuf:"varint,41,rep,packed,name=revoked,proto3" json:"revoked,omitempty"` // Attach; Renew, if there are more by now.
 	Level         uint32                 `protobuf:"varint,42,opt,name=level,proto3" json:"level,omitempty"`            // Attach, Renew: the cluster's. A master of the first release sends zero.
+	Credit        uint32                 `protobuf:"varint,43,opt,name=credit,proto3" json:"credit,omitempty"`          // Renew, Command: the client may have so many inline bytes uncommitted.
 	Usage         []*Usage               `protobuf:"bytes,30,rep,name=usage,proto3" json:"usage,omitempty"`             // GetUsage, ListQuotas.
 	Schedules     []*Schedule            `protobuf:"bytes,31,rep,name=schedules,proto3" json:"schedules,omitempty"`
 	Others        []*Entry               `protobuf:"bytes,32,rep,name=others,proto3" json:"others,omitempty"` // ListChanges: as entries, of the other directory.
@@ -749,6 +758,13 @@ func (x *Reply) GetRevoked() []uint64 {
 func (x *Reply) GetLevel() uint32 {
 	if x != nil {
 		return x.Level
+	}
+	return 0
+}
+
+func (x *Reply) GetCredit() uint32 {
+	if x != nil {
+		return x.Credit
 	}
 	return 0
 }
@@ -1368,6 +1384,7 @@ type Layout struct {
 	Extents       []*Extent              `protobuf:"bytes,3,rep,name=extents,proto3" json:"extents,omitempty"`
 	Locations     []*Location            `protobuf:"bytes,4,rep,name=locations,proto3" json:"locations,omitempty"`
 	Tokens        []byte                 `protobuf:"bytes,5,opt,name=tokens,proto3" json:"tokens,omitempty"` // A chunk token for each extent, end to end. Empty without keys.
+	Inline        []*Inline              `protobuf:"bytes,6,rep,name=inline,proto3" json:"inline,omitempty"` // The bytes of each extent that lies in an inline chunk, in order.
 	unknownFields protoimpl.UnknownFields
 	sizeCache     protoimpl.SizeCache
 }
@@ -1433,6 +1450,13 @@ func (x *Layout) GetLocations() []*Location {
 func (x *Layout) GetTokens() []byte {
 	if x != nil {
 		return x.Tokens
+	}
+	return nil
+}
+
+func (x *Layout) GetInline() []*Inline {
+	if x != nil {
+		return x.Inline
 	}
 	return nil
 }
@@ -2980,6 +3004,7 @@ type MasterStatus struct {
 	CompactionBacklog uint64                 `protobuf:"varint,20,opt,name=compaction_backlog,json=compactionBacklog,proto3" json:"compaction_backlog,omitempty"` // The dead bytes, with copies, that the leader means to free.
 	Address           string                 `protobuf:"bytes,25,opt,name=address,proto3" json:"address,omitempty"`                                               // As its --listen spells it. A master of the first release sends none.
 	Coding            *CodingStatus          `protobuf:"bytes,26,opt,name=coding,proto3" json:"coding,omitempty"`
+	Inline            uint64                 `protobuf:"varint,27,opt,name=inline,proto3" json:"inline,omitempty"` // What its inline chunks take.
 	unknownFields     protoimpl.UnknownFields
 	sizeCache         protoimpl.SizeCache
 }
@@ -3166,6 +3191,13 @@ func (x *MasterStatus) GetCoding() *CodingStatus {
 		return x.Coding
 	}
 	return nil
+}
+
+func (x *MasterStatus) GetInline() uint64 {
+	if x != nil {
+		return x.Inline
+	}
+	return 0
 }
 
 type CodingStatus struct {
@@ -3499,10 +3531,12 @@ const file_master_proto_rawDesc = "" +
 	"\fmaster.proto\x12\x03gfs\x1a\x0fnamespace.proto\x1a\vchunk.proto\"E\n" +
 	"\x11FindShardsRequest\x12\x18\n" +
 	"\acluster\x18\x01 \x01(\tR\acluster\x12\x16\n" +
-	"\x06handle\x18\x02 \x01(\x04R\x06handle\"\xe6\t\n" +
+	"\x06handle\x18\x02 \x01(\x04R\x06handle\"\x89\n" +
+	"\n" +
 	"\x04Call\x12\x0e\n" +
 	"\x02id\x18\x01 \x01(\x04R\x02id\x12\x1d\n" +
-	"\x04cred\x18\x02 \x01(\v2\t.gfs.CredR\x04cred\x12%\n" +
+	"\x04cred\x18\x02 \x01(\v2\t.gfs.CredR\x04cred\x12!\n" +
+	"\ftakes_inline\x183 \x01(\bR\vtakesInline\x12%\n" +
 	"\x06attach\x18\x03 \x01(\v2\v.gfs.AttachH\x00R\x06attach\x12\"\n" +
 	"\x05renew\x18\x04 \x01(\v2\n" +
 	".gfs.RenewH\x00R\x05renew\x12\x1c\n" +
@@ -3537,7 +3571,7 @@ const file_master_proto_rawDesc = "" +
 	"\n" +
 	"get_coding\x18& \x01(\v2\x0e.gfs.GetCodingH\x00R\tgetCoding\x12@\n" +
 	"\x11get_xattr_of_each\x182 \x01(\v2\x13.gfs.GetXattrOfEachH\x00R\x0egetXattrOfEachB\x06\n" +
-	"\x04call\"\x95\a\n" +
+	"\x04call\"\xad\a\n" +
 	"\x05Reply\x12\x0e\n" +
 	"\x02id\x18\x01 \x01(\x04R\x02id\x12&\n" +
 	"\afailure\x18\x02 \x01(\v2\f.gfs.FailureR\afailure\x12 \n" +
@@ -3564,7 +3598,8 @@ const file_master_proto_rawDesc = "" +
 	"\x04path\x18\x14 \x01(\fR\x04path\x12\x18\n" +
 	"\amasters\x18( \x03(\tR\amasters\x12\x18\n" +
 	"\arevoked\x18) \x03(\x04R\arevoked\x12\x14\n" +
-	"\x05level\x18* \x01(\rR\x05level\x12 \n" +
+	"\x05level\x18* \x01(\rR\x05level\x12\x16\n" +
+	"\x06credit\x18+ \x01(\rR\x06credit\x12 \n" +
 	"\x05usage\x18\x1e \x03(\v2\n" +
 	".gfs.UsageR\x05usage\x12+\n" +
 	"\tschedules\x18\x1f \x03(\v2\r.gfs.ScheduleR\tschedules\x12\"\n" +
@@ -3612,13 +3647,14 @@ const file_master_proto_rawDesc = "" +
 	"\x06origin\x18\x05 \x01(\x04R\x06origin\"5\n" +
 	"\tGetLayout\x12\x10\n" +
 	"\x03ino\x18\x01 \x01(\x04R\x03ino\x12\x16\n" +
-	"\x06offset\x18\x02 \x01(\x04R\x06offset\"\x9c\x01\n" +
+	"\x06offset\x18\x02 \x01(\x04R\x06offset\"\xc1\x01\n" +
 	"\x06Layout\x12\x14\n" +
 	"\x05start\x18\x01 \x01(\x04R\x05start\x12\x10\n" +
 	"\x03end\x18\x02 \x01(\x04R\x03end\x12%\n" +
 	"\aextents\x18\x03 \x03(\v2\v.gfs.ExtentR\aextents\x12+\n" +
 	"\tlocations\x18\x04 \x03(\v2\r.gfs.LocationR\tlocations\x12\x16\n" +
-	"\x06tokens\x18\x05 \x01(\fR\x06tokens\"\x80\x01\n" +
+	"\x06tokens\x18\x05 \x01(\fR\x06tokens\x12#\n" +
+	"\x06inline\x18\x06 \x03(\v2\v.gfs.InlineR\x06inline\"\x80\x01\n" +
 	"\bLocation\x12\x16\n" +
 	"\x06handle\x18\x01 \x01(\x04R\x06handle\x12\x1a\n" +
 	"\breplicas\x18\x02 \x03(\tR\breplicas\x12\x16\n" +
@@ -3721,7 +3757,7 @@ const file_master_proto_rawDesc = "" +
 	"\vRevokeReply\x12&\n" +
 	"\afailure\x18\x01 \x01(\v2\f.gfs.FailureR\afailure\x12\x18\n" +
 	"\aserials\x18\x02 \x03(\x04R\aserials\"\x0f\n" +
-	"\rStatusRequest\"\xfc\x04\n" +
+	"\rStatusRequest\"\x94\x05\n" +
 	"\fMasterStatus\x12\x18\n" +
 	"\acluster\x18\x01 \x01(\tR\acluster\x12\x16\n" +
 	"\x06leader\x18\x02 \x01(\tR\x06leader\x12\x18\n" +
@@ -3745,7 +3781,8 @@ const file_master_proto_rawDesc = "" +
 	"\fmemory_limit\x18\x13 \x01(\x04R\vmemoryLimit\x12-\n" +
 	"\x12compaction_backlog\x18\x14 \x01(\x04R\x11compactionBacklog\x12\x18\n" +
 	"\aaddress\x18\x19 \x01(\tR\aaddress\x12)\n" +
-	"\x06coding\x18\x1a \x01(\v2\x11.gfs.CodingStatusR\x06coding\"\xa0\x01\n" +
+	"\x06coding\x18\x1a \x01(\v2\x11.gfs.CodingStatusR\x06coding\x12\x16\n" +
+	"\x06inline\x18\x1b \x01(\x04R\x06inline\"\xa0\x01\n" +
 	"\fCodingStatus\x12\x16\n" +
 	"\x06chunks\x18\x01 \x01(\x04R\x06chunks\x12\x14\n" +
 	"\x05bytes\x18\x02 \x01(\x04R\x05bytes\x12\x16\n" +
@@ -3856,12 +3893,13 @@ var file_master_proto_goTypes = []any{
 	(*Schedule)(nil),             // 51: gfs.Schedule
 	(*Change)(nil),               // 52: gfs.Change
 	(*Extent)(nil),               // 53: gfs.Extent
-	(*Coding)(nil),               // 54: gfs.Coding
-	(*Quota)(nil),                // 55: gfs.Quota
-	(*HeartbeatRequest)(nil),     // 56: gfs.HeartbeatRequest
-	(*Revocation)(nil),           // 57: gfs.Revocation
-	(*HeartbeatReply)(nil),       // 58: gfs.HeartbeatReply
-	(*ShardMap)(nil),             // 59: gfs.ShardMap
+	(*Inline)(nil),               // 54: gfs.Inline
+	(*Coding)(nil),               // 55: gfs.Coding
+	(*Quota)(nil),                // 56: gfs.Quota
+	(*HeartbeatRequest)(nil),     // 57: gfs.HeartbeatRequest
+	(*Revocation)(nil),           // 58: gfs.Revocation
+	(*HeartbeatReply)(nil),       // 59: gfs.HeartbeatReply
+	(*ShardMap)(nil),             // 60: gfs.ShardMap
 }
 var file_master_proto_depIdxs = []int32{
 	44, // 0: gfs.Call.cred:type_name -> gfs.Cred
@@ -3911,30 +3949,31 @@ var file_master_proto_depIdxs = []int32{
 	12, // 44: gfs.Entry.layout:type_name -> gfs.Layout
 	53, // 45: gfs.Layout.extents:type_name -> gfs.Extent
 	13, // 46: gfs.Layout.locations:type_name -> gfs.Location
-	50, // 47: gfs.TestLock.lock:type_name -> gfs.Lock
-	48, // 48: gfs.TrashEntry.attr:type_name -> gfs.Attr
-	54, // 49: gfs.CodingInfo.policy:type_name -> gfs.Coding
-	55, // 50: gfs.Usage.quota:type_name -> gfs.Quota
-	24, // 51: gfs.ChunkHealth.readable:type_name -> gfs.Range
-	46, // 52: gfs.RevokeReply.failure:type_name -> gfs.Failure
-	42, // 53: gfs.MasterStatus.replicas:type_name -> gfs.ReplicaStatus
-	41, // 54: gfs.MasterStatus.coding:type_name -> gfs.CodingStatus
-	43, // 55: gfs.ReplicaStatus.servers:type_name -> gfs.ReplicaStatus.Server
-	1,  // 56: gfs.Master.Talk:input_type -> gfs.Call
-	56, // 57: gfs.Master.Heartbeat:input_type -> gfs.HeartbeatRequest
-	0,  // 58: gfs.Master.FindShards:input_type -> gfs.FindShardsRequest
-	39, // 59: gfs.Master.Status:input_type -> gfs.StatusRequest
-	57, // 60: gfs.Master.Revoke:input_type -> gfs.Revocation
-	2,  // 61: gfs.Master.Talk:output_type -> gfs.Reply
-	58, // 62: gfs.Master.Heartbeat:output_type -> gfs.HeartbeatReply
-	59, // 63: gfs.Master.FindShards:output_type -> gfs.ShardMap
-	40, // 64: gfs.Master.Status:output_type -> gfs.MasterStatus
-	38, // 65: gfs.Master.Revoke:output_type -> gfs.RevokeReply
-	61, // [61:66] is the sub-list for method output_type
-	56, // [56:61] is the sub-list for method input_type
-	56, // [56:56] is the sub-list for extension type_name
-	56, // [56:56] is the sub-list for extension extendee
-	0,  // [0:56] is the sub-list for field type_name
+	54, // 47: gfs.Layout.inline:type_name -> gfs.Inline
+	50, // 48: gfs.TestLock.lock:type_name -> gfs.Lock
+	48, // 49: gfs.TrashEntry.attr:type_name -> gfs.Attr
+	55, // 50: gfs.CodingInfo.policy:type_name -> gfs.Coding
+	56, // 51: gfs.Usage.quota:type_name -> gfs.Quota
+	24, // 52: gfs.ChunkHealth.readable:type_name -> gfs.Range
+	46, // 53: gfs.RevokeReply.failure:type_name -> gfs.Failure
+	42, // 54: gfs.MasterStatus.replicas:type_name -> gfs.ReplicaStatus
+	41, // 55: gfs.MasterStatus.coding:type_name -> gfs.CodingStatus
+	43, // 56: gfs.ReplicaStatus.servers:type_name -> gfs.ReplicaStatus.Server
+	1,  // 57: gfs.Master.Talk:input_type -> gfs.Call
+	57, // 58: gfs.Master.Heartbeat:input_type -> gfs.HeartbeatRequest
+	0,  // 59: gfs.Master.FindShards:input_type -> gfs.FindShardsRequest
+	39, // 60: gfs.Master.Status:input_type -> gfs.StatusRequest
+	58, // 61: gfs.Master.Revoke:input_type -> gfs.Revocation
+	2,  // 62: gfs.Master.Talk:output_type -> gfs.Reply
+	59, // 63: gfs.Master.Heartbeat:output_type -> gfs.HeartbeatReply
+	60, // 64: gfs.Master.FindShards:output_type -> gfs.ShardMap
+	40, // 65: gfs.Master.Status:output_type -> gfs.MasterStatus
+	38, // 66: gfs.Master.Revoke:output_type -> gfs.RevokeReply
+	62, // [62:67] is the sub-list for method output_type
+	57, // [57:62] is the sub-list for method input_type
+	57, // [57:57] is the sub-list for extension type_name
+	57, // [57:57] is the sub-list for extension extendee
+	0,  // [0:57] is the sub-list for field type_name
 }
 
 func init() { file_master_proto_init() }

@@ -313,7 +313,7 @@ func (x Stripe_Matrix) Number() protoreflect.EnumNumber {
 
 // Deprecated: Use Stripe_Matrix.Descriptor instead.
 func (Stripe_Matrix) EnumDescriptor() ([]byte, []int) {
-	return file_namespace_proto_rawDescGZIP(), []int{49, 0}
+	return file_namespace_proto_rawDescGZIP(), []int{51, 0}
 }
 
 type Failure struct {
@@ -969,6 +969,7 @@ type Op struct {
 	//	*Op_Concat
 	//	*Op_RenameWhiteout
 	//	*Op_SetCoding
+	//	*Op_WriteInline
 	//	*Op_StartSession
 	//	*Op_ContinueSnapshot
 	//	*Op_Backups
@@ -1276,6 +1277,15 @@ func (x *Op) GetSetCoding() *SetCoding {
 	return nil
 }
 
+func (x *Op) GetWriteInline() *WriteInline {
+	if x != nil {
+		if x, ok := x.Op.(*Op_WriteInline); ok {
+			return x.WriteInline
+		}
+	}
+	return nil
+}
+
 func (x *Op) GetStartSession() *StartSession {
 	if x != nil {
 		if x, ok := x.Op.(*Op_StartSession); ok {
@@ -1537,6 +1547,10 @@ type Op_SetCoding struct {
 	SetCoding *SetCoding `protobuf:"bytes,121,opt,name=set_coding,json=setCoding,proto3,oneof"`
 }
 
+type Op_WriteInline struct {
+	WriteInline *WriteInline `protobuf:"bytes,130,opt,name=write_inline,json=writeInline,proto3,oneof"`
+}
+
 type Op_StartSession struct {
 	// Only the master issues these.
 	StartSession *StartSession `protobuf:"bytes,40,opt,name=start_session,json=startSession,proto3,oneof"`
@@ -1657,6 +1671,8 @@ func (*Op_Concat) isOp_Op() {}
 func (*Op_RenameWhiteout) isOp_Op() {}
 
 func (*Op_SetCoding) isOp_Op() {}
+
+func (*Op_WriteInline) isOp_Op() {}
 
 func (*Op_StartSession) isOp_Op() {}
 
@@ -2632,6 +2648,112 @@ func (x *Write) GetAppend() bool {
 	return false
 }
 
+// Inline is bytes of a file that travel in a message, and not by way of chunkservers.
+type Inline struct {
+	state         protoimpl.MessageState `protogen:"open.v1"`
+	Data          []byte                 `protobuf:"bytes,1,opt,name=data,proto3" json:"data,omitempty"`
+	Sum           uint32                 `protobuf:"fixed32,2,opt,name=sum,proto3" json:"sum,omitempty"` // Its CRC32C.
+	unknownFields protoimpl.UnknownFields
+	sizeCache     protoimpl.SizeCache
+}
+
+func (x *Inline) Reset() {
+	*x = Inline{}
+	mi := &file_namespace_proto_msgTypes[21]
+	ms := protoimpl.X.MessageStateOf(protoimpl.Pointer(x))
+	ms.StoreMessageInfo(mi)
+}
+
+func (x *Inline) String() string {
+	return protoimpl.X.MessageStringOf(x)
+}
+
+func (*Inline) ProtoMessage() {}
+
+func (x *Inline) ProtoReflect() protoreflect.Message {
+	mi := &file_namespace_proto_msgTypes[21]
+	if x != nil {
+		ms := protoimpl.X.MessageStateOf(protoimpl.Pointer(x))
+		if ms.LoadMessageInfo() == nil {
+			ms.StoreMessageInfo(mi)
+		}
+		return ms
+	}
+	return mi.MessageOf(x)
+}
+
+// Deprecated: Use Inline.ProtoReflect.Descriptor instead.
+func (*Inline) Descriptor() ([]byte, []int) {
+	return file_namespace_proto_rawDescGZIP(), []int{21}
+}
+
+func (x *Inline) GetData() []byte {
+	if x != nil {
+		return x.Data
+	}
+	return nil
+}
+
+func (x *Inline) GetSum() uint32 {
+	if x != nil {
+		return x.Sum
+	}
+	return 0
+}
+
+// WriteInline is a Write that brings its bytes. Its extents have no handles, and lie in those bytes.
+type WriteInline struct {
+	state         protoimpl.MessageState `protogen:"open.v1"`
+	Write         *Write                 `protobuf:"bytes,1,opt,name=write,proto3" json:"write,omitempty"`
+	Inline        *Inline                `protobuf:"bytes,2,opt,name=inline,proto3" json:"inline,omitempty"`
+	unknownFields protoimpl.UnknownFields
+	sizeCache     protoimpl.SizeCache
+}
+
+func (x *WriteInline) Reset() {
+	*x = WriteInline{}
+	mi := &file_namespace_proto_msgTypes[22]
+	ms := protoimpl.X.MessageStateOf(protoimpl.Pointer(x))
+	ms.StoreMessageInfo(mi)
+}
+
+func (x *WriteInline) String() string {
+	return protoimpl.X.MessageStringOf(x)
+}
+
+func (*WriteInline) ProtoMessage() {}
+
+func (x *WriteInline) ProtoReflect() protoreflect.Message {
+	mi := &file_namespace_proto_msgTypes[22]
+	if x != nil {
+		ms := protoimpl.X.MessageStateOf(protoimpl.Pointer(x))
+		if ms.LoadMessageInfo() == nil {
+			ms.StoreMessageInfo(mi)
+		}
+		return ms
+	}
+	return mi.MessageOf(x)
+}
+
+// Deprecated: Use WriteInline.ProtoReflect.Descriptor instead.
+func (*WriteInline) Descriptor() ([]byte, []int) {
+	return file_namespace_proto_rawDescGZIP(), []int{22}
+}
+
+func (x *WriteInline) GetWrite() *Write {
+	if x != nil {
+		return x.Write
+	}
+	return nil
+}
+
+func (x *WriteInline) GetInline() *Inline {
+	if x != nil {
+		return x.Inline
+	}
+	return nil
+}
+
 type Punch struct {
 	state         protoimpl.MessageState `protogen:"open.v1"`
 	Ino           uint64                 `protobuf:"varint,1,opt,name=ino,proto3" json:"ino,omitempty"`
@@ -2643,7 +2765,7 @@ type Punch struct {
 
 func (x *Punch) Reset() {
 	*x = Punch{}
-	mi := &file_namespace_proto_msgTypes[21]
+	mi := &file_namespace_proto_msgTypes[23]
 	ms := protoimpl.X.MessageStateOf(protoimpl.Pointer(x))
 	ms.StoreMessageInfo(mi)
 }
@@ -2655,7 +2777,7 @@ func (x *Punch) String() string {
 func (*Punch) ProtoMessage() {}
 
 func (x *Punch) ProtoReflect() protoreflect.Message {
-	mi := &file_namespace_proto_msgTypes[21]
+	mi := &file_namespace_proto_msgTypes[23]
 	if x != nil {
 		ms := protoimpl.X.MessageStateOf(protoimpl.Pointer(x))
 		if ms.LoadMessageInfo() == nil {
@@ -2668,7 +2790,7 @@ func (x *Punch) ProtoReflect() protoreflect.Message {
 
 // Deprecated: Use Punch.ProtoReflect.Descriptor instead.
 func (*Punch) Descriptor() ([]byte, []int) {
-	return file_namespace_proto_rawDescGZIP(), []int{21}
+	return file_namespace_proto_rawDescGZIP(), []int{23}
 }
 
 func (x *Punch) GetIno() uint64 {
@@ -2706,7 +2828,7 @@ type Clone struct {
 
 func (x *Clone) Reset() {
 	*x = Clone{}
-	mi := &file_namespace_proto_msgTypes[22]
+	mi := &file_namespace_proto_msgTypes[24]
 	ms := protoimpl.X.MessageStateOf(protoimpl.Pointer(x))
 	ms.StoreMessageInfo(mi)
 }
@@ -2718,7 +2840,7 @@ func (x *Clone) String() string {
 func (*Clone) ProtoMessage() {}
 
 func (x *Clone) ProtoReflect() protoreflect.Message {
-	mi := &file_namespace_proto_msgTypes[22]
+	mi := &file_namespace_proto_msgTypes[24]
 	if x != nil {
 		ms := protoimpl.X.MessageStateOf(protoimpl.Pointer(x))
 		if ms.LoadMessageInfo() == nil {
@@ -2731,7 +2853,7 @@ func (x *Clone) ProtoReflect() protoreflect.Message {
 
 // Deprecated: Use Clone.ProtoReflect.Descriptor instead.
 func (*Clone) Descriptor() ([]byte, []int) {
-	return file_namespace_proto_rawDescGZIP(), []int{22}
+	return file_namespace_proto_rawDescGZIP(), []int{24}
 }
 
 func (x *Clone) GetSource() uint64 {
@@ -2781,7 +2903,7 @@ type Allocate struct {
 
 func (x *Allocate) Reset() {
 	*x = Allocate{}
-	mi := &file_namespace_proto_msgTypes[23]
+	mi := &file_namespace_proto_msgTypes[25]
 	ms := protoimpl.X.MessageStateOf(protoimpl.Pointer(x))
 	ms.StoreMessageInfo(mi)
 }
@@ -2793,7 +2915,7 @@ func (x *Allocate) String() string {
 func (*Allocate) ProtoMessage() {}
 
 func (x *Allocate) ProtoReflect() protoreflect.Message {
-	mi := &file_namespace_proto_msgTypes[23]
+	mi := &file_namespace_proto_msgTypes[25]
 	if x != nil {
 		ms := protoimpl.X.MessageStateOf(protoimpl.Pointer(x))
 		if ms.LoadMessageInfo() == nil {
@@ -2806,7 +2928,7 @@ func (x *Allocate) ProtoReflect() protoreflect.Message {
 
 // Deprecated: Use Allocate.ProtoReflect.Descriptor instead.
 func (*Allocate) Descriptor() ([]byte, []int) {
-	return file_namespace_proto_rawDescGZIP(), []int{23}
+	return file_namespace_proto_rawDescGZIP(), []int{25}
 }
 
 func (x *Allocate) GetCopies() uint32 {
@@ -2840,7 +2962,7 @@ type Seal struct {
 
 func (x *Seal) Reset() {
 	*x = Seal{}
-	mi := &file_namespace_proto_msgTypes[24]
+	mi := &file_namespace_proto_msgTypes[26]
 	ms := protoimpl.X.MessageStateOf(protoimpl.Pointer(x))
 	ms.StoreMessageInfo(mi)
 }
@@ -2852,7 +2974,7 @@ func (x *Seal) String() string {
 func (*Seal) ProtoMessage() {}
 
 func (x *Seal) ProtoReflect() protoreflect.Message {
-	mi := &file_namespace_proto_msgTypes[24]
+	mi := &file_namespace_proto_msgTypes[26]
 	if x != nil {
 		ms := protoimpl.X.MessageStateOf(protoimpl.Pointer(x))
 		if ms.LoadMessageInfo() == nil {
@@ -2865,7 +2987,7 @@ func (x *Seal) ProtoReflect() protoreflect.Message {
 
 // Deprecated: Use Seal.ProtoReflect.Descriptor instead.
 func (*Seal) Descriptor() ([]byte, []int) {
-	return file_namespace_proto_rawDescGZIP(), []int{24}
+	return file_namespace_proto_rawDescGZIP(), []int{26}
 }
 
 func (x *Seal) GetHandle() uint64 {
@@ -2887,7 +3009,7 @@ type Lease struct {
 
 func (x *Lease) Reset() {
 	*x = Lease{}
-	mi := &file_namespace_proto_msgTypes[25]
+	mi := &file_namespace_proto_msgTypes[27]
 	ms := protoimpl.X.MessageStateOf(protoimpl.Pointer(x))
 	ms.StoreMessageInfo(mi)
 }
@@ -2899,7 +3021,7 @@ func (x *Lease) String() string {
 func (*Lease) ProtoMessage() {}
 
 func (x *Lease) ProtoReflect() protoreflect.Message {
-	mi := &file_namespace_proto_msgTypes[25]
+	mi := &file_namespace_proto_msgTypes[27]
 	if x != nil {
 		ms := protoimpl.X.MessageStateOf(protoimpl.Pointer(x))
 		if ms.LoadMessageInfo() == nil {
@@ -2912,7 +3034,7 @@ func (x *Lease) ProtoReflect() protoreflect.Message {
 
 // Deprecated: Use Lease.ProtoReflect.Descriptor instead.
 func (*Lease) Descriptor() ([]byte, []int) {
-	return file_namespace_proto_rawDescGZIP(), []int{25}
+	return file_namespace_proto_rawDescGZIP(), []int{27}
 }
 
 func (x *Lease) GetIno() uint64 {
@@ -2946,7 +3068,7 @@ type SetLock struct {
 
 func (x *SetLock) Reset() {
 	*x = SetLock{}
-	mi := &file_namespace_proto_msgTypes[26]
+	mi := &file_namespace_proto_msgTypes[28]
 	ms := protoimpl.X.MessageStateOf(protoimpl.Pointer(x))
 	ms.StoreMessageInfo(mi)
 }
@@ -2958,7 +3080,7 @@ func (x *SetLock) String() string {
 func (*SetLock) ProtoMessage() {}
 
 func (x *SetLock) ProtoReflect() protoreflect.Message {
-	mi := &file_namespace_proto_msgTypes[26]
+	mi := &file_namespace_proto_msgTypes[28]
 	if x != nil {
 		ms := protoimpl.X.MessageStateOf(protoimpl.Pointer(x))
 		if ms.LoadMessageInfo() == nil {
@@ -2971,7 +3093,7 @@ func (x *SetLock) ProtoReflect() protoreflect.Message {
 
 // Deprecated: Use SetLock.ProtoReflect.Descriptor instead.
 func (*SetLock) Descriptor() ([]byte, []int) {
-	return file_namespace_proto_rawDescGZIP(), []int{26}
+	return file_namespace_proto_rawDescGZIP(), []int{28}
 }
 
 func (x *SetLock) GetIno() uint64 {
@@ -3003,7 +3125,7 @@ type Snapshot struct {
 
 func (x *Snapshot) Reset() {
 	*x = Snapshot{}
-	mi := &file_namespace_proto_msgTypes[27]
+	mi := &file_namespace_proto_msgTypes[29]
 	ms := protoimpl.X.MessageStateOf(protoimpl.Pointer(x))
 	ms.StoreMessageInfo(mi)
 }
@@ -3015,7 +3137,7 @@ func (x *Snapshot) String() string {
 func (*Snapshot) ProtoMessage() {}
 
 func (x *Snapshot) ProtoReflect() protoreflect.Message {
-	mi := &file_namespace_proto_msgTypes[27]
+	mi := &file_namespace_proto_msgTypes[29]
 	if x != nil {
 		ms := protoimpl.X.MessageStateOf(protoimpl.Pointer(x))
 		if ms.LoadMessageInfo() == nil {
@@ -3028,7 +3150,7 @@ func (x *Snapshot) ProtoReflect() protoreflect.Message {
 
 // Deprecated: Use Snapshot.ProtoReflect.Descriptor instead.
 func (*Snapshot) Descriptor() ([]byte, []int) {
-	return file_namespace_proto_rawDescGZIP(), []int{27}
+	return file_namespace_proto_rawDescGZIP(), []int{29}
 }
 
 func (x *Snapshot) GetSource() uint64 {
@@ -3085,7 +3207,7 @@ type Quota struct {
 
 func (x *Quota) Reset() {
 	*x = Quota{}
-	mi := &file_namespace_proto_msgTypes[28]
+	mi := &file_namespace_proto_msgTypes[30]
 	ms := protoimpl.X.MessageStateOf(protoimpl.Pointer(x))
 	ms.StoreMessageInfo(mi)
 }
@@ -3097,7 +3219,7 @@ func (x *Quota) String() string {
 func (*Quota) ProtoMessage() {}
 
 func (x *Quota) ProtoReflect() protoreflect.Message {
-	mi := &file_namespace_proto_msgTypes[28]
+	mi := &file_namespace_proto_msgTypes[30]
 	if x != nil {
 		ms := protoimpl.X.MessageStateOf(protoimpl.Pointer(x))
 		if ms.LoadMessageInfo() == nil {
@@ -3110,7 +3232,7 @@ func (x *Quota) ProtoReflect() protoreflect.Message {
 
 // Deprecated: Use Quota.ProtoReflect.Descriptor instead.
 func (*Quota) Descriptor() ([]byte, []int) {
-	return file_namespace_proto_rawDescGZIP(), []int{28}
+	return file_namespace_proto_rawDescGZIP(), []int{30}
 }
 
 func (x *Quota) GetIno() uint64 {
@@ -3152,7 +3274,7 @@ type Schedule struct {
 
 func (x *Schedule) Reset() {
 	*x = Schedule{}
-	mi := &file_namespace_proto_msgTypes[29]
+	mi := &file_namespace_proto_msgTypes[31]
 	ms := protoimpl.X.MessageStateOf(protoimpl.Pointer(x))
 	ms.StoreMessageInfo(mi)
 }
@@ -3164,7 +3286,7 @@ func (x *Schedule) String() string {
 func (*Schedule) ProtoMessage() {}
 
 func (x *Schedule) ProtoReflect() protoreflect.Message {
-	mi := &file_namespace_proto_msgTypes[29]
+	mi := &file_namespace_proto_msgTypes[31]
 	if x != nil {
 		ms := protoimpl.X.MessageStateOf(protoimpl.Pointer(x))
 		if ms.LoadMessageInfo() == nil {
@@ -3177,7 +3299,7 @@ func (x *Schedule) ProtoReflect() protoreflect.Message {
 
 // Deprecated: Use Schedule.ProtoReflect.Descriptor instead.
 func (*Schedule) Descriptor() ([]byte, []int) {
-	return file_namespace_proto_rawDescGZIP(), []int{29}
+	return file_namespace_proto_rawDescGZIP(), []int{31}
 }
 
 func (x *Schedule) GetName() string {
@@ -3256,7 +3378,7 @@ type AddSchedule struct {
 
 func (x *AddSchedule) Reset() {
 	*x = AddSchedule{}
-	mi := &file_namespace_proto_msgTypes[30]
+	mi := &file_namespace_proto_msgTypes[32]
 	ms := protoimpl.X.MessageStateOf(protoimpl.Pointer(x))
 	ms.StoreMessageInfo(mi)
 }
@@ -3268,7 +3390,7 @@ func (x *AddSchedule) String() string {
 func (*AddSchedule) ProtoMessage() {}
 
 func (x *AddSchedule) ProtoReflect() protoreflect.Message {
-	mi := &file_namespace_proto_msgTypes[30]
+	mi := &file_namespace_proto_msgTypes[32]
 	if x != nil {
 		ms := protoimpl.X.MessageStateOf(protoimpl.Pointer(x))
 		if ms.LoadMessageInfo() == nil {
@@ -3281,7 +3403,7 @@ func (x *AddSchedule) ProtoReflect() protoreflect.Message {
 
 // Deprecated: Use AddSchedule.ProtoReflect.Descriptor instead.
 func (*AddSchedule) Descriptor() ([]byte, []int) {
-	return file_namespace_proto_rawDescGZIP(), []int{30}
+	return file_namespace_proto_rawDescGZIP(), []int{32}
 }
 
 func (x *AddSchedule) GetName() string {
@@ -3328,7 +3450,7 @@ type RemoveSchedule struct {
 
 func (x *RemoveSchedule) Reset() {
 	*x = RemoveSchedule{}
-	mi := &file_namespace_proto_msgTypes[31]
+	mi := &file_namespace_proto_msgTypes[33]
 	ms := protoimpl.X.MessageStateOf(protoimpl.Pointer(x))
 	ms.StoreMessageInfo(mi)
 }
@@ -3340,7 +3462,7 @@ func (x *RemoveSchedule) String() string {
 func (*RemoveSchedule) ProtoMessage() {}
 
 func (x *RemoveSchedule) ProtoReflect() protoreflect.Message {
-	mi := &file_namespace_proto_msgTypes[31]
+	mi := &file_namespace_proto_msgTypes[33]
 	if x != nil {
 		ms := protoimpl.X.MessageStateOf(protoimpl.Pointer(x))
 		if ms.LoadMessageInfo() == nil {
@@ -3353,7 +3475,7 @@ func (x *RemoveSchedule) ProtoReflect() protoreflect.Message {
 
 // Deprecated: Use RemoveSchedule.ProtoReflect.Descriptor instead.
 func (*RemoveSchedule) Descriptor() ([]byte, []int) {
-	return file_namespace_proto_rawDescGZIP(), []int{31}
+	return file_namespace_proto_rawDescGZIP(), []int{33}
 }
 
 func (x *RemoveSchedule) GetName() string {
@@ -3373,7 +3495,7 @@ type RunSchedule struct {
 
 func (x *RunSchedule) Reset() {
 	*x = RunSchedule{}
-	mi := &file_namespace_proto_msgTypes[32]
+	mi := &file_namespace_proto_msgTypes[34]
 	ms := protoimpl.X.MessageStateOf(protoimpl.Pointer(x))
 	ms.StoreMessageInfo(mi)
 }
@@ -3385,7 +3507,7 @@ func (x *RunSchedule) String() string {
 func (*RunSchedule) ProtoMessage() {}
 
 func (x *RunSchedule) ProtoReflect() protoreflect.Message {
-	mi := &file_namespace_proto_msgTypes[32]
+	mi := &file_namespace_proto_msgTypes[34]
 	if x != nil {
 		ms := protoimpl.X.MessageStateOf(protoimpl.Pointer(x))
 		if ms.LoadMessageInfo() == nil {
@@ -3398,7 +3520,7 @@ func (x *RunSchedule) ProtoReflect() protoreflect.Message {
 
 // Deprecated: Use RunSchedule.ProtoReflect.Descriptor instead.
 func (*RunSchedule) Descriptor() ([]byte, []int) {
-	return file_namespace_proto_rawDescGZIP(), []int{32}
+	return file_namespace_proto_rawDescGZIP(), []int{34}
 }
 
 func (x *RunSchedule) GetName() string {
@@ -3417,7 +3539,7 @@ type Undelete struct {
 
 func (x *Undelete) Reset() {
 	*x = Undelete{}
-	mi := &file_namespace_proto_msgTypes[33]
+	mi := &file_namespace_proto_msgTypes[35]
 	ms := protoimpl.X.MessageStateOf(protoimpl.Pointer(x))
 	ms.StoreMessageInfo(mi)
 }
@@ -3429,7 +3551,7 @@ func (x *Undelete) String() string {
 func (*Undelete) ProtoMessage() {}
 
 func (x *Undelete) ProtoReflect() protoreflect.Message {
-	mi := &file_namespace_proto_msgTypes[33]
+	mi := &file_namespace_proto_msgTypes[35]
 	if x != nil {
 		ms := protoimpl.X.MessageStateOf(protoimpl.Pointer(x))
 		if ms.LoadMessageInfo() == nil {
@@ -3442,7 +3564,7 @@ func (x *Undelete) ProtoReflect() protoreflect.Message {
 
 // Deprecated: Use Undelete.ProtoReflect.Descriptor instead.
 func (*Undelete) Descriptor() ([]byte, []int) {
-	return file_namespace_proto_rawDescGZIP(), []int{33}
+	return file_namespace_proto_rawDescGZIP(), []int{35}
 }
 
 func (x *Undelete) GetId() uint64 {
@@ -3462,7 +3584,7 @@ type Discard struct {
 
 func (x *Discard) Reset() {
 	*x = Discard{}
-	mi := &file_namespace_proto_msgTypes[34]
+	mi := &file_namespace_proto_msgTypes[36]
 	ms := protoimpl.X.MessageStateOf(protoimpl.Pointer(x))
 	ms.StoreMessageInfo(mi)
 }
@@ -3474,7 +3596,7 @@ func (x *Discard) String() string {
 func (*Discard) ProtoMessage() {}
 
 func (x *Discard) ProtoReflect() protoreflect.Message {
-	mi := &file_namespace_proto_msgTypes[34]
+	mi := &file_namespace_proto_msgTypes[36]
 	if x != nil {
 		ms := protoimpl.X.MessageStateOf(protoimpl.Pointer(x))
 		if ms.LoadMessageInfo() == nil {
@@ -3487,7 +3609,7 @@ func (x *Discard) ProtoReflect() protoreflect.Message {
 
 // Deprecated: Use Discard.ProtoReflect.Descriptor instead.
 func (*Discard) Descriptor() ([]byte, []int) {
-	return file_namespace_proto_rawDescGZIP(), []int{34}
+	return file_namespace_proto_rawDescGZIP(), []int{36}
 }
 
 func (x *Discard) GetIds() []uint64 {
@@ -3512,7 +3634,7 @@ type RosterEntry struct {
 
 func (x *RosterEntry) Reset() {
 	*x = RosterEntry{}
-	mi := &file_namespace_proto_msgTypes[35]
+	mi := &file_namespace_proto_msgTypes[37]
 	ms := protoimpl.X.MessageStateOf(protoimpl.Pointer(x))
 	ms.StoreMessageInfo(mi)
 }
@@ -3524,7 +3646,7 @@ func (x *RosterEntry) String() string {
 func (*RosterEntry) ProtoMessage() {}
 
 func (x *RosterEntry) ProtoReflect() protoreflect.Message {
-	mi := &file_namespace_proto_msgTypes[35]
+	mi := &file_namespace_proto_msgTypes[37]
 	if x != nil {
 		ms := protoimpl.X.MessageStateOf(protoimpl.Pointer(x))
 		if ms.LoadMessageInfo() == nil {
@@ -3537,7 +3659,7 @@ func (x *RosterEntry) ProtoReflect() protoreflect.Message {
 
 // Deprecated: Use RosterEntry.ProtoReflect.Descriptor instead.
 func (*RosterEntry) Descriptor() ([]byte, []int) {
-	return file_namespace_proto_rawDescGZIP(), []int{35}
+	return file_namespace_proto_rawDescGZIP(), []int{37}
 }
 
 func (x *RosterEntry) GetId() string {
@@ -3594,7 +3716,7 @@ type Disk struct {
 
 func (x *Disk) Reset() {
 	*x = Disk{}
-	mi := &file_namespace_proto_msgTypes[36]
+	mi := &file_namespace_proto_msgTypes[38]
 	ms := protoimpl.X.MessageStateOf(protoimpl.Pointer(x))
 	ms.StoreMessageInfo(mi)
 }
@@ -3606,7 +3728,7 @@ func (x *Disk) String() string {
 func (*Disk) ProtoMessage() {}
 
 func (x *Disk) ProtoReflect() protoreflect.Message {
-	mi := &file_namespace_proto_msgTypes[36]
+	mi := &file_namespace_proto_msgTypes[38]
 	if x != nil {
 		ms := protoimpl.X.MessageStateOf(protoimpl.Pointer(x))
 		if ms.LoadMessageInfo() == nil {
@@ -3619,7 +3741,7 @@ func (x *Disk) ProtoReflect() protoreflect.Message {
 
 // Deprecated: Use Disk.ProtoReflect.Descriptor instead.
 func (*Disk) Descriptor() ([]byte, []int) {
-	return file_namespace_proto_rawDescGZIP(), []int{36}
+	return file_namespace_proto_rawDescGZIP(), []int{38}
 }
 
 func (x *Disk) GetPath() string {
@@ -3653,7 +3775,7 @@ type UpdateRoster struct {
 
 func (x *UpdateRoster) Reset() {
 	*x = UpdateRoster{}
-	mi := &file_namespace_proto_msgTypes[37]
+	mi := &file_namespace_proto_msgTypes[39]
 	ms := protoimpl.X.MessageStateOf(protoimpl.Pointer(x))
 	ms.StoreMessageInfo(mi)
 }
@@ -3665,7 +3787,7 @@ func (x *UpdateRoster) String() string {
 func (*UpdateRoster) ProtoMessage() {}
 
 func (x *UpdateRoster) ProtoReflect() protoreflect.Message {
-	mi := &file_namespace_proto_msgTypes[37]
+	mi := &file_namespace_proto_msgTypes[39]
 	if x != nil {
 		ms := protoimpl.X.MessageStateOf(protoimpl.Pointer(x))
 		if ms.LoadMessageInfo() == nil {
@@ -3678,7 +3800,7 @@ func (x *UpdateRoster) ProtoReflect() protoreflect.Message {
 
 // Deprecated: Use UpdateRoster.ProtoReflect.Descriptor instead.
 func (*UpdateRoster) Descriptor() ([]byte, []int) {
-	return file_namespace_proto_rawDescGZIP(), []int{37}
+	return file_namespace_proto_rawDescGZIP(), []int{39}
 }
 
 func (x *UpdateRoster) GetEntries() []*RosterEntry {
@@ -3700,7 +3822,7 @@ type ForgetChunkserver struct {
 
 func (x *ForgetChunkserver) Reset() {
 	*x = ForgetChunkserver{}
-	mi := &file_namespace_proto_msgTypes[38]
+	mi := &file_namespace_proto_msgTypes[40]
 	ms := protoimpl.X.MessageStateOf(protoimpl.Pointer(x))
 	ms.StoreMessageInfo(mi)
 }
@@ -3712,7 +3834,7 @@ func (x *ForgetChunkserver) String() string {
 func (*ForgetChunkserver) ProtoMessage() {}
 
 func (x *ForgetChunkserver) ProtoReflect() protoreflect.Message {
-	mi := &file_namespace_proto_msgTypes[38]
+	mi := &file_namespace_proto_msgTypes[40]
 	if x != nil {
 		ms := protoimpl.X.MessageStateOf(protoimpl.Pointer(x))
 		if ms.LoadMessageInfo() == nil {
@@ -3725,7 +3847,7 @@ func (x *ForgetChunkserver) ProtoReflect() protoreflect.Message {
 
 // Deprecated: Use ForgetChunkserver.ProtoReflect.Descriptor instead.
 func (*ForgetChunkserver) Descriptor() ([]byte, []int) {
-	return file_namespace_proto_rawDescGZIP(), []int{38}
+	return file_namespace_proto_rawDescGZIP(), []int{40}
 }
 
 func (x *ForgetChunkserver) GetId() string {
@@ -3752,7 +3874,7 @@ type Drain struct {
 
 func (x *Drain) Reset() {
 	*x = Drain{}
-	mi := &file_namespace_proto_msgTypes[39]
+	mi := &file_namespace_proto_msgTypes[41]
 	ms := protoimpl.X.MessageStateOf(protoimpl.Pointer(x))
 	ms.StoreMessageInfo(mi)
 }
@@ -3764,7 +3886,7 @@ func (x *Drain) String() string {
 func (*Drain) ProtoMessage() {}
 
 func (x *Drain) ProtoReflect() protoreflect.Message {
-	mi := &file_namespace_proto_msgTypes[39]
+	mi := &file_namespace_proto_msgTypes[41]
 	if x != nil {
 		ms := protoimpl.X.MessageStateOf(protoimpl.Pointer(x))
 		if ms.LoadMessageInfo() == nil {
@@ -3777,7 +3899,7 @@ func (x *Drain) ProtoReflect() protoreflect.Message {
 
 // Deprecated: Use Drain.ProtoReflect.Descriptor instead.
 func (*Drain) Descriptor() ([]byte, []int) {
-	return file_namespace_proto_rawDescGZIP(), []int{39}
+	return file_namespace_proto_rawDescGZIP(), []int{41}
 }
 
 func (x *Drain) GetAddress() string {
@@ -3805,7 +3927,7 @@ type StartSession struct {
 
 func (x *StartSession) Reset() {
 	*x = StartSession{}
-	mi := &file_namespace_proto_msgTypes[40]
+	mi := &file_namespace_proto_msgTypes[42]
 	ms := protoimpl.X.MessageStateOf(protoimpl.Pointer(x))
 	ms.StoreMessageInfo(mi)
 }
@@ -3817,7 +3939,7 @@ func (x *StartSession) String() string {
 func (*StartSession) ProtoMessage() {}
 
 func (x *StartSession) ProtoReflect() protoreflect.Message {
-	mi := &file_namespace_proto_msgTypes[40]
+	mi := &file_namespace_proto_msgTypes[42]
 	if x != nil {
 		ms := protoimpl.X.MessageStateOf(protoimpl.Pointer(x))
 		if ms.LoadMessageInfo() == nil {
@@ -3830,7 +3952,7 @@ func (x *StartSession) ProtoReflect() protoreflect.Message {
 
 // Deprecated: Use StartSession.ProtoReflect.Descriptor instead.
 func (*StartSession) Descriptor() ([]byte, []int) {
-	return file_namespace_proto_rawDescGZIP(), []int{40}
+	return file_namespace_proto_rawDescGZIP(), []int{42}
 }
 
 func (x *StartSession) GetSession() uint64 {
@@ -3863,7 +3985,7 @@ type EndSession struct {
 
 func (x *EndSession) Reset() {
 	*x = EndSession{}
-	mi := &file_namespace_proto_msgTypes[41]
+	mi := &file_namespace_proto_msgTypes[43]
 	ms := protoimpl.X.MessageStateOf(protoimpl.Pointer(x))
 	ms.StoreMessageInfo(mi)
 }
@@ -3875,7 +3997,7 @@ func (x *EndSession) String() string {
 func (*EndSession) ProtoMessage() {}
 
 func (x *EndSession) ProtoReflect() protoreflect.Message {
-	mi := &file_namespace_proto_msgTypes[41]
+	mi := &file_namespace_proto_msgTypes[43]
 	if x != nil {
 		ms := protoimpl.X.MessageStateOf(protoimpl.Pointer(x))
 		if ms.LoadMessageInfo() == nil {
@@ -3888,7 +4010,7 @@ func (x *EndSession) ProtoReflect() protoreflect.Message {
 
 // Deprecated: Use EndSession.ProtoReflect.Descriptor instead.
 func (*EndSession) Descriptor() ([]byte, []int) {
-	return file_namespace_proto_rawDescGZIP(), []int{41}
+	return file_namespace_proto_rawDescGZIP(), []int{43}
 }
 
 func (x *EndSession) GetSession() uint64 {
@@ -3906,7 +4028,7 @@ type ContinueSnapshot struct {
 
 func (x *ContinueSnapshot) Reset() {
 	*x = ContinueSnapshot{}
-	mi := &file_namespace_proto_msgTypes[42]
+	mi := &file_namespace_proto_msgTypes[44]
 	ms := protoimpl.X.MessageStateOf(protoimpl.Pointer(x))
 	ms.StoreMessageInfo(mi)
 }
@@ -3918,7 +4040,7 @@ func (x *ContinueSnapshot) String() string {
 func (*ContinueSnapshot) ProtoMessage() {}
 
 func (x *ContinueSnapshot) ProtoReflect() protoreflect.Message {
-	mi := &file_namespace_proto_msgTypes[42]
+	mi := &file_namespace_proto_msgTypes[44]
 	if x != nil {
 		ms := protoimpl.X.MessageStateOf(protoimpl.Pointer(x))
 		if ms.LoadMessageInfo() == nil {
@@ -3931,7 +4053,7 @@ func (x *ContinueSnapshot) ProtoReflect() protoreflect.Message {
 
 // Deprecated: Use ContinueSnapshot.ProtoReflect.Descriptor instead.
 func (*ContinueSnapshot) Descriptor() ([]byte, []int) {
-	return file_namespace_proto_rawDescGZIP(), []int{42}
+	return file_namespace_proto_rawDescGZIP(), []int{44}
 }
 
 // Backups looks after the chunks that backups and restores keep. Each also lets
@@ -3948,7 +4070,7 @@ type Backups struct {
 
 func (x *Backups) Reset() {
 	*x = Backups{}
-	mi := &file_namespace_proto_msgTypes[43]
+	mi := &file_namespace_proto_msgTypes[45]
 	ms := protoimpl.X.MessageStateOf(protoimpl.Pointer(x))
 	ms.StoreMessageInfo(mi)
 }
@@ -3960,7 +4082,7 @@ func (x *Backups) String() string {
 func (*Backups) ProtoMessage() {}
 
 func (x *Backups) ProtoReflect() protoreflect.Message {
-	mi := &file_namespace_proto_msgTypes[43]
+	mi := &file_namespace_proto_msgTypes[45]
 	if x != nil {
 		ms := protoimpl.X.MessageStateOf(protoimpl.Pointer(x))
 		if ms.LoadMessageInfo() == nil {
@@ -3973,7 +4095,7 @@ func (x *Backups) ProtoReflect() protoreflect.Message {
 
 // Deprecated: Use Backups.ProtoReflect.Descriptor instead.
 func (*Backups) Descriptor() ([]byte, []int) {
-	return file_namespace_proto_rawDescGZIP(), []int{43}
+	return file_namespace_proto_rawDescGZIP(), []int{45}
 }
 
 func (x *Backups) GetKeepUntil() int64 {
@@ -4014,7 +4136,7 @@ type Purge struct {
 
 func (x *Purge) Reset() {
 	*x = Purge{}
-	mi := &file_namespace_proto_msgTypes[44]
+	mi := &file_namespace_proto_msgTypes[46]
 	ms := protoimpl.X.MessageStateOf(protoimpl.Pointer(x))
 	ms.StoreMessageInfo(mi)
 }
@@ -4026,7 +4148,7 @@ func (x *Purge) String() string {
 func (*Purge) ProtoMessage() {}
 
 func (x *Purge) ProtoReflect() protoreflect.Message {
-	mi := &file_namespace_proto_msgTypes[44]
+	mi := &file_namespace_proto_msgTypes[46]
 	if x != nil {
 		ms := protoimpl.X.MessageStateOf(protoimpl.Pointer(x))
 		if ms.LoadMessageInfo() == nil {
@@ -4039,7 +4161,7 @@ func (x *Purge) ProtoReflect() protoreflect.Message {
 
 // Deprecated: Use Purge.ProtoReflect.Descriptor instead.
 func (*Purge) Descriptor() ([]byte, []int) {
-	return file_namespace_proto_rawDescGZIP(), []int{44}
+	return file_namespace_proto_rawDescGZIP(), []int{46}
 }
 
 func (x *Purge) GetInos() []uint64 {
@@ -4059,7 +4181,7 @@ type Collect struct {
 
 func (x *Collect) Reset() {
 	*x = Collect{}
-	mi := &file_namespace_proto_msgTypes[45]
+	mi := &file_namespace_proto_msgTypes[47]
 	ms := protoimpl.X.MessageStateOf(protoimpl.Pointer(x))
 	ms.StoreMessageInfo(mi)
 }
@@ -4071,7 +4193,7 @@ func (x *Collect) String() string {
 func (*Collect) ProtoMessage() {}
 
 func (x *Collect) ProtoReflect() protoreflect.Message {
-	mi := &file_namespace_proto_msgTypes[45]
+	mi := &file_namespace_proto_msgTypes[47]
 	if x != nil {
 		ms := protoimpl.X.MessageStateOf(protoimpl.Pointer(x))
 		if ms.LoadMessageInfo() == nil {
@@ -4084,7 +4206,7 @@ func (x *Collect) ProtoReflect() protoreflect.Message {
 
 // Deprecated: Use Collect.ProtoReflect.Descriptor instead.
 func (*Collect) Descriptor() ([]byte, []int) {
-	return file_namespace_proto_rawDescGZIP(), []int{45}
+	return file_namespace_proto_rawDescGZIP(), []int{47}
 }
 
 func (x *Collect) GetHandles() []uint64 {
@@ -4105,7 +4227,7 @@ type Relocate struct {
 
 func (x *Relocate) Reset() {
 	*x = Relocate{}
-	mi := &file_namespace_proto_msgTypes[46]
+	mi := &file_namespace_proto_msgTypes[48]
 	ms := protoimpl.X.MessageStateOf(protoimpl.Pointer(x))
 	ms.StoreMessageInfo(mi)
 }
@@ -4117,7 +4239,7 @@ func (x *Relocate) String() string {
 func (*Relocate) ProtoMessage() {}
 
 func (x *Relocate) ProtoReflect() protoreflect.Message {
-	mi := &file_namespace_proto_msgTypes[46]
+	mi := &file_namespace_proto_msgTypes[48]
 	if x != nil {
 		ms := protoimpl.X.MessageStateOf(protoimpl.Pointer(x))
 		if ms.LoadMessageInfo() == nil {
@@ -4130,7 +4252,7 @@ func (x *Relocate) ProtoReflect() protoreflect.Message {
 
 // Deprecated: Use Relocate.ProtoReflect.Descriptor instead.
 func (*Relocate) Descriptor() ([]byte, []int) {
-	return file_namespace_proto_rawDescGZIP(), []int{46}
+	return file_namespace_proto_rawDescGZIP(), []int{48}
 }
 
 func (x *Relocate) GetHandle() uint64 {
@@ -4160,7 +4282,7 @@ type Coding struct {
 
 func (x *Coding) Reset() {
 	*x = Coding{}
-	mi := &file_namespace_proto_msgTypes[47]
+	mi := &file_namespace_proto_msgTypes[49]
 	ms := protoimpl.X.MessageStateOf(protoimpl.Pointer(x))
 	ms.StoreMessageInfo(mi)
 }
@@ -4172,7 +4294,7 @@ func (x *Coding) String() string {
 func (*Coding) ProtoMessage() {}
 
 func (x *Coding) ProtoReflect() protoreflect.Message {
-	mi := &file_namespace_proto_msgTypes[47]
+	mi := &file_namespace_proto_msgTypes[49]
 	if x != nil {
 		ms := protoimpl.X.MessageStateOf(protoimpl.Pointer(x))
 		if ms.LoadMessageInfo() == nil {
@@ -4185,7 +4307,7 @@ func (x *Coding) ProtoReflect() protoreflect.Message {
 
 // Deprecated: Use Coding.ProtoReflect.Descriptor instead.
 func (*Coding) Descriptor() ([]byte, []int) {
-	return file_namespace_proto_rawDescGZIP(), []int{47}
+	return file_namespace_proto_rawDescGZIP(), []int{49}
 }
 
 func (x *Coding) GetData() uint32 {
@@ -4227,7 +4349,7 @@ type SetCoding struct {
 
 func (x *SetCoding) Reset() {
 	*x = SetCoding{}
-	mi := &file_namespace_proto_msgTypes[48]
+	mi := &file_namespace_proto_msgTypes[50]
 	ms := protoimpl.X.MessageStateOf(protoimpl.Pointer(x))
 	ms.StoreMessageInfo(mi)
 }
@@ -4239,7 +4361,7 @@ func (x *SetCoding) String() string {
 func (*SetCoding) ProtoMessage() {}
 
 func (x *SetCoding) ProtoReflect() protoreflect.Message {
-	mi := &file_namespace_proto_msgTypes[48]
+	mi := &file_namespace_proto_msgTypes[50]
 	if x != nil {
 		ms := protoimpl.X.MessageStateOf(protoimpl.Pointer(x))
 		if ms.LoadMessageInfo() == nil {
@@ -4252,7 +4374,7 @@ func (x *SetCoding) ProtoReflect() protoreflect.Message {
 
 // Deprecated: Use SetCoding.ProtoReflect.Descriptor instead.
 func (*SetCoding) Descriptor() ([]byte, []int) {
-	return file_namespace_proto_rawDescGZIP(), []int{48}
+	return file_namespace_proto_rawDescGZIP(), []int{50}
 }
 
 func (x *SetCoding) GetIno() uint64 {
@@ -4288,7 +4410,7 @@ type Stripe struct {
 
 func (x *Stripe) Reset() {
 	*x = Stripe{}
-	mi := &file_namespace_proto_msgTypes[49]
+	mi := &file_namespace_proto_msgTypes[51]
 	ms := protoimpl.X.MessageStateOf(protoimpl.Pointer(x))
 	ms.StoreMessageInfo(mi)
 }
@@ -4300,7 +4422,7 @@ func (x *Stripe) String() string {
 func (*Stripe) ProtoMessage() {}
 
 func (x *Stripe) ProtoReflect() protoreflect.Message {
-	mi := &file_namespace_proto_msgTypes[49]
+	mi := &file_namespace_proto_msgTypes[51]
 	if x != nil {
 		ms := protoimpl.X.MessageStateOf(protoimpl.Pointer(x))
 		if ms.LoadMessageInfo() == nil {
@@ -4313,7 +4435,7 @@ func (x *Stripe) ProtoReflect() protoreflect.Message {
 
 // Deprecated: Use Stripe.ProtoReflect.Descriptor instead.
 func (*Stripe) Descriptor() ([]byte, []int) {
-	return file_namespace_proto_rawDescGZIP(), []int{49}
+	return file_namespace_proto_rawDescGZIP(), []int{51}
 }
 
 func (x *Stripe) GetHandle() uint64 {
@@ -4390,7 +4512,7 @@ type SetChunkCopies struct {
 
 func (x *SetChunkCopies) Reset() {
 	*x = SetChunkCopies{}
-	mi := &file_namespace_proto_msgTypes[50]
+	mi := &file_namespace_proto_msgTypes[52]
 	ms := protoimpl.X.MessageStateOf(protoimpl.Pointer(x))
 	ms.StoreMessageInfo(mi)
 }
@@ -4402,7 +4524,7 @@ func (x *SetChunkCopies) String() string {
 func (*SetChunkCopies) ProtoMessage() {}
 
 func (x *SetChunkCopies) ProtoReflect() protoreflect.Message {
-	mi := &file_namespace_proto_msgTypes[50]
+	mi := &file_namespace_proto_msgTypes[52]
 	if x != nil {
 		ms := protoimpl.X.MessageStateOf(protoimpl.Pointer(x))
 		if ms.LoadMessageInfo() == nil {
@@ -4415,7 +4537,7 @@ func (x *SetChunkCopies) ProtoReflect() protoreflect.Message {
 
 // Deprecated: Use SetChunkCopies.ProtoReflect.Descriptor instead.
 func (*SetChunkCopies) Descriptor() ([]byte, []int) {
-	return file_namespace_proto_rawDescGZIP(), []int{50}
+	return file_namespace_proto_rawDescGZIP(), []int{52}
 }
 
 func (x *SetChunkCopies) GetHandle() uint64 {
@@ -4450,7 +4572,7 @@ type SetWantedCopies struct {
 
 func (x *SetWantedCopies) Reset() {
 	*x = SetWantedCopies{}
-	mi := &file_namespace_proto_msgTypes[51]
+	mi := &file_namespace_proto_msgTypes[53]
 	ms := protoimpl.X.MessageStateOf(protoimpl.Pointer(x))
 	ms.StoreMessageInfo(mi)
 }
@@ -4462,7 +4584,7 @@ func (x *SetWantedCopies) String() string {
 func (*SetWantedCopies) ProtoMessage() {}
 
 func (x *SetWantedCopies) ProtoReflect() protoreflect.Message {
-	mi := &file_namespace_proto_msgTypes[51]
+	mi := &file_namespace_proto_msgTypes[53]
 	if x != nil {
 		ms := protoimpl.X.MessageStateOf(protoimpl.Pointer(x))
 		if ms.LoadMessageInfo() == nil {
@@ -4475,7 +4597,7 @@ func (x *SetWantedCopies) ProtoReflect() protoreflect.Message {
 
 // Deprecated: Use SetWantedCopies.ProtoReflect.Descriptor instead.
 func (*SetWantedCopies) Descriptor() ([]byte, []int) {
-	return file_namespace_proto_rawDescGZIP(), []int{51}
+	return file_namespace_proto_rawDescGZIP(), []int{53}
 }
 
 func (x *SetWantedCopies) GetApplied() uint64 {
@@ -4501,7 +4623,7 @@ type Tidy struct {
 
 func (x *Tidy) Reset() {
 	*x = Tidy{}
-	mi := &file_namespace_proto_msgTypes[52]
+	mi := &file_namespace_proto_msgTypes[54]
 	ms := protoimpl.X.MessageStateOf(protoimpl.Pointer(x))
 	ms.StoreMessageInfo(mi)
 }
@@ -4513,7 +4635,7 @@ func (x *Tidy) String() string {
 func (*Tidy) ProtoMessage() {}
 
 func (x *Tidy) ProtoReflect() protoreflect.Message {
-	mi := &file_namespace_proto_msgTypes[52]
+	mi := &file_namespace_proto_msgTypes[54]
 	if x != nil {
 		ms := protoimpl.X.MessageStateOf(protoimpl.Pointer(x))
 		if ms.LoadMessageInfo() == nil {
@@ -4526,7 +4648,7 @@ func (x *Tidy) ProtoReflect() protoreflect.Message {
 
 // Deprecated: Use Tidy.ProtoReflect.Descriptor instead.
 func (*Tidy) Descriptor() ([]byte, []int) {
-	return file_namespace_proto_rawDescGZIP(), []int{52}
+	return file_namespace_proto_rawDescGZIP(), []int{54}
 }
 
 // SetMemoryFull says whether operations that make the state larger are refused.
@@ -4539,7 +4661,7 @@ type SetMemoryFull struct {
 
 func (x *SetMemoryFull) Reset() {
 	*x = SetMemoryFull{}
-	mi := &file_namespace_proto_msgTypes[53]
+	mi := &file_namespace_proto_msgTypes[55]
 	ms := protoimpl.X.MessageStateOf(protoimpl.Pointer(x))
 	ms.StoreMessageInfo(mi)
 }
@@ -4551,7 +4673,7 @@ func (x *SetMemoryFull) String() string {
 func (*SetMemoryFull) ProtoMessage() {}
 
 func (x *SetMemoryFull) ProtoReflect() protoreflect.Message {
-	mi := &file_namespace_proto_msgTypes[53]
+	mi := &file_namespace_proto_msgTypes[55]
 	if x != nil {
 		ms := protoimpl.X.MessageStateOf(protoimpl.Pointer(x))
 		if ms.LoadMessageInfo() == nil {
@@ -4564,7 +4686,7 @@ func (x *SetMemoryFull) ProtoReflect() protoreflect.Message {
 
 // Deprecated: Use SetMemoryFull.ProtoReflect.Descriptor instead.
 func (*SetMemoryFull) Descriptor() ([]byte, []int) {
-	return file_namespace_proto_rawDescGZIP(), []int{53}
+	return file_namespace_proto_rawDescGZIP(), []int{55}
 }
 
 func (x *SetMemoryFull) GetFull() bool {
@@ -4583,7 +4705,7 @@ type Audit struct {
 
 func (x *Audit) Reset() {
 	*x = Audit{}
-	mi := &file_namespace_proto_msgTypes[54]
+	mi := &file_namespace_proto_msgTypes[56]
 	ms := protoimpl.X.MessageStateOf(protoimpl.Pointer(x))
 	ms.StoreMessageInfo(mi)
 }
@@ -4595,7 +4717,7 @@ func (x *Audit) String() string {
 func (*Audit) ProtoMessage() {}
 
 func (x *Audit) ProtoReflect() protoreflect.Message {
-	mi := &file_namespace_proto_msgTypes[54]
+	mi := &file_namespace_proto_msgTypes[56]
 	if x != nil {
 		ms := protoimpl.X.MessageStateOf(protoimpl.Pointer(x))
 		if ms.LoadMessageInfo() == nil {
@@ -4608,7 +4730,7 @@ func (x *Audit) ProtoReflect() protoreflect.Message {
 
 // Deprecated: Use Audit.ProtoReflect.Descriptor instead.
 func (*Audit) Descriptor() ([]byte, []int) {
-	return file_namespace_proto_rawDescGZIP(), []int{54}
+	return file_namespace_proto_rawDescGZIP(), []int{56}
 }
 
 // RaiseLevel finishes an upgrade. It is the one operation that runs below its level.
@@ -4621,7 +4743,7 @@ type RaiseLevel struct {
 
 func (x *RaiseLevel) Reset() {
 	*x = RaiseLevel{}
-	mi := &file_namespace_proto_msgTypes[55]
+	mi := &file_namespace_proto_msgTypes[57]
 	ms := protoimpl.X.MessageStateOf(protoimpl.Pointer(x))
 	ms.StoreMessageInfo(mi)
 }
@@ -4633,7 +4755,7 @@ func (x *RaiseLevel) String() string {
 func (*RaiseLevel) ProtoMessage() {}
 
 func (x *RaiseLevel) ProtoReflect() protoreflect.Message {
-	mi := &file_namespace_proto_msgTypes[55]
+	mi := &file_namespace_proto_msgTypes[57]
 	if x != nil {
 		ms := protoimpl.X.MessageStateOf(protoimpl.Pointer(x))
 		if ms.LoadMessageInfo() == nil {
@@ -4646,7 +4768,7 @@ func (x *RaiseLevel) ProtoReflect() protoreflect.Message {
 
 // Deprecated: Use RaiseLevel.ProtoReflect.Descriptor instead.
 func (*RaiseLevel) Descriptor() ([]byte, []int) {
-	return file_namespace_proto_rawDescGZIP(), []int{55}
+	return file_namespace_proto_rawDescGZIP(), []int{57}
 }
 
 func (x *RaiseLevel) GetLevel() uint32 {
@@ -4666,7 +4788,7 @@ type Revocation struct {
 
 func (x *Revocation) Reset() {
 	*x = Revocation{}
-	mi := &file_namespace_proto_msgTypes[56]
+	mi := &file_namespace_proto_msgTypes[58]
 	ms := protoimpl.X.MessageStateOf(protoimpl.Pointer(x))
 	ms.StoreMessageInfo(mi)
 }
@@ -4678,7 +4800,7 @@ func (x *Revocation) String() string {
 func (*Revocation) ProtoMessage() {}
 
 func (x *Revocation) ProtoReflect() protoreflect.Message {
-	mi := &file_namespace_proto_msgTypes[56]
+	mi := &file_namespace_proto_msgTypes[58]
 	if x != nil {
 		ms := protoimpl.X.MessageStateOf(protoimpl.Pointer(x))
 		if ms.LoadMessageInfo() == nil {
@@ -4691,7 +4813,7 @@ func (x *Revocation) ProtoReflect() protoreflect.Message {
 
 // Deprecated: Use Revocation.ProtoReflect.Descriptor instead.
 func (*Revocation) Descriptor() ([]byte, []int) {
-	return file_namespace_proto_rawDescGZIP(), []int{56}
+	return file_namespace_proto_rawDescGZIP(), []int{58}
 }
 
 func (x *Revocation) GetSerials() []uint64 {
@@ -4715,7 +4837,7 @@ type Result struct {
 
 func (x *Result) Reset() {
 	*x = Result{}
-	mi := &file_namespace_proto_msgTypes[57]
+	mi := &file_namespace_proto_msgTypes[59]
 	ms := protoimpl.X.MessageStateOf(protoimpl.Pointer(x))
 	ms.StoreMessageInfo(mi)
 }
@@ -4727,7 +4849,7 @@ func (x *Result) String() string {
 func (*Result) ProtoMessage() {}
 
 func (x *Result) ProtoReflect() protoreflect.Message {
-	mi := &file_namespace_proto_msgTypes[57]
+	mi := &file_namespace_proto_msgTypes[59]
 	if x != nil {
 		ms := protoimpl.X.MessageStateOf(protoimpl.Pointer(x))
 		if ms.LoadMessageInfo() == nil {
@@ -4740,7 +4862,7 @@ func (x *Result) ProtoReflect() protoreflect.Message {
 
 // Deprecated: Use Result.ProtoReflect.Descriptor instead.
 func (*Result) Descriptor() ([]byte, []int) {
-	return file_namespace_proto_rawDescGZIP(), []int{57}
+	return file_namespace_proto_rawDescGZIP(), []int{59}
 }
 
 func (x *Result) GetFailure() *Failure {
@@ -4798,7 +4920,7 @@ type Change struct {
 
 func (x *Change) Reset() {
 	*x = Change{}
-	mi := &file_namespace_proto_msgTypes[58]
+	mi := &file_namespace_proto_msgTypes[60]
 	ms := protoimpl.X.MessageStateOf(protoimpl.Pointer(x))
 	ms.StoreMessageInfo(mi)
 }
@@ -4810,7 +4932,7 @@ func (x *Change) String() string {
 func (*Change) ProtoMessage() {}
 
 func (x *Change) ProtoReflect() protoreflect.Message {
-	mi := &file_namespace_proto_msgTypes[58]
+	mi := &file_namespace_proto_msgTypes[60]
 	if x != nil {
 		ms := protoimpl.X.MessageStateOf(protoimpl.Pointer(x))
 		if ms.LoadMessageInfo() == nil {
@@ -4823,7 +4945,7 @@ func (x *Change) ProtoReflect() protoreflect.Message {
 
 // Deprecated: Use Change.ProtoReflect.Descriptor instead.
 func (*Change) Descriptor() ([]byte, []int) {
-	return file_namespace_proto_rawDescGZIP(), []int{58}
+	return file_namespace_proto_rawDescGZIP(), []int{60}
 }
 
 func (x *Change) GetIno() uint64 {
@@ -4863,7 +4985,7 @@ type Outcome struct {
 
 func (x *Outcome) Reset() {
 	*x = Outcome{}
-	mi := &file_namespace_proto_msgTypes[59]
+	mi := &file_namespace_proto_msgTypes[61]
 	ms := protoimpl.X.MessageStateOf(protoimpl.Pointer(x))
 	ms.StoreMessageInfo(mi)
 }
@@ -4875,7 +4997,7 @@ func (x *Outcome) String() string {
 func (*Outcome) ProtoMessage() {}
 
 func (x *Outcome) ProtoReflect() protoreflect.Message {
-	mi := &file_namespace_proto_msgTypes[59]
+	mi := &file_namespace_proto_msgTypes[61]
 	if x != nil {
 		ms := protoimpl.X.MessageStateOf(protoimpl.Pointer(x))
 		if ms.LoadMessageInfo() == nil {
@@ -4888,7 +5010,7 @@ func (x *Outcome) ProtoReflect() protoreflect.Message {
 
 // Deprecated: Use Outcome.ProtoReflect.Descriptor instead.
 func (*Outcome) Descriptor() ([]byte, []int) {
-	return file_namespace_proto_rawDescGZIP(), []int{59}
+	return file_namespace_proto_rawDescGZIP(), []int{61}
 }
 
 func (x *Outcome) GetResults() []*Result {
@@ -4908,7 +5030,7 @@ type Concat_Source struct {
 
 func (x *Concat_Source) Reset() {
 	*x = Concat_Source{}
-	mi := &file_namespace_proto_msgTypes[60]
+	mi := &file_namespace_proto_msgTypes[62]
 	ms := protoimpl.X.MessageStateOf(protoimpl.Pointer(x))
 	ms.StoreMessageInfo(mi)
 }
@@ -4920,7 +5042,7 @@ func (x *Concat_Source) String() string {
 func (*Concat_Source) ProtoMessage() {}
 
 func (x *Concat_Source) ProtoReflect() protoreflect.Message {
-	mi := &file_namespace_proto_msgTypes[60]
+	mi := &file_namespace_proto_msgTypes[62]
 	if x != nil {
 		ms := protoimpl.X.MessageStateOf(protoimpl.Pointer(x))
 		if ms.LoadMessageInfo() == nil {
@@ -4961,7 +5083,7 @@ type Relocate_Move struct {
 
 func (x *Relocate_Move) Reset() {
 	*x = Relocate_Move{}
-	mi := &file_namespace_proto_msgTypes[61]
+	mi := &file_namespace_proto_msgTypes[63]
 	ms := protoimpl.X.MessageStateOf(protoimpl.Pointer(x))
 	ms.StoreMessageInfo(mi)
 }
@@ -4973,7 +5095,7 @@ func (x *Relocate_Move) String() string {
 func (*Relocate_Move) ProtoMessage() {}
 
 func (x *Relocate_Move) ProtoReflect() protoreflect.Message {
-	mi := &file_namespace_proto_msgTypes[61]
+	mi := &file_namespace_proto_msgTypes[63]
 	if x != nil {
 		ms := protoimpl.X.MessageStateOf(protoimpl.Pointer(x))
 		if ms.LoadMessageInfo() == nil {
@@ -4986,7 +5108,7 @@ func (x *Relocate_Move) ProtoReflect() protoreflect.Message {
 
 // Deprecated: Use Relocate_Move.ProtoReflect.Descriptor instead.
 func (*Relocate_Move) Descriptor() ([]byte, []int) {
-	return file_namespace_proto_rawDescGZIP(), []int{46, 0}
+	return file_namespace_proto_rawDescGZIP(), []int{48, 0}
 }
 
 func (x *Relocate_Move) GetIno() uint64 {
@@ -5020,7 +5142,7 @@ type SetWantedCopies_Chunk struct {
 
 func (x *SetWantedCopies_Chunk) Reset() {
 	*x = SetWantedCopies_Chunk{}
-	mi := &file_namespace_proto_msgTypes[62]
+	mi := &file_namespace_proto_msgTypes[64]
 	ms := protoimpl.X.MessageStateOf(protoimpl.Pointer(x))
 	ms.StoreMessageInfo(mi)
 }
@@ -5032,7 +5154,7 @@ func (x *SetWantedCopies_Chunk) String() string {
 func (*SetWantedCopies_Chunk) ProtoMessage() {}
 
 func (x *SetWantedCopies_Chunk) ProtoReflect() protoreflect.Message {
-	mi := &file_namespace_proto_msgTypes[62]
+	mi := &file_namespace_proto_msgTypes[64]
 	if x != nil {
 		ms := protoimpl.X.MessageStateOf(protoimpl.Pointer(x))
 		if ms.LoadMessageInfo() == nil {
@@ -5045,7 +5167,7 @@ func (x *SetWantedCopies_Chunk) ProtoReflect() protoreflect.Message {
 
 // Deprecated: Use SetWantedCopies_Chunk.ProtoReflect.Descriptor instead.
 func (*SetWantedCopies_Chunk) Descriptor() ([]byte, []int) {
-	return file_namespace_proto_rawDescGZIP(), []int{51, 0}
+	return file_namespace_proto_rawDescGZIP(), []int{53, 0}
 }
 
 func (x *SetWantedCopies_Chunk) GetHandle() uint64 {
@@ -5072,7 +5194,7 @@ type Change_Name struct {
 
 func (x *Change_Name) Reset() {
 	*x = Change_Name{}
-	mi := &file_namespace_proto_msgTypes[63]
+	mi := &file_namespace_proto_msgTypes[65]
 	ms := protoimpl.X.MessageStateOf(protoimpl.Pointer(x))
 	ms.StoreMessageInfo(mi)
 }
@@ -5084,7 +5206,7 @@ func (x *Change_Name) String() string {
 func (*Change_Name) ProtoMessage() {}
 
 func (x *Change_Name) ProtoReflect() protoreflect.Message {
-	mi := &file_namespace_proto_msgTypes[63]
+	mi := &file_namespace_proto_msgTypes[65]
 	if x != nil {
 		ms := protoimpl.X.MessageStateOf(protoimpl.Pointer(x))
 		if ms.LoadMessageInfo() == nil {
@@ -5097,7 +5219,7 @@ func (x *Change_Name) ProtoReflect() protoreflect.Message {
 
 // Deprecated: Use Change_Name.ProtoReflect.Descriptor instead.
 func (*Change_Name) Descriptor() ([]byte, []int) {
-	return file_namespace_proto_rawDescGZIP(), []int{58, 0}
+	return file_namespace_proto_rawDescGZIP(), []int{60, 0}
 }
 
 func (x *Change_Name) GetName() []byte {
@@ -5181,7 +5303,7 @@ const file_namespace_proto_rawDesc = "" +
 	"\bsequence\x18\x02 \x01(\x04R\bsequence\x12\"\n" +
 	"\facknowledged\x18\x03 \x01(\x04R\facknowledged\x12\x12\n" +
 	"\x04time\x18\x04 \x01(\x03R\x04time\x12\x19\n" +
-	"\x03ops\x18\x05 \x03(\v2\a.gfs.OpR\x03ops\"\xae\x10\n" +
+	"\x03ops\x18\x05 \x03(\v2\a.gfs.OpR\x03ops\"\xe6\x10\n" +
 	"\x02Op\x12\x1d\n" +
 	"\x04cred\x18\x01 \x01(\v2\t.gfs.CredR\x04cred\x12\x12\n" +
 	"\x04time\x18\x02 \x01(\x03R\x04time\x12%\n" +
@@ -5219,7 +5341,8 @@ const file_namespace_proto_rawDesc = "" +
 	"\x06concat\x18p \x01(\v2\v.gfs.ConcatH\x00R\x06concat\x12>\n" +
 	"\x0frename_whiteout\x18x \x01(\v2\x13.gfs.RenameWhiteoutH\x00R\x0erenameWhiteout\x12/\n" +
 	"\n" +
-	"set_coding\x18y \x01(\v2\x0e.gfs.SetCodingH\x00R\tsetCoding\x128\n" +
+	"set_coding\x18y \x01(\v2\x0e.gfs.SetCodingH\x00R\tsetCoding\x126\n" +
+	"\fwrite_inline\x18\x82\x01 \x01(\v2\x10.gfs.WriteInlineH\x00R\vwriteInline\x128\n" +
 	"\rstart_session\x18( \x01(\v2\x11.gfs.StartSessionH\x00R\fstartSession\x12D\n" +
 	"\x11continue_snapshot\x18) \x01(\v2\x15.gfs.ContinueSnapshotH\x00R\x10continueSnapshot\x12(\n" +
 	"\abackups\x18< \x01(\v2\f.gfs.BackupsH\x00R\abackups\x12\"\n" +
@@ -5336,7 +5459,14 @@ const file_namespace_proto_rawDesc = "" +
 	"\x05Write\x12\x10\n" +
 	"\x03ino\x18\x01 \x01(\x04R\x03ino\x12%\n" +
 	"\aextents\x18\x02 \x03(\v2\v.gfs.ExtentR\aextents\x12\x16\n" +
-	"\x06append\x18\x03 \x01(\bR\x06append\"I\n" +
+	"\x06append\x18\x03 \x01(\bR\x06append\".\n" +
+	"\x06Inline\x12\x12\n" +
+	"\x04data\x18\x01 \x01(\fR\x04data\x12\x10\n" +
+	"\x03sum\x18\x02 \x01(\aR\x03sum\"T\n" +
+	"\vWriteInline\x12 \n" +
+	"\x05write\x18\x01 \x01(\v2\n" +
+	".gfs.WriteR\x05write\x12#\n" +
+	"\x06inline\x18\x02 \x01(\v2\v.gfs.InlineR\x06inline\"I\n" +
 	"\x05Punch\x12\x10\n" +
 	"\x03ino\x18\x01 \x01(\x04R\x03ino\x12\x16\n" +
 	"\x06offset\x18\x02 \x01(\x04R\x06offset\x12\x16\n" +
@@ -5556,7 +5686,7 @@ func file_namespace_proto_rawDescGZIP() []byte {
 }
 
 var file_namespace_proto_enumTypes = make([]protoimpl.EnumInfo, 4)
-var file_namespace_proto_msgTypes = make([]protoimpl.MessageInfo, 64)
+var file_namespace_proto_msgTypes = make([]protoimpl.MessageInfo, 66)
 var file_namespace_proto_goTypes = []any{
 	(Kind)(0),                     // 0: gfs.Kind
 	(Lock_Type)(0),                // 1: gfs.Lock.Type
@@ -5583,49 +5713,51 @@ var file_namespace_proto_goTypes = []any{
 	(*SetAttr)(nil),               // 22: gfs.SetAttr
 	(*SetXattr)(nil),              // 23: gfs.SetXattr
 	(*Write)(nil),                 // 24: gfs.Write
-	(*Punch)(nil),                 // 25: gfs.Punch
-	(*Clone)(nil),                 // 26: gfs.Clone
-	(*Allocate)(nil),              // 27: gfs.Allocate
-	(*Seal)(nil),                  // 28: gfs.Seal
-	(*Lease)(nil),                 // 29: gfs.Lease
-	(*SetLock)(nil),               // 30: gfs.SetLock
-	(*Snapshot)(nil),              // 31: gfs.Snapshot
-	(*Quota)(nil),                 // 32: gfs.Quota
-	(*Schedule)(nil),              // 33: gfs.Schedule
-	(*AddSchedule)(nil),           // 34: gfs.AddSchedule
-	(*RemoveSchedule)(nil),        // 35: gfs.RemoveSchedule
-	(*RunSchedule)(nil),           // 36: gfs.RunSchedule
-	(*Undelete)(nil),              // 37: gfs.Undelete
-	(*Discard)(nil),               // 38: gfs.Discard
-	(*RosterEntry)(nil),           // 39: gfs.RosterEntry
-	(*Disk)(nil),                  // 40: gfs.Disk
-	(*UpdateRoster)(nil),          // 41: gfs.UpdateRoster
-	(*ForgetChunkserver)(nil),     // 42: gfs.ForgetChunkserver
-	(*Drain)(nil),                 // 43: gfs.Drain
-	(*StartSession)(nil),          // 44: gfs.StartSession
-	(*EndSession)(nil),            // 45: gfs.EndSession
-	(*ContinueSnapshot)(nil),      // 46: gfs.ContinueSnapshot
-	(*Backups)(nil),               // 47: gfs.Backups
-	(*Purge)(nil),                 // 48: gfs.Purge
-	(*Collect)(nil),               // 49: gfs.Collect
-	(*Relocate)(nil),              // 50: gfs.Relocate
-	(*Coding)(nil),                // 51: gfs.Coding
-	(*SetCoding)(nil),             // 52: gfs.SetCoding
-	(*Stripe)(nil),                // 53: gfs.Stripe
-	(*SetChunkCopies)(nil),        // 54: gfs.SetChunkCopies
-	(*SetWantedCopies)(nil),       // 55: gfs.SetWantedCopies
-	(*Tidy)(nil),                  // 56: gfs.Tidy
-	(*SetMemoryFull)(nil),         // 57: gfs.SetMemoryFull
-	(*Audit)(nil),                 // 58: gfs.Audit
-	(*RaiseLevel)(nil),            // 59: gfs.RaiseLevel
-	(*Revocation)(nil),            // 60: gfs.Revocation
-	(*Result)(nil),                // 61: gfs.Result
-	(*Change)(nil),                // 62: gfs.Change
-	(*Outcome)(nil),               // 63: gfs.Outcome
-	(*Concat_Source)(nil),         // 64: gfs.Concat.Source
-	(*Relocate_Move)(nil),         // 65: gfs.Relocate.Move
-	(*SetWantedCopies_Chunk)(nil), // 66: gfs.SetWantedCopies.Chunk
-	(*Change_Name)(nil),           // 67: gfs.Change.Name
+	(*Inline)(nil),                // 25: gfs.Inline
+	(*WriteInline)(nil),           // 26: gfs.WriteInline
+	(*Punch)(nil),                 // 27: gfs.Punch
+	(*Clone)(nil),                 // 28: gfs.Clone
+	(*Allocate)(nil),              // 29: gfs.Allocate
+	(*Seal)(nil),                  // 30: gfs.Seal
+	(*Lease)(nil),                 // 31: gfs.Lease
+	(*SetLock)(nil),               // 32: gfs.SetLock
+	(*Snapshot)(nil),              // 33: gfs.Snapshot
+	(*Quota)(nil),                 // 34: gfs.Quota
+	(*Schedule)(nil),              // 35: gfs.Schedule
+	(*AddSchedule)(nil),           // 36: gfs.AddSchedule
+	(*RemoveSchedule)(nil),        // 37: gfs.RemoveSchedule
+	(*RunSchedule)(nil),           // 38: gfs.RunSchedule
+	(*Undelete)(nil),              // 39: gfs.Undelete
+	(*Discard)(nil),               // 40: gfs.Discard
+	(*RosterEntry)(nil),           // 41: gfs.RosterEntry
+	(*Disk)(nil),                  // 42: gfs.Disk
+	(*UpdateRoster)(nil),          // 43: gfs.UpdateRoster
+	(*ForgetChunkserver)(nil),     // 44: gfs.ForgetChunkserver
+	(*Drain)(nil),                 // 45: gfs.Drain
+	(*StartSession)(nil),          // 46: gfs.StartSession
+	(*EndSession)(nil),            // 47: gfs.EndSession
+	(*ContinueSnapshot)(nil),      // 48: gfs.ContinueSnapshot
+	(*Backups)(nil),               // 49: gfs.Backups
+	(*Purge)(nil),                 // 50: gfs.Purge
+	(*Collect)(nil),               // 51: gfs.Collect
+	(*Relocate)(nil),              // 52: gfs.Relocate
+	(*Coding)(nil),                // 53: gfs.Coding
+	(*SetCoding)(nil),             // 54: gfs.SetCoding
+	(*Stripe)(nil),                // 55: gfs.Stripe
+	(*SetChunkCopies)(nil),        // 56: gfs.SetChunkCopies
+	(*SetWantedCopies)(nil),       // 57: gfs.SetWantedCopies
+	(*Tidy)(nil),                  // 58: gfs.Tidy
+	(*SetMemoryFull)(nil),         // 59: gfs.SetMemoryFull
+	(*Audit)(nil),                 // 60: gfs.Audit
+	(*RaiseLevel)(nil),            // 61: gfs.RaiseLevel
+	(*Revocation)(nil),            // 62: gfs.Revocation
+	(*Result)(nil),                // 63: gfs.Result
+	(*Change)(nil),                // 64: gfs.Change
+	(*Outcome)(nil),               // 65: gfs.Outcome
+	(*Concat_Source)(nil),         // 66: gfs.Concat.Source
+	(*Relocate_Move)(nil),         // 67: gfs.Relocate.Move
+	(*SetWantedCopies_Chunk)(nil), // 68: gfs.SetWantedCopies.Chunk
+	(*Change_Name)(nil),           // 69: gfs.Change.Name
 }
 var file_namespace_proto_depIdxs = []int32{
 	0,  // 0: gfs.Failure.kind:type_name -> gfs.Kind
@@ -5640,70 +5772,73 @@ var file_namespace_proto_depIdxs = []int32{
 	22, // 9: gfs.Op.set_attr:type_name -> gfs.SetAttr
 	23, // 10: gfs.Op.set_xattr:type_name -> gfs.SetXattr
 	24, // 11: gfs.Op.write:type_name -> gfs.Write
-	25, // 12: gfs.Op.punch:type_name -> gfs.Punch
-	26, // 13: gfs.Op.clone:type_name -> gfs.Clone
-	27, // 14: gfs.Op.allocate:type_name -> gfs.Allocate
-	28, // 15: gfs.Op.seal:type_name -> gfs.Seal
-	29, // 16: gfs.Op.lease:type_name -> gfs.Lease
-	30, // 17: gfs.Op.set_lock:type_name -> gfs.SetLock
-	31, // 18: gfs.Op.snapshot:type_name -> gfs.Snapshot
-	37, // 19: gfs.Op.undelete:type_name -> gfs.Undelete
-	38, // 20: gfs.Op.discard:type_name -> gfs.Discard
-	43, // 21: gfs.Op.drain:type_name -> gfs.Drain
-	45, // 22: gfs.Op.end_session:type_name -> gfs.EndSession
-	32, // 23: gfs.Op.set_quota:type_name -> gfs.Quota
-	34, // 24: gfs.Op.add_schedule:type_name -> gfs.AddSchedule
-	35, // 25: gfs.Op.remove_schedule:type_name -> gfs.RemoveSchedule
+	27, // 12: gfs.Op.punch:type_name -> gfs.Punch
+	28, // 13: gfs.Op.clone:type_name -> gfs.Clone
+	29, // 14: gfs.Op.allocate:type_name -> gfs.Allocate
+	30, // 15: gfs.Op.seal:type_name -> gfs.Seal
+	31, // 16: gfs.Op.lease:type_name -> gfs.Lease
+	32, // 17: gfs.Op.set_lock:type_name -> gfs.SetLock
+	33, // 18: gfs.Op.snapshot:type_name -> gfs.Snapshot
+	39, // 19: gfs.Op.undelete:type_name -> gfs.Undelete
+	40, // 20: gfs.Op.discard:type_name -> gfs.Discard
+	45, // 21: gfs.Op.drain:type_name -> gfs.Drain
+	47, // 22: gfs.Op.end_session:type_name -> gfs.EndSession
+	34, // 23: gfs.Op.set_quota:type_name -> gfs.Quota
+	36, // 24: gfs.Op.add_schedule:type_name -> gfs.AddSchedule
+	37, // 25: gfs.Op.remove_schedule:type_name -> gfs.RemoveSchedule
 	18, // 26: gfs.Op.publish:type_name -> gfs.Publish
 	19, // 27: gfs.Op.remove_unchanged:type_name -> gfs.RemoveUnchanged
 	20, // 28: gfs.Op.concat:type_name -> gfs.Concat
 	16, // 29: gfs.Op.rename_whiteout:type_name -> gfs.RenameWhiteout
-	52, // 30: gfs.Op.set_coding:type_name -> gfs.SetCoding
-	44, // 31: gfs.Op.start_session:type_name -> gfs.StartSession
-	46, // 32: gfs.Op.continue_snapshot:type_name -> gfs.ContinueSnapshot
-	47, // 33: gfs.Op.backups:type_name -> gfs.Backups
-	48, // 34: gfs.Op.purge:type_name -> gfs.Purge
-	49, // 35: gfs.Op.collect:type_name -> gfs.Collect
-	50, // 36: gfs.Op.relocate:type_name -> gfs.Relocate
-	54, // 37: gfs.Op.set_chunk_copies:type_name -> gfs.SetChunkCopies
-	58, // 38: gfs.Op.audit:type_name -> gfs.Audit
-	60, // 39: gfs.Op.revoke:type_name -> gfs.Revocation
-	36, // 40: gfs.Op.run_schedule:type_name -> gfs.RunSchedule
-	59, // 41: gfs.Op.raise_level:type_name -> gfs.RaiseLevel
-	41, // 42: gfs.Op.update_roster:type_name -> gfs.UpdateRoster
-	42, // 43: gfs.Op.forget_chunkserver:type_name -> gfs.ForgetChunkserver
-	56, // 44: gfs.Op.tidy:type_name -> gfs.Tidy
-	55, // 45: gfs.Op.set_wanted_copies:type_name -> gfs.SetWantedCopies
-	57, // 46: gfs.Op.set_memory_full:type_name -> gfs.SetMemoryFull
-	53, // 47: gfs.Op.make_stripe:type_name -> gfs.Stripe
-	2,  // 48: gfs.Remove.what:type_name -> gfs.Remove.What
-	15, // 49: gfs.RenameWhiteout.rename:type_name -> gfs.Rename
-	21, // 50: gfs.Publish.xattrs:type_name -> gfs.Xattr
-	17, // 51: gfs.Publish.replaces:type_name -> gfs.FileVersion
-	17, // 52: gfs.RemoveUnchanged.version:type_name -> gfs.FileVersion
-	64, // 53: gfs.Concat.sources:type_name -> gfs.Concat.Source
-	8,  // 54: gfs.Write.extents:type_name -> gfs.Extent
-	9,  // 55: gfs.SetLock.lock:type_name -> gfs.Lock
-	5,  // 56: gfs.Schedule.cred:type_name -> gfs.Cred
-	40, // 57: gfs.RosterEntry.disks:type_name -> gfs.Disk
-	39, // 58: gfs.UpdateRoster.entries:type_name -> gfs.RosterEntry
-	6,  // 59: gfs.StartSession.holder:type_name -> gfs.Holder
-	65, // 60: gfs.Relocate.moves:type_name -> gfs.Relocate.Move
-	51, // 61: gfs.SetCoding.coding:type_name -> gfs.Coding
-	3,  // 62: gfs.Stripe.matrix:type_name -> gfs.Stripe.Matrix
-	66, // 63: gfs.SetWantedCopies.chunks:type_name -> gfs.SetWantedCopies.Chunk
-	4,  // 64: gfs.Result.failure:type_name -> gfs.Failure
-	7,  // 65: gfs.Result.attr:type_name -> gfs.Attr
-	62, // 66: gfs.Result.changes:type_name -> gfs.Change
-	67, // 67: gfs.Change.names:type_name -> gfs.Change.Name
-	7,  // 68: gfs.Change.attr:type_name -> gfs.Attr
-	61, // 69: gfs.Outcome.results:type_name -> gfs.Result
-	8,  // 70: gfs.Relocate.Move.from:type_name -> gfs.Extent
-	71, // [71:71] is the sub-list for method output_type
-	71, // [71:71] is the sub-list for method input_type
-	71, // [71:71] is the sub-list for extension type_name
-	71, // [71:71] is the sub-list for extension extendee
-	0,  // [0:71] is the sub-list for field type_name
+	54, // 30: gfs.Op.set_coding:type_name -> gfs.SetCoding
+	26, // 31: gfs.Op.write_inline:type_name -> gfs.WriteInline
+	46, // 32: gfs.Op.start_session:type_name -> gfs.StartSession
+	48, // 33: gfs.Op.continue_snapshot:type_name -> gfs.ContinueSnapshot
+	49, // 34: gfs.Op.backups:type_name -> gfs.Backups
+	50, // 35: gfs.Op.purge:type_name -> gfs.Purge
+	51, // 36: gfs.Op.collect:type_name -> gfs.Collect
+	52, // 37: gfs.Op.relocate:type_name -> gfs.Relocate
+	56, // 38: gfs.Op.set_chunk_copies:type_name -> gfs.SetChunkCopies
+	60, // 39: gfs.Op.audit:type_name -> gfs.Audit
+	62, // 40: gfs.Op.revoke:type_name -> gfs.Revocation
+	38, // 41: gfs.Op.run_schedule:type_name -> gfs.RunSchedule
+	61, // 42: gfs.Op.raise_level:type_name -> gfs.RaiseLevel
+	43, // 43: gfs.Op.update_roster:type_name -> gfs.UpdateRoster
+	44, // 44: gfs.Op.forget_chunkserver:type_name -> gfs.ForgetChunkserver
+	58, // 45: gfs.Op.tidy:type_name -> gfs.Tidy
+	57, // 46: gfs.Op.set_wanted_copies:type_name -> gfs.SetWantedCopies
+	59, // 47: gfs.Op.set_memory_full:type_name -> gfs.SetMemoryFull
+	55, // 48: gfs.Op.make_stripe:type_name -> gfs.Stripe
+	2,  // 49: gfs.Remove.what:type_name -> gfs.Remove.What
+	15, // 50: gfs.RenameWhiteout.rename:type_name -> gfs.Rename
+	21, // 51: gfs.Publish.xattrs:type_name -> gfs.Xattr
+	17, // 52: gfs.Publish.replaces:type_name -> gfs.FileVersion
+	17, // 53: gfs.RemoveUnchanged.version:type_name -> gfs.FileVersion
+	66, // 54: gfs.Concat.sources:type_name -> gfs.Concat.Source
+	8,  // 55: gfs.Write.extents:type_name -> gfs.Extent
+	24, // 56: gfs.WriteInline.write:type_name -> gfs.Write
+	25, // 57: gfs.WriteInline.inline:type_name -> gfs.Inline
+	9,  // 58: gfs.SetLock.lock:type_name -> gfs.Lock
+	5,  // 59: gfs.Schedule.cred:type_name -> gfs.Cred
+	42, // 60: gfs.RosterEntry.disks:type_name -> gfs.Disk
+	41, // 61: gfs.UpdateRoster.entries:type_name -> gfs.RosterEntry
+	6,  // 62: gfs.StartSession.holder:type_name -> gfs.Holder
+	67, // 63: gfs.Relocate.moves:type_name -> gfs.Relocate.Move
+	53, // 64: gfs.SetCoding.coding:type_name -> gfs.Coding
+	3,  // 65: gfs.Stripe.matrix:type_name -> gfs.Stripe.Matrix
+	68, // 66: gfs.SetWantedCopies.chunks:type_name -> gfs.SetWantedCopies.Chunk
+	4,  // 67: gfs.Result.failure:type_name -> gfs.Failure
+	7,  // 68: gfs.Result.attr:type_name -> gfs.Attr
+	64, // 69: gfs.Result.changes:type_name -> gfs.Change
+	69, // 70: gfs.Change.names:type_name -> gfs.Change.Name
+	7,  // 71: gfs.Change.attr:type_name -> gfs.Attr
+	63, // 72: gfs.Outcome.results:type_name -> gfs.Result
+	8,  // 73: gfs.Relocate.Move.from:type_name -> gfs.Extent
+	74, // [74:74] is the sub-list for method output_type
+	74, // [74:74] is the sub-list for method input_type
+	74, // [74:74] is the sub-list for extension type_name
+	74, // [74:74] is the sub-list for extension extendee
+	0,  // [0:74] is the sub-list for field type_name
 }
 
 func init() { file_namespace_proto_init() }
@@ -5739,6 +5874,7 @@ func file_namespace_proto_init() {
 		(*Op_Concat)(nil),
 		(*Op_RenameWhiteout)(nil),
 		(*Op_SetCoding)(nil),
+		(*Op_WriteInline)(nil),
 		(*Op_StartSession)(nil),
 		(*Op_ContinueSnapshot)(nil),
 		(*Op_Backups)(nil),
@@ -5764,7 +5900,7 @@ func file_namespace_proto_init() {
 			GoPackagePath: reflect.TypeOf(x{}).PkgPath(),
 			RawDescriptor: unsafe.Slice(unsafe.StringData(file_namespace_proto_rawDesc), len(file_namespace_proto_rawDesc)),
 			NumEnums:      4,
-			NumMessages:   64,
+			NumMessages:   66,
 			NumExtensions: 0,
 			NumServices:   0,
 		},

@@ -83,7 +83,7 @@ func TestCallsTimeOutAndTheMountRecoversByItself(t *testing.T) {
 }
 
 func TestLostWriteIsReported(t *testing.T) {
-	c := start(t, cluster.Options{})
+	c := start(t, cluster.Options{NoInline: true})
 	written, m := store(t, c, "f", 100), c.Mount("--timeout", "3s")
 	f := create(t, m.Join("f0"), 0)
 	killAll(c.Chunkservers...)

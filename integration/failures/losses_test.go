@@ -17,7 +17,7 @@ import (
 	"github.com/gfs/gfs/integration/internal/cluster"
 )
 
-var smallest = cluster.Options{Masters: 1, Chunkservers: 1}
+var smallest = cluster.Options{Masters: 1, Chunkservers: 1, NoInline: true}
 
 func openWith(ctx context.Context, t *testing.T, client *fs.Client, name string, flag int) *fs.File {
 	t.Helper()

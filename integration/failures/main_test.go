@@ -47,6 +47,11 @@ func store(t testing.TB, c *cluster.Cluster, prefix string, sizes ...int) files 
 		written[name] = cluster.Bytes(uint64(i+size), size)
 		must(t, client.WriteFile(t.Context(), name, written[name], 0o644))
 	}
+	for name := range written {
+		for _, err := range client.Extents(t.Context(), name, 0) { // It waits until the masters hold none of the bytes.
+			must(t, err)
+		}
+	}
 	must(t, client.Close())
 	return written
 }

@@ -52,7 +52,7 @@ func TestStaleReplicaIsNeverServedAndShortensNoOther(t *testing.T) {
 
 // The first record is on every replica, and its writer dies before it commits.
 func TestUncommittedRecordIsNeverSeenAndHoldsUpNoAppender(t *testing.T) {
-	c := start(t, cluster.Options{MasterFlags: quickExpiry})
+	c := start(t, cluster.Options{MasterFlags: quickExpiry, NoInline: true})
 	m := c.Mount("--allow-other")
 	f := create(t, m.Join("log"), os.O_APPEND)
 	write(t, f, []byte("first\n"))

@@ -30,6 +30,9 @@ func TestDashboardShowsAnOutageToABusyReader(t *testing.T) {
 		must(t, client.WriteFile(ctx, name, []byte("data"), 0o644))
 	}
 	_, layout := get(t, "http://"+c.Masters[0].Address+"/files?path=/single/removed")
+	cluster.Contains(t, layout, "on its way to chunkservers")
+	c.Ctl("fsck") // It waits for that.
+	_, layout = get(t, "http://"+c.Masters[0].Address+"/files?path=/single/removed")
 	location := c.Chunkservers[slices.IndexFunc(c.Chunkservers, func(p *cluster.Process) bool { return strings.Contains(layout, p.Address) })]
 	must(t, client.Remove(ctx, "single/removed"))
 

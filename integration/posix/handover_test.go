@@ -156,7 +156,7 @@ func TestARemountDuringAnOutageFailsAndLosesNothing(t *testing.T) {
 
 func TestALostWriteStaysLostAcrossARemount(t *testing.T) {
 	t.Parallel()
-	c := cluster.Start(t, cluster.Options{Masters: 1, Chunkservers: 1})
+	c := cluster.Start(t, cluster.Options{Masters: 1, Chunkservers: 1, NoInline: true})
 	m := c.Mount("--timeout=1s")
 	p := pair{t, m.Path, m.Path}
 	f := p.open(p.a+"/f", os.O_RDWR|os.O_CREATE)

@@ -44,6 +44,8 @@ type settings struct {
 	losesDisks bool
 	// servers is the number of chunkservers. Every code that is used outlives the loss of two, as three copies do.
 	servers int
+	// inlineLimit is the masters'. Small writes reach the lesser one all the time.
+	inlineLimit uint64
 }
 
 // cluster is the simulated machines of one seed.
@@ -84,14 +86,15 @@ type dialed struct {
 func newCluster(t *testing.T, h *history) *cluster {
 	random := rand.New(rand.NewPCG(h.seed, 0))
 	c := &cluster{history: h, network: simhost.NewNetwork(h.seed), settings: settings{
-		withKeys:   random.IntN(4) == 0,
-		syncTime:   workload.Pick(random, time.Millisecond, 5*time.Millisecond, 20*time.Millisecond),
-		losesDisks: random.IntN(3) == 0,
-		pace:       workload.Pick(random, 200*time.Millisecond, 500*time.Millisecond, time.Second),
-		deadAfter:  workload.Pick(random, 3*time.Second, patient),
-		fills:      h.seed%6 == 0,
-		growsLog:   random.IntN(3) == 0,
-		servers:    workload.Pick(random, 4, 5, 5, 6),
+		withKeys:    random.IntN(4) == 0,
+		syncTime:    workload.Pick(random, time.Millisecond, 5*time.Millisecond, 20*time.Millisecond),
+		losesDisks:  random.IntN(3) == 0,
+		pace:        workload.Pick(random, 200*time.Millisecond, 500*time.Millisecond, time.Second),
+		deadAfter:   workload.Pick(random, 3*time.Second, patient),
+		fills:       h.seed%6 == 0,
+		growsLog:    random.IntN(3) == 0,
+		servers:     workload.Pick(random, 4, 5, 5, 6),
+		inlineLimit: workload.Pick[uint64](random, 0, 512<<10, 32<<20, 32<<20),
 	}}
 	h.add(fmt.Sprintf("seed %d: %+v", h.seed, c.settings))
 	var err error
@@ -166,6 +169,7 @@ func (c *cluster) newMaster() *node {
 		config.Keys, config.Insecure = c.keys, !c.withKeys
 		config.DeadAfter, config.TrashTime, config.SessionTimeout = c.deadAfter, trashTime, 10*time.Second
 		config.ScrubEvery, config.AuditEvery, config.MinCopies = time.Minute, 5*time.Second, 2
+		config.InlineLimit = c.inlineLimit
 		if now := addresses(c.list(&c.masters)); slices.Equal(now, c.founders) && slices.Contains(now, n.address) {
 			config.Peers = now
 		} else {

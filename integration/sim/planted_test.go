@@ -97,6 +97,14 @@ var plantedBugs = []planted{{
 	name: "a rebuilt shard is not checked", file: "chunkd/encode.go",
 	old: "made != stripe.Digests[index] {", with: "false {",
 	sign: "a wrong shard is not spread",
+}, {
+	name: "inline bytes are let go before the chunkservers have them", file: "masterd/mover.go",
+	old: "return w.Wait(ctx, uint32(len(data)))", with: "return nil",
+	sign: wrongResult + "|to heal|too few replicas|no good replica",
+}, {
+	name: "an old client takes inline bytes for a hole", file: "masterd/inline.go",
+	old: "layout.End, layout.Extents = e.Offset, slices", with: "layout.Extents = slices",
+	sign: "files for an old client",
 }}
 
 // TestPlanted checks that each edit still fits its file and, with -sim.plant, that the

@@ -34,13 +34,15 @@ var promises = []promise{
 	{"a cache ends with its lease", dropsCache},
 	{"a wrong shard is not spread", findsWrongShard},
 	{"what is left of a stripe can be read", readsRemains},
+	{"a small write outlives the loss of all power", survivesPowerLoss},
+	{"a backup has the small writes that no chunkserver has", restoresSmallWrites},
 }
 
 const callTimeout = time.Minute
 
 // checkPromises checks one, which the seed picks.
 func (c *cluster) checkPromises() error {
-	p, kept := promises[c.Seed%uint64(len(promises))], make([]byte, 16*wire.BlockSize)
+	p, kept := promises[c.Seed%uint64(len(promises))], make([]byte, wire.MaxInline+wire.BlockSize) // It goes straight to chunkservers.
 	_, _ = rand.NewChaCha8([32]byte{}).Read(kept)
 	if c.fills {
 		return nil

@@ -109,7 +109,7 @@ func simulate(t *testing.T, h *history) {
 	err := c.boot()
 	if err == nil {
 		began := time.Now()
-		c.Run(c.lanes(), c.resetConnections, c.growLog, c.changeCoding, c.keepColdFiles, func(*rand.Rand) {
+		c.Run(c.lanes(), c.resetConnections, c.growLog, c.changeCoding, c.keepColdFiles, c.readAsReleased, func(*rand.Rand) {
 			for on := c.Sleep(faultyTime); on && c.fills && c.Counts()[filledAndFreed] == 0; {
 				on = c.Sleep(time.Second)
 			}

@@ -9,7 +9,7 @@ import (
 
 // checkEnd checks the cluster once the faults have stopped.
 func (c *cluster) checkEnd() error {
-	for _, check := range []func() error{c.awaitHealthy, c.compareReplicas, c.awaitHealthy, c.readArchive, c.awaitCoded, c.awaitCompact, c.checkPromises, c.awaitHealthy, c.compareMasters} {
+	for _, check := range []func() error{c.awaitHealthy, c.compareReplicas, c.awaitHealthy, c.readArchive, c.awaitMoved, c.awaitCoded, c.awaitCompact, c.checkPromises, c.awaitHealthy, c.compareMasters} {
 		if c.history.failed() {
 			break
 		}

@@ -26,10 +26,13 @@ func TestMake(t *testing.T) {
 	}
 	dir := t.TempDir()
 	c, backup := start(t, dir), filepath.Join(dir, backupFile)
+	fillCoded(t, c)
 	client := c.Client()
 	fill(t, client, checkpointed)
 	must(t, client.Close())
-	fillCoded(t, c)
+	if c.Leader().Ask().GetInline() == 0 {
+		t.Fatal("the checkpoint would have no inline chunk")
+	}
 	// A restore gives a small cluster a checkpoint, which otherwise takes 16 MiB of log.
 	c.Ctl("backup", backup)
 	c.Restore(backup)

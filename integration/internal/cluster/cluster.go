@@ -35,6 +35,8 @@ type Options struct {
 	Disks int
 	// NoKeys runs it without keys, so that a test can read its traffic.
 	NoKeys bool
+	// NoInline has even the smallest write go straight to chunkservers.
+	NoInline bool
 	// OffLoopback gives the daemons addresses that gfs takes for other machines',
 	// so that with keys it encrypts data. It needs root.
 	OffLoopback bool
@@ -69,6 +71,9 @@ func Start(t testing.TB, options Options) *Cluster {
 }
 
 func newCluster(t testing.TB, options Options) *Cluster {
+	if options.NoInline {
+		options.MasterFlags = append(slices.Clip(options.MasterFlags), "--inline-limit=0")
+	}
 	dir, err := os.MkdirTemp("", "cluster-")
 	Must(t, err)
 	Must(t, os.Chmod(dir, 0o755))

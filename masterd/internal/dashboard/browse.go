@@ -105,6 +105,9 @@ func (d *Dashboard) listExtents(l *listing, view *namespace.View, from uint64) {
 	}
 }
 
+// Inline reports whether the masters hold the extent's bytes.
+func (e extent) Inline() bool { return wire.IsInline(e.Handle) }
+
 // filesLink leads to the page of a path's listing that a parameter chooses.
 func filesLink(path, parameter, value string) string {
 	return "/files?" + url.Values{"path": {path}, parameter: {value}}.Encode()

@@ -211,6 +211,8 @@ func (t *tx) run(op *wire.Op, alone bool) error {
 		return t.setXattr(op.SetXattr)
 	case *wire.Op_Write:
 		return t.write(op.Write)
+	case *wire.Op_WriteInline:
+		return t.writeInline(op.WriteInline)
 	case *wire.Op_Punch:
 		return t.punch(op.Punch)
 	case *wire.Op_Clone:

@@ -9,7 +9,7 @@ import (
 	"github.com/gfs/gfs/fs/wire"
 )
 
-// A backup has names and extents but no data, so it is only as good as the
+// A backup has names and extents but no data, save for inline chunks, so it is only as good as the
 // chunks that outlive it. And a restored state knows nothing of what was written
 // after its backup, which may be somebody's only copy. This file guards both.
 
@@ -179,6 +179,9 @@ func (m *Machine) Reopen(epoch uint64) bool {
 	m.nextIno, m.nextHandle, m.nextTrash = first, first, first
 	if m.level >= wire.SnapshotLevel {
 		m.nextOffset = max(m.nextOffset, first)
+	}
+	if m.level >= wire.InlineLevel {
+		m.nextInline = max(m.nextInline, first)
 	}
 	return true
 }

@@ -59,6 +59,9 @@ func Restore(r io.Reader) (*Machine, error) {
 	for handle, chunk := range m.chunks.from(0) {
 		m.unreferenced.setIf(chunk.sealed && chunk.refs == 0, handle, struct{}{})
 	}
+	for handle, chunk := range m.inline.from(0) {
+		m.unreferenced.setIf(chunk.refs == 0, handle, struct{}{})
+	}
 	m.skipKept()
 	m.recount()
 	for id, e := range m.trash.from(0) {
@@ -126,6 +129,10 @@ func (m *Machine) code(c *codec) {
 	if m.level >= wire.CodingLevel {
 		codeTable(c, m.policies, codePolicy)
 		sequence(c, m.stripes.count, m.stripes.all(), m.addStripe, codeStripe)
+	}
+	if m.level >= wire.InlineLevel {
+		numbers(c, &m.nextInline)
+		codeTable(c, m.inline, codeInline)
 	}
 }
 

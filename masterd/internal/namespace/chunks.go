@@ -79,6 +79,11 @@ func (m *Machine) storeChunk(handle uint64, c chunk) {
 
 // refer adds to a chunk's refs, for a file that wants so many copies.
 func (t *tx) refer(handle uint64, bytes int64, copies uint32) {
+	if wire.IsInline(handle) {
+		c, _ := t.inline.get(handle)
+		t.storeInline(handle, inlineChunk{c.refs + uint64(bytes), c.bytes})
+		return
+	}
 	c, _ := t.chunks.get(handle)
 	revived := c.sealed && c.refs == 0 // A snapshot has copied what its files have lost since it began.
 	c.refs += uint64(bytes)
@@ -157,7 +162,9 @@ func (t *tx) collect(handles []uint64) {
 	for _, handle := range handles {
 		if _, ok := t.unreferenced.get(handle); ok {
 			t.unreferenced.delete(handle)
-			if !t.keep(handle) {
+			if wire.IsInline(handle) {
+				t.inline.delete(handle)
+			} else if !t.keep(handle) {
 				t.forgetChunk(handle)
 			}
 		}

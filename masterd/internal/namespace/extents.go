@@ -1,6 +1,7 @@
 package namespace
 
 import (
+	"cmp"
 	"iter"
 
 	"github.com/gfs/gfs/fs/posix"
@@ -130,36 +131,43 @@ func checkRange(offset, length uint64) error {
 	return nil
 }
 
-func (t *tx) write(op *wire.Write) error {
+// mayWrite returns the file of a write whose extents all pass a check. The result's value is what their offsets count from.
+func (t *tx) mayWrite(op *wire.Write, check func(*wire.Extent) error) (*node, error) {
 	n, err := t.writable(op.Ino)
 	if err != nil {
-		return err
+		return nil, err
 	}
 	if op.Append {
 		t.result.Value = n.Size
 	}
-	base := t.result.Value
 	if len(op.Extents) > wire.MaxExtents {
-		return wire.Kind_TOO_BIG
+		return nil, wire.Kind_TOO_BIG
 	}
 	for _, e := range op.Extents {
-		if err := checkRange(e.Offset, base+uint64(e.Length)); err != nil {
-			return err
-		}
-		if err := t.mayCommit(e.Handle, e.ChunkOffset, e.Length); err != nil {
-			return err
+		if err := cmp.Or(checkRange(e.Offset, t.result.Value+uint64(e.Length)), check(e)); err != nil {
+			return nil, err
 		}
 	}
-	if err := t.affordWrite(n, op); err != nil {
+	return n, t.affordWrite(n, op)
+}
+
+// place makes e part of a file, in place of what was there.
+func (t *tx) place(n *node, e extent) {
+	t.cut(n, e.offset, e.end())
+	t.fill(e, n.Copies)
+	n.Stored += uint64(e.length)
+	n.Size = max(n.Size, e.end())
+}
+
+func (t *tx) write(op *wire.Write) error {
+	n, err := t.mayWrite(op, func(e *wire.Extent) error { return t.mayCommit(e.Handle, e.ChunkOffset, e.Length) })
+	if err != nil {
 		return err
 	}
 	for _, w := range op.Extents {
-		e := extent{n.Ino, base + w.Offset, w.Handle, w.ChunkOffset, w.Length}
+		e := extent{n.Ino, t.result.Value + w.Offset, w.Handle, w.ChunkOffset, w.Length}
 		t.commit(e)
-		t.cut(n, e.offset, e.end())
-		t.fill(e, n.Copies)
-		n.Stored += uint64(e.length)
-		n.Size = max(n.Size, e.end())
+		t.place(n, e)
 	}
 	t.modified(n)
 	t.put(n)

@@ -280,8 +280,8 @@ func (m *Machine) saveAhead(cmd *wire.Command) bool {
 }
 
 // cuts returns the file whose bytes an operation replaces, and the ranges of those.
-func (t *tx) cuts(op *wire.Op) (ino uint64, ranges [][2]uint64) {
-	switch op := op.Op.(type) {
+func (t *tx) cuts(whole *wire.Op) (ino uint64, ranges [][2]uint64) {
+	switch op := whole.Op.(type) {
 	case *wire.Op_SetAttr:
 		if ino = op.SetAttr.Ino; op.SetAttr.Size != nil && !op.SetAttr.GrowOnly {
 			ranges = append(ranges, [2]uint64{*op.SetAttr.Size, wire.MaxFileSize})
@@ -292,9 +292,10 @@ func (t *tx) cuts(op *wire.Op) (ino uint64, ranges [][2]uint64) {
 		source, _ := t.inode(op.Clone.Source)
 		length := min(op.Clone.Length, source.size-min(source.size, op.Clone.SourceOffset))
 		ino, ranges = op.Clone.Ino, append(ranges, [2]uint64{op.Clone.Offset, op.Clone.Offset + length})
-	case *wire.Op_Write:
-		for _, e := range op.Write.Extents {
-			if ino = op.Write.Ino; !op.Write.Append {
+	case *wire.Op_Write, *wire.Op_WriteInline:
+		write := whole.AnyWrite()
+		for _, e := range write.GetExtents() {
+			if ino = write.Ino; !write.Append {
 				ranges = append(ranges, [2]uint64{e.Offset, e.Offset + uint64(e.Length)})
 			}
 		}

@@ -90,6 +90,9 @@ func (s *Machine) checkExtents(v *violations) {
 	for e := range s.extents.all() {
 		in := s.fileOf(e.ino)
 		c, _ := s.chunks.get(e.handle)
+		if inline, ok := s.inline.get(e.handle); ok {
+			c.length = uint32(len(inline.bytes.Data))
+		}
 		v.require(e.length > 0 && (last.ino != e.ino || last.end() <= e.offset) && e.end() <= in.size, "3: an extent's place in its file", e.ino)
 		v.require(e.chunkOffset+e.length <= c.length, "3: an extent past its chunk's length", e.ino)
 		stored[e.ino] += uint64(e.length)
@@ -115,6 +118,10 @@ func (s *Machine) checkExtents(v *violations) {
 	v.require(text == 0, "the bytes of names and attributes are miscounted", 0)
 	for ino, in := range s.inodes.from(0) {
 		v.require(in.stored == stored[ino] || s.halfCopied(ino), "3: stored bytes", ino)
+	}
+	for handle, c := range s.inline.from(0) {
+		_, unreferenced := s.unreferenced.get(handle)
+		v.require(c.refs == refs[handle] && unreferenced == (c.refs == 0), "4: an inline chunk's refs", handle)
 	}
 	for handle, c := range s.chunks.from(0) {
 		_, open := s.open[handle]

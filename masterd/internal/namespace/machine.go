@@ -37,6 +37,7 @@ type tables struct {
 	quotas    *table[quota]
 	policies  *table[policy]
 	stripes   *sorted[stripeRow]
+	inline    *table[inlineChunk]
 	users     *sorted[user]
 	history
 }
@@ -45,7 +46,7 @@ func (t tables) view() *View {
 	return &View{
 		&t.inodes.tableView, &t.extras.tableView, &t.entries.sortedView, &t.extents.sortedView, &t.chunks.tableView,
 		&t.trash.tableView, &t.snapshots.tableView, &t.links.sortedView, &t.totals.tableView, &t.quotas.tableView,
-		&t.policies.tableView, &t.stripes.sortedView, &t.users.sortedView, t.history.view(),
+		&t.policies.tableView, &t.stripes.sortedView, &t.inline.tableView, &t.users.sortedView, t.history.view(),
 	}
 }
 
@@ -53,7 +54,7 @@ func (t tables) copy() tables {
 	return tables{
 		t.inodes.copy(), t.extras.copy(), t.entries.copy(), t.extents.copy(), t.chunks.copy(),
 		t.trash.copy(), t.snapshots.copy(), t.links.copy(), t.totals.copy(), t.quotas.copy(),
-		t.policies.copy(), t.stripes.copy(), t.users.copy(), t.history.copy(),
+		t.policies.copy(), t.stripes.copy(), t.inline.copy(), t.users.copy(), t.history.copy(),
 	}
 }
 
@@ -65,12 +66,12 @@ func empty() *Machine {
 		tables: tables{
 			new(table[inode]), new(table[extra]), newSorted(compareEntries), newSorted(compareExtents), new(table[chunk]),
 			new(table[trashed]), new(table[snapshot]), newSorted(compareLinks), new(table[totals]), new(table[quota]),
-			new(table[policy]), newSorted(compareStripes), newSorted(compareUsers), newHistory(),
+			new(table[policy]), newSorted(compareStripes), new(table[inlineChunk]), newSorted(compareUsers), newHistory(),
 		},
 		sessions: map[uint64]*session{}, open: map[uint64]openChunk{}, delegations: map[uint64]uint64{}, locks: map[uint64][]*wire.Lock{},
 		trashByDir: newSorted(comparePairs), namesByNumber: newSorted(compareNamesByNumber),
 	}
-	m.entries.text, m.extras.text, m.trash.text = entry.text, extra.text, trashed.text
+	m.entries.text, m.extras.text, m.trash.text, m.inline.text = entry.text, extra.text, trashed.text, inlineChunk.text
 	m.State = &State{View: *m.view(), orphans: &m.orphans.tableView, unreferenced: &m.unreferenced.tableView, trashByDir: &m.trashByDir.sortedView}
 	m.State.sessions.items, m.State.open.items, m.State.delegations.items, m.State.locks.items = m.sessions, m.open, m.delegations, m.locks
 	return m

@@ -15,6 +15,7 @@ const (
 	trashBytes  = 72
 	linkBytes   = 28
 	policyBytes = 100
+	inlineBytes = 120
 	stripeBytes = 260 // With the digests and locations of nine shards.
 
 	dirSnapshotBytes = 160
@@ -52,11 +53,11 @@ func (x extra) text() int {
 // Memory reckons the bytes that the state takes, in O(1). It counts names and attributes
 // that snapshots share each time, as they take that much after a restart.
 func (s *State) Memory() uint64 {
-	return uint64(s.inodes.count*inodeBytes + s.entries.count*entryBytes + (s.extents.count+s.loose.count)*extentBytes +
-		s.chunks.count*chunkBytes + s.extras.count*extraBytes + s.totals.count*totalsBytes + s.trash.count*trashBytes +
-		s.links.count*linkBytes + s.policies.count*policyBytes + s.stripes.count*stripeBytes + s.entries.bytes + s.extras.bytes + s.trash.bytes +
-		s.dirSnapshots.count*dirSnapshotBytes + s.savedInodes.count*savedInodeBytes + s.savedNames.count*savedNameBytes +
-		s.savedRanges.count*savedRangeBytes + s.marks.count*markBytes + s.dirSnapshots.bytes + s.savedInodes.bytes + s.savedNames.bytes)
+	return s.InlineBytes() + uint64(s.inodes.count*inodeBytes+s.entries.count*entryBytes+(s.extents.count+s.loose.count)*extentBytes+
+		s.chunks.count*chunkBytes+s.extras.count*extraBytes+s.totals.count*totalsBytes+s.trash.count*trashBytes+
+		s.links.count*linkBytes+s.policies.count*policyBytes+s.stripes.count*stripeBytes+s.entries.bytes+s.extras.bytes+s.trash.bytes+
+		s.dirSnapshots.count*dirSnapshotBytes+s.savedInodes.count*savedInodeBytes+s.savedNames.count*savedNameBytes+
+		s.savedRanges.count*savedRangeBytes+s.marks.count*markBytes+s.dirSnapshots.bytes+s.savedInodes.bytes+s.savedNames.bytes)
 }
 
 // MemoryFull reports whether growth is refused.
@@ -108,7 +109,7 @@ func (v *View) CopyFits(ino, room uint64) bool {
 // grows reports whether a client's operation is one that makes the state larger.
 func grows(op *wire.Op) bool {
 	switch op := op.Op.(type) {
-	case *wire.Op_Create, *wire.Op_RenameWhiteout, *wire.Op_Link, *wire.Op_Write, *wire.Op_Clone, *wire.Op_Allocate, *wire.Op_Publish, *wire.Op_Concat:
+	case *wire.Op_Create, *wire.Op_RenameWhiteout, *wire.Op_Link, *wire.Op_Write, *wire.Op_WriteInline, *wire.Op_Clone, *wire.Op_Allocate, *wire.Op_Publish, *wire.Op_Concat:
 		return true
 	case *wire.Op_SetCoding:
 		return op.SetCoding.Coding != nil

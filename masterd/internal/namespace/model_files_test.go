@@ -30,10 +30,10 @@ func (f *file) span(offset, length uint64) []byte {
 	return f.data[min(offset, size):min(offset+length, size)]
 }
 
-func (c *call) write(op *wire.Write) {
+func (c *call) write(op *wire.Write, inline []byte) {
 	f := c.contents(c.mutable(op.Ino), 2)
 	for _, e := range op.Extents {
-		c.refuse(c.open[e.Handle] != c.session, wire.Kind_EXPIRED)
+		c.refuse(inline == nil && c.open[e.Handle] != c.session, wire.Kind_EXPIRED)
 		c.refuse(e.Offset >= wire.MaxFileSize, wire.Kind_FILE_TOO_BIG)
 	}
 	if !c.ok() {
@@ -43,7 +43,11 @@ func (c *call) write(op *wire.Write) {
 		c.value = uint64(len(f.data))
 	}
 	for _, e := range op.Extents {
-		f.writeAt(c.value+e.Offset, c.disk[e.Handle][e.ChunkOffset:][:e.Length])
+		from := inline
+		if inline == nil {
+			from = c.disk[e.Handle]
+		}
+		f.writeAt(c.value+e.Offset, from[e.ChunkOffset:][:e.Length])
 	}
 }
 

@@ -230,6 +230,9 @@ func (r *trial) compareExclusive(top uint64) {
 		for handle := range twin.chunks.from(0) {
 			bytes += lengthOf(twin.spans(handle))
 		}
+		for handle := range twin.InlineChunks() {
+			bytes += lengthOf(twin.spans(handle))
+		}
 		return bytes
 	}
 	before := used()

@@ -241,7 +241,9 @@ func (c *call) run(op *wire.Op) {
 	case *wire.Op_SetXattr:
 		c.setXattr(op.SetXattr)
 	case *wire.Op_Write:
-		c.write(op.Write)
+		c.write(op.Write, nil)
+	case *wire.Op_WriteInline:
+		c.write(op.WriteInline.Write, op.WriteInline.Inline.Data)
 	case *wire.Op_Punch:
 		c.punch(op.Punch)
 	case *wire.Op_Clone:

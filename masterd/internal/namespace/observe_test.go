@@ -62,7 +62,7 @@ func (r *trial) observeInode(reader Caller, ino uint64) *seen {
 	} else if reply, err := reader.Layout(&wire.GetLayout{Ino: ino}); err == nil {
 		s.data = make([]byte, s.attr.size)
 		for _, e := range reply.Entries[0].Layout.Extents {
-			copy(s.data[e.Offset:], r.disk[e.Handle][e.ChunkOffset:][:e.Length])
+			copy(s.data[e.Offset:], r.bytesOf(&r.state.View, e))
 		}
 	}
 	return s

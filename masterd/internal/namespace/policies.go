@@ -227,12 +227,12 @@ func (v *View) filesBelow(top uint64) iter.Seq2[uint64, inode] {
 	}
 }
 
-// ChunksOf yields the chunks that hold the data of an element of Applied.Rewanted. They may repeat.
+// ChunksOf yields the chunks that hold the data of an element of Applied.Rewanted. They may repeat, and none is inline.
 func (v *View) ChunksOf(top uint64) iter.Seq[uint64] {
 	return func(yield func(uint64) bool) {
 		if top == firstLayer {
 			for e := range v.extents.from(extent{ino: firstLayer}) {
-				if !yield(e.handle) {
+				if !wire.IsInline(e.handle) && !yield(e.handle) {
 					return
 				}
 			}
@@ -240,7 +240,7 @@ func (v *View) ChunksOf(top uint64) iter.Seq[uint64] {
 		}
 		for ino := range v.filesBelow(top) {
 			for e := range v.extentsIn(ino, 0, wire.MaxFileSize) {
-				if !yield(e.handle) {
+				if !wire.IsInline(e.handle) && !yield(e.handle) {
 					return
 				}
 			}

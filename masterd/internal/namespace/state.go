@@ -48,6 +48,7 @@ type View struct {
 	quotas    *tableView[quota]
 	policies  *tableView[policy]
 	stripes   *sortedView[stripeRow]
+	inline    *tableView[inlineChunk]
 	users     *sortedView[user] // It follows from extents, and is not in checkpoints.
 	historyView
 }
@@ -61,6 +62,7 @@ type State struct {
 	nextIno      uint64
 	nextHandle   uint64
 	nextTrash    uint64
+	nextInline   uint64 // It counts from wire.FirstInline.
 	sessions     mapView[*session]
 	open         mapView[openChunk] // By handle.
 	delegations  mapView[uint64]    // The session that has each directory to itself.
@@ -79,7 +81,7 @@ type State struct {
 
 	// These follow from the rest, and are not in checkpoints.
 	orphans      *tableView[struct{}]
-	unreferenced *tableView[struct{}] // Sealed chunks with no refs.
+	unreferenced *tableView[struct{}] // Sealed and inline chunks with no refs.
 	trashByDir   *sortedView[[2]uint64]
 	coded        codedTotals
 }

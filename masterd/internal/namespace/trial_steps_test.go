@@ -155,6 +155,9 @@ func (r *trial) anyOp(c *client) *wire.Op {
 			MustCreate: r.chance(5), MustExist: r.chance(5), Remove: r.chance(3),
 		})
 	case roll < 72 && c.chunk != 0:
+		if r.level >= wire.InlineLevel && r.chance(3) {
+			return op(r.anyInlineWrite())
+		}
 		return op(r.anyWrite(c))
 	case roll < 76:
 		return op(&wire.Punch{Ino: r.anyFile(), Offset: r.upTo(60), Length: r.upTo(30)})
@@ -231,6 +234,26 @@ func (r *trial) anyWrite(c *client) *wire.Write {
 	return m
 }
 
+func (r *trial) anyInlineWrite() *wire.WriteInline {
+	const scratch = wire.FirstInline - 1
+	r.disk[scratch] = nil
+	defer delete(r.disk, scratch)
+	write := r.anyWrite(&client{chunk: scratch})
+	unused := write.Extents[0].ChunkOffset
+	for _, e := range write.Extents {
+		e.Handle, e.ChunkOffset = 0, e.ChunkOffset-unused
+	}
+	return &wire.WriteInline{Write: write, Inline: wire.NewInline(r.disk[scratch][unused:])}
+}
+
+// bytesOf returns what an extent refers to.
+func (r *trial) bytesOf(view *View, e *wire.Extent) []byte {
+	if wire.IsInline(e.Handle) {
+		return view.InlineOf(e).Data
+	}
+	return r.disk[e.Handle][e.ChunkOffset:][:e.Length]
+}
+
 // tidy takes one step of those that turn a name into free space.
 func (r *trial) tidy() {
 	switch r.upTo(4) {
@@ -240,7 +263,7 @@ func (r *trial) tidy() {
 	case 1:
 		r.send(nil, op(&wire.Discard{Ids: r.state.OldTrash(0, 4, 0, 100)}))
 	case 2:
-		r.send(nil, op(&wire.Collect{Handles: slices.Sorted(maps.Keys(r.disk))}))
+		r.send(nil, op(&wire.Collect{Handles: append(slices.Sorted(maps.Keys(r.disk)), r.state.inline.keys(0, 1<<20)...)}))
 	default:
 		r.purge(append(slices.DeleteFunc(r.orphans(), func(uint64) bool { return r.chance(4) }), r.anyIno(0)))
 	}
@@ -271,13 +294,19 @@ func (r *trial) compact() {
 			plan.Empty(handle)
 		}
 	}
+	for handle := range view.InlineChunks() {
+		if r.chance(2) {
+			plan.Empty(handle)
+			r.tally["inline-moved"]++
+		}
+	}
 	if r.state.level >= BoundedLevel {
 		r.planned = append(r.planned, op(copies), op(&wire.Tidy{}))
 	}
 	for _, rewrite := range plan.Rewrites() {
 		handle := r.send(nil, op(allocation)).Outcome.Results[0].Value
 		for _, e := range rewrite.Sources {
-			r.disk[handle] = append(r.disk[handle], r.disk[e.Handle][e.ChunkOffset:][:e.Length]...)
+			r.disk[handle] = append(r.disk[handle], r.bytesOf(view, e)...)
 		}
 		r.planned = append(r.planned, op(&wire.Relocate{Handle: handle, Moves: slices.Collect(rewrite.Moves(view))}), op(&wire.Seal{Handle: handle}))
 	}

@@ -20,7 +20,7 @@ import (
 
 var (
 	firstSeed = flag.Uint64("seed", 1, "the model test's first seed")
-	seeds     = flag.Uint64("seeds", 8, "how many seeds the model test tries")
+	seeds     = flag.Uint64("seeds", 10, "how many seeds the model test tries")
 	steps     = flag.Int("steps", 600, "steps for each seed")
 )
 
@@ -92,7 +92,7 @@ func tryLevel(t *testing.T, level uint32) {
 		Undelete Discard Purge Collect Relocate EndSession replayed published-later abandoned purged-in-parts
 		over-quota within-quota out-of-scope in-scope`
 	if level > wire.FirstLevel {
-		events += " Publish RemoveUnchanged Concat published-over published-with-directory Tidy SetWantedCopies raised-while-copying quota-kept quota-brought-back deleted-among-others ranges exclusive saved-ahead"
+		events += " WriteInline inline-moved Publish RemoveUnchanged Concat published-over published-with-directory Tidy SetWantedCopies raised-while-copying quota-kept quota-brought-back deleted-among-others ranges exclusive saved-ahead"
 	}
 	for _, event := range strings.Fields(events) {
 		if tally[event] == 0 {
@@ -323,6 +323,6 @@ func (r *trial) deleteEverything() {
 	}
 	r.send(nil, op(&wire.Collect{Handles: r.state.Unreferenced(1 << 20)}))
 	left := r.state.Counts()
-	r.require(left.Inodes == 1 && left.Chunks+left.Trash+left.Sessions == 0 && len(r.disk) == 0, "%+v are left", left)
+	r.require(left.Inodes == 1 && left.Chunks+left.Trash+left.Sessions+r.state.InlineBytes() == 0 && len(r.disk) == 0, "%+v are left", left)
 	r.require(r.state.series.count+r.state.touched.count+r.state.savedRanges.count == 0, "some of the history is left")
 }

@@ -60,7 +60,7 @@ func (t *Table) watchChunks() {
 		}
 		if t.assessSome() && walk == 0 {
 			t.reviewReports()
-			host.Sleep(t.ctx, tick)
+			host.Pace(t.ctx, tick)
 		}
 	}
 }

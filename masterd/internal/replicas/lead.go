@@ -5,6 +5,7 @@ import (
 	"sync"
 	"time"
 
+	"github.com/gfs/gfs/fs/host"
 	"github.com/gfs/gfs/fs/wire"
 )
 
@@ -43,11 +44,12 @@ func (t *Table) Lead(ctx context.Context, a *wire.Authority) {
 		retries: map[uint64]backoff{}, doubts: map[replica]time.Duration{}, deleting: map[*server]bool{},
 	}
 	t.Recheck() // Takes back what an earlier term parked.
-	ticker := time.NewTicker(tick)
+	ticker := time.NewTimer(host.UntilNext(tick, time.Now()))
 	defer ticker.Stop()
 	for ctx.Err() == nil {
 		select {
 		case <-ticker.C:
+			ticker.Reset(host.UntilNext(tick, time.Now()))
 			l.unpark()
 			l.collect()
 			l.planMoves()

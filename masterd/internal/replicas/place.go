@@ -105,16 +105,26 @@ func draw(servers []*server) *server {
 
 // Cramped reports whether a chain would be longer if no server were full.
 func (t *Table) Cramped(copies int) bool {
+	live, taking := t.countTaking(0)
+	return taking < min(live, copies)
+}
+
+// Roomy reports whether a chain can be had whose servers all have room for so many bytes.
+func (t *Table) Roomy(copies int, bytes uint32) bool {
+	live, taking := t.countTaking(bytes)
+	return taking >= min(max(live, t.cfg.MinCopies, 1), copies)
+}
+
+func (t *Table) countTaking(bytes uint32) (live, taking int) {
 	t.mu.RLock()
 	defer t.mu.RUnlock()
-	var live, taking int
 	for _, s := range t.servers {
-		if s.takes(0) {
+		if s.takes(bytes) {
 			taking++
 		}
 		if s.state == up && !s.draining {
 			live++
 		}
 	}
-	return taking < min(live, copies)
+	return live, taking
 }

@@ -85,7 +85,7 @@ func (s *server) replicas() (n int) {
 
 // watchServers keeps the clock, and notices silence, draining and the roster.
 func (t *Table) watchServers() {
-	for last := time.Now(); host.Sleep(t.ctx, tick); {
+	for last := time.Now(); host.Pace(t.ctx, tick); {
 		t.mu.Lock()
 		// While this master stalls it hears nobody, which is not their silence.
 		now := time.Now()

@@ -39,6 +39,7 @@ import (
 	"sync"
 	"time"
 
+	"github.com/gfs/gfs/fs/host"
 	"github.com/gfs/gfs/fs/transport"
 	"github.com/gfs/gfs/fs/wire"
 	"github.com/gfs/gfs/masterd/internal/namespace"
@@ -79,7 +80,7 @@ type Config struct {
 }
 
 const (
-	tick             = 100 * time.Millisecond
+	tick             = host.Tick
 	heartbeatEvery   = 500 * time.Millisecond
 	reportsDue       = 3 * heartbeatEvery // By when a server has told of a change.
 	silentAfter      = 5 * heartbeatEvery

@@ -56,6 +56,7 @@ The same command line restarts it. A new cluster forms once all its masters are 
 	f.DurationVar(&c.SessionTimeout, "session-timeout", c.SessionTimeout, "how long a silent client keeps its unsent writes")
 	f.DurationVar(&c.TokenLifetime, "token-lifetime", c.TokenLifetime, "how long a chunk token lasts at most")
 	f.Var((*cli.Size)(&c.Memory), "memory", "the most memory to take; near it, files cannot be made or written (default: 80% of the machine's or the cgroup's)")
+	f.Var((*cli.Size)(&c.InlineLimit), "inline-limit", "the most bytes of small writes that the masters hold, on their way to chunkservers; 0 keeps all data off the masters")
 	f.IntVar(&c.MinCopies, "min-copies", c.MinCopies, "the fewest chunkservers that new data may be written to")
 	f.Var((*cli.Size)(&c.RepairRate), "repair-rate", "the most that each chunkserver copies in a second (default: no limit)")
 	f.DurationVar(&c.ScrubEvery, "scrub-every", c.ScrubEvery, "how often each replica is checked against its checksums")

@@ -207,6 +207,9 @@ func (c *Cache[L]) weigh(n *Node[L]) {
 	}
 	for _, l := range n.Layouts {
 		weight += 4 * (len(l.Extents) / 2)
+		for _, inline := range l.Inline {
+			weight += 1 + len(inline.Data)/64
+		}
 	}
 	for _, x := range n.Xattrs {
 		weight += 4 + len(x.Value)/64

@@ -49,6 +49,9 @@ func (c *contents) list() *listing {
 // ListedUpTo returns the name up to which a directory is known without a gap.
 func (c *contents) ListedUpTo() string { return c.list().upTo }
 
+// Listed reports whether the first of a directory's names are known. n may be nil.
+func (n *Node[L]) Listed() bool { return n != nil && n.listing != nil && n.listing.covers("\x00") }
+
 // MarkNew notes that a directory has just been made, so that all its names are known.
 func (c *contents) MarkNew() { c.list().complete = true }
 

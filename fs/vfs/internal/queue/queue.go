@@ -2,7 +2,8 @@
 // and shows inodes as they will be afterwards. It carries all writes (write.go), and the changes whose results a
 // delegation (delegation.go) lets it predict (predict.go). It knows nothing of chunkservers. Its invariants:
 //
-//  1. A write is sent to the master only once its data is on disk on every replica.
+//  1. A write is sent to the master only once its data is on disk on every replica. A small one
+//     may instead be inline: its command carries its data, within the credit that the master gives.
 //  2. One batch is out at a time. The changes of one inode commit in order, as do all
 //     ordered changes. With Writeback, writes are ordered too.
 //  3. A direct command (direct.go) waits for the queued changes that it may depend on.
@@ -39,6 +40,7 @@ const (
 type Conn interface {
 	Current() *session.Session
 	Coherent() bool
+	Credit() uint64
 	Run(context.Context, *session.Session, *wire.Op, func([]*wire.Result)) (*wire.Result, error)
 	Commit([]*wire.Op, func(error)) ([]*wire.Result, chan struct{}, error)
 }
@@ -70,7 +72,9 @@ type Queue struct {
 	hurried        int           // Somebody waits for so many of the queued changes.
 	wake           chan struct{} // The sender waits on it.
 	refusal        error         // It says why the master turns the flying batch away, if it does.
-	room           int64         // Writes wait while they hold so many bytes.
+	inlineSyncers  upload.Syncers
+	inline         uint64 // The uncommitted inline writes have so many bytes.
+	room           int64  // Writes wait while they hold so many bytes.
 }
 
 // Node is a cached inode, with what this client has done to it since.
@@ -129,6 +133,7 @@ func New(mon *monitor.Monitor, conn Conn, inodes *cache.Cache[Inode], config Con
 	q.uploader = upload.New(mon, config.Network, q)
 	mon.Go(func() {
 		for mon.Receive(mon.Life, q.wake) == nil {
+			q.inlineSyncers.Gather(mon, func() int { return q.hurried })
 			q.sendBatch()
 		}
 	})
@@ -303,7 +308,7 @@ func (q *Queue) sendBatch() {
 
 // finish takes a change that is committed or lost out of its inodes' state.
 func (q *Queue) finish(ch *Change, settled chan struct{}) {
-	if ch.op.GetWrite() != nil {
+	if ch.op.AnyWrite() != nil {
 		q.finishWrite(ch)
 	}
 	q.finishPrediction(ch)

@@ -26,7 +26,8 @@ type fixture struct {
 	*Queue
 	t       *testing.T
 	session *session.Session
-	lapsed  bool   // The lease has run out.
+	lapsed  bool // The lease has run out.
+	credit  uint64
 	refuses string // The master fails the operation that is described so.
 
 	sent   []string // It has the commands so far, each as its operations.
@@ -52,6 +53,7 @@ func run(t *testing.T, writeback bool, test func(*fixture)) {
 type master struct{ *fixture }
 
 func (m master) Current() *session.Session { return m.session }
+func (m master) Credit() uint64            { return m.credit }
 func (m master) Coherent() bool            { return !m.lapsed }
 
 func (m master) Run(ctx context.Context, _ *session.Session, op *wire.Op, learn func([]*wire.Result)) (*wire.Result, error) {

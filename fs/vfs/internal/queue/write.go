@@ -94,17 +94,31 @@ func (q *Queue) commitAlone(ctx context.Context, ch *Change) error {
 	return ch.err
 }
 
-// enqueueData queues what has been written to n. It returns n's last uncommitted write, or nil.
-func (q *Queue) enqueueData(n *Node) *Change {
+// enqueueData queues what has been written to n. It returns n's last uncommitted write, or nil. Under
+// Writeback nobody waits for most writes, and they cost less if many share a frame than if each is inline.
+func (q *Queue) enqueueData(n *Node) *Change { return q.enqueueWrite(n, !q.config.Writeback) }
+
+func (q *Queue) enqueueWrite(n *Node, mayInline bool) *Change {
 	if ch := q.filling[n]; ch != nil {
 		delete(q.filling, n)
-		q.uploader.Flush(&ch.data)
+		if size := ch.data.Length; mayInline && 0 < size && size <= wire.MaxInline && q.inline+size <= q.conn.Credit() {
+			q.makeInline(ch)
+		} else {
+			q.uploader.Flush(&ch.data)
+		}
 		q.enqueue(ch, q.config.Writeback)
 	}
 	if !n.Local.Writing() {
 		return nil
 	}
 	return n.Local.writes[len(n.Local.writes)-1]
+}
+
+func (q *Queue) makeInline(ch *Change) {
+	write := ch.op.GetWrite()
+	bytes, extents := ch.data.Inline()
+	write.Extents, ch.op.Op = extents, &wire.Op_WriteInline{WriteInline: &wire.WriteInline{Write: write, Inline: wire.NewInline(bytes)}}
+	q.inline += ch.data.Length
 }
 
 // enqueueAllData queues every file's writes, the oldest first.
@@ -130,12 +144,16 @@ func (q *Queue) PlaceAppends(ctx context.Context, n *Node) error {
 // SyncFile commits all that this client has done to n, and waits until it is settled.
 func (q *Queue) SyncFile(ctx context.Context, n *Node) (err error) {
 	// The data goes first, so that a queued create is in its batch, not in one before it.
-	if last := q.enqueueData(n); last != nil {
-		q.uploader.Syncing(+1)
+	if last := q.enqueueWrite(n, true); last != nil {
+		syncers := &q.uploader.Syncers
+		if last.op.GetWriteInline() != nil {
+			syncers = &q.inlineSyncers
+		}
+		syncers.Add(q.mon, +1)
 		if err = q.Await(ctx, last); err == nil {
 			err = last.err // The write may be another open file's.
 		}
-		q.uploader.Syncing(-1)
+		syncers.Add(q.mon, -1)
 	}
 	if err == nil && (n.Local.predicted > 0 || q.config.Writeback) {
 		err = q.Await(ctx, q.barrier())
@@ -225,6 +243,9 @@ func (q *Queue) finishWrite(ch *Change) {
 		if ch.addTo(n.ahead); ch.data.Appends {
 			n.ahead.Size, n.ahead.Stored = ch.value+ch.data.Length, n.ahead.Stored+ch.data.Length
 		}
+	}
+	if ch.op.GetWriteInline() != nil {
+		q.inline -= ch.data.Length
 	}
 	q.uploader.Free(&ch.data)
 }

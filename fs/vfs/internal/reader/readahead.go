@@ -65,7 +65,7 @@ func (f *File) fetchAhead(offset, length uint64) {
 		}
 		f.fetchNextPage(l)
 		end := min(l.End, f.asked-f.asked%wire.FrameSize+wire.FrameSize)
-		if pieces := slices.Collect(Pieces(l, f.asked, end)); len(pieces) > 0 {
+		if pieces := slices.DeleteFunc(slices.Collect(Pieces(l, f.asked, end)), func(p Piece) bool { return p.inline != nil }); len(pieces) > 0 {
 			// More than two pieces are fragments, whose depth in their chunks means nothing.
 			if len(pieces) <= 2 && f.tooSoonFor(pieces[0]) || !f.room.TryAcquire(wire.FrameSize) {
 				return

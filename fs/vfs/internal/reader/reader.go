@@ -69,7 +69,7 @@ func (f *File) ReadAt(ctx context.Context, p []byte, offset uint64) (size uint64
 		if found, size, err = f.locate(ctx, offset, offset+uint64(len(p)), again); err != nil {
 			return 0, err
 		}
-		if len(found) == 1 && found[0].Length == size && f.readSmallFile(ctx, p[:size], found[0]) {
+		if len(found) == 1 && found[0].Length == size && found[0].inline == nil && f.readSmallFile(ctx, p[:size], found[0]) {
 			clear(p[size:])
 			return size, nil
 		}
@@ -105,7 +105,13 @@ func (f *File) readPieces(ctx context.Context, p []byte, offset uint64, found []
 	filled := offset
 	for _, piece := range found {
 		clear(p[filled-offset : piece.Offset-offset])
-		for filled = piece.end(); piece.Length > 0; {
+		if filled = piece.end(); piece.inline != nil {
+			if copy(p[piece.Offset-offset:], piece.inline.Data); !piece.inline.Intact() {
+				return wire.Errorf(wire.Kind_CORRUPT, "a small write that the masters hold fails its checksum")
+			}
+			continue
+		}
+		for piece.Length > 0 {
 			n, err := f.take(ctx, p[piece.Offset-offset:][:piece.Length], piece)
 			if err != nil {
 				return err
@@ -132,6 +138,7 @@ type Piece struct {
 	servers        []string // All that serve it.
 	home           int
 	token          chunktoken.Token
+	inline         *wire.Inline // It has the bytes if the masters hold them. No other field then says where they are.
 }
 
 func (p Piece) source() chunkio.Source {
@@ -149,10 +156,22 @@ func (p Piece) end() uint64 { return p.Offset + p.Length }
 func Pieces(l *wire.Layout, start, end uint64) iter.Seq[Piece] {
 	return func(yield func(Piece) bool) {
 		first := sort.Search(len(l.Extents), func(i int) bool { return l.Extents[i].Offset+uint64(l.Extents[i].Length) > start })
+		inline := l.Inline
+		for i := 0; i < first && len(inline) > 0; i++ {
+			if wire.IsInline(l.Extents[i].Handle) {
+				inline = inline[1:]
+			}
+		}
 		for i, e := range l.Extents[first:] {
 			from, to := max(start, e.Offset), min(end, e.Offset+uint64(e.Length))
 			if from >= to {
 				return
+			} else if wire.IsInline(e.Handle) {
+				if !yield(Piece{Offset: from, Length: to - from, inline: inline[0].Part(uint32(from-e.Offset), uint32(to-from))}) {
+					return
+				}
+				inline = inline[1:]
+				continue
 			}
 			at := sort.Search(len(l.Locations), func(i int) bool { return l.Locations[i].Handle >= e.Handle })
 			token := chunktoken.From(l.Tokens[min(len(l.Tokens), (first+i)*chunktoken.Size):])

@@ -111,6 +111,9 @@ func (c *Conn) Commit(ops []*wire.Op, refused func(error)) (results []*wire.Resu
 		refused(err)
 		reply, err = c.deliver(cmd)
 	}
+	if errors.Is(err, wire.Kind_UNKNOWN_OUTCOME) && cmd.session.Expired {
+		err = UnknownOutcome(wire.Kind_EXPIRED) // A writer must hear that its locks are gone. Nobody retries these operations.
+	}
 	if reply.GetUnsettled() {
 		settled = make(chan struct{})
 		c.settling[settled] = true
@@ -165,6 +168,8 @@ func (c *Conn) attempt(cmd *command) (reply *wire.Reply, err error) {
 	}
 	if errors.Is(err, wire.Kind_EXPIRED) {
 		c.expire(cmd.session)
+	} else if reply != nil && c.link == l {
+		c.credit = reply.Credit
 	}
 	return reply, err
 }

@@ -71,7 +71,8 @@ type Conn struct {
 	mon        *monitor.Monitor
 	cluster    string
 	session    *Session
-	link       *link // It is nil while no master serves this client.
+	credit     uint32 // The link's master last allowed so many uncommitted inline bytes.
+	link       *link  // It is nil while no master serves this client.
 	unlinkedAt time.Time
 	refusal    error // It says why the masters turn this client away, if they do.
 	hopeless   bool  // A first connection need not wait for another answer.
@@ -97,6 +98,14 @@ func (c *Conn) Cluster() string { return c.cluster }
 
 // Coherent reports whether the lease still runs, so that the cache may be used.
 func (c *Conn) Coherent() bool { return c.LeaseEnd.Left(c.config.Clock()) > 0 }
+
+// Credit returns how many inline bytes the current session may have uncommitted.
+func (c *Conn) Credit() uint64 {
+	if c.link == nil || c.link.session != c.session {
+		return 0
+	}
+	return uint64(c.credit)
+}
 
 // Linked reports whether a leader serves the client.
 func (c *Conn) Linked() bool { return c.link != nil && c.link.session != nil }
@@ -188,7 +197,7 @@ func (c *Conn) use(l *link, probe func(*link) error) {
 		}
 		listener.Wait()
 	})
-	c.link, c.unlinkedAt, c.LeaseEnd = nil, time.Now(), leaseclock.Time{}
+	c.link, c.unlinkedAt, c.LeaseEnd, c.credit = nil, time.Now(), leaseclock.Time{}, 0
 }
 
 // renew is the probe of a leader.
@@ -204,7 +213,7 @@ func (c *Conn) renew(l *link) error {
 	}
 	defer c.mon.Enter().Unlock()
 	if c.link == l {
-		c.Members, c.Level = reply.Masters, max(c.Level, reply.Level)
+		c.Members, c.Level, c.credit = reply.Masters, max(c.Level, reply.Level), reply.Credit
 		if end := sent.Add(time.Duration(reply.Lease) - leaseMargin); end.Compare(c.LeaseEnd) > 0 {
 			c.LeaseEnd = end
 		}

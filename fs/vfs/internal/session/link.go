@@ -108,7 +108,7 @@ func (l *link) call(ctx context.Context, call *wire.Call) (*wire.Reply, error) {
 	id := l.last
 	l.calls[id] = waiter
 	l.mu.Unlock()
-	l.send(&wire.Call{Id: id, Cred: call.Cred, Call: call.Call})
+	l.send(&wire.Call{Id: id, Cred: call.Cred, TakesInline: call.TakesInline, Call: call.Call})
 	select {
 	case reply := <-waiter:
 		err := reply.Failure.Err()

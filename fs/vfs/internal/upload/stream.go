@@ -4,6 +4,7 @@ import (
 	"context"
 	"errors"
 	"maps"
+	"math"
 	"slices"
 	"sync"
 	"time"
@@ -55,30 +56,21 @@ func (u *Uploader) send(seg *segment) {
 	}
 	f := s.last
 	f.segments, f.size, seg.sent = append(f.segments, seg), f.size+size, true
-	if seg.data.Sending++; len(f.segments) == u.peak && u.peak > 1 {
+	if seg.data.Sending++; len(f.segments) == u.Syncers.peak && u.Syncers.peak > 1 {
 		u.mon.Announce()
 	}
 }
 
-// Syncing counts a caller that begins (+1) or ceases (-1) to wait for a file's data.
-func (u *Uploader) Syncing(delta int) {
-	if u.syncing += delta; delta > 0 {
-		u.peak = max(u.peak, u.syncing)
-	}
-}
-
-// gather lets a frame take more segments while the disks are busy, or nobody waits for
-// it. Then it gives the callers that were syncing just now a moment to come back with
-// their next files, since a commit for all costs little more than one for each.
+// gather lets a frame take more segments while the disks are busy, or nobody waits for it, or more syncers are expected.
 func (u *Uploader) gather(s *stream, before, f *frame) {
-	const each, longest = 600 * time.Microsecond, 5 * time.Millisecond
 	_ = u.mon.Until(u.mon.Life, func() bool { return !f.open || s.last != f || (before == nil || before.done) && u.queue.Awaited() })
-	if f.open && u.peak > 1 {
-		ctx, cancel := context.WithTimeout(u.mon.Life, min(time.Duration(u.peak-1)*each, longest))
-		defer cancel()
-		_ = u.mon.Until(ctx, func() bool { return s.last != f || len(f.segments) >= u.peak })
-	}
-	u.peak, f.open = u.syncing, false
+	u.Syncers.Gather(u.mon, func() int {
+		if !f.open || s.last != f {
+			return math.MaxInt
+		}
+		return len(f.segments)
+	})
+	f.open = false
 }
 
 // carry is the task that stores one frame.

@@ -33,7 +33,8 @@ type Queue interface {
 
 // Uploader is the written data of one client, and its open chunks.
 type Uploader struct {
-	Buffered int64 // This is the capacity of all segments, in bytes.
+	Buffered int64   // This is the capacity of all segments, in bytes.
+	Syncers  Syncers // They wait for frames.
 
 	mon     *monitor.Monitor
 	network transport.Network
@@ -41,8 +42,6 @@ type Uploader struct {
 	streams map[*stream]bool
 	shared  map[uint32]*stream   // These take small segments, by their number of copies.
 	avoid   map[string]time.Time // These chunkservers broke a chain, at these times.
-	syncing int                  // So many callers wait for a file's data now.
-	peak    int                  // The most that have waited at once since the last frame left.
 }
 
 // New returns an Uploader with no data.
@@ -124,6 +123,15 @@ func (u *Uploader) Flush(d *Data) {
 	if seg := d.segments[len(d.segments)-1]; !seg.sent {
 		u.send(seg)
 	}
+}
+
+// Inline stands in for Flush, for a write of less than a frame. It returns a copy of d's bytes, and their extents in that copy.
+func (d *Data) Inline() (bytes []byte, extents []*wire.Extent) {
+	seg, at := d.segments[0], 0
+	for _, s := range seg.spans {
+		extents, at = append(extents, &wire.Extent{Offset: s.offset, ChunkOffset: uint32(at), Length: uint32(s.length)}), at+s.length
+	}
+	return slices.Clone(seg.buffer), extents
 }
 
 // Extents returns where d's bytes are, once all are stored.
