@@ -25,7 +25,11 @@ func (d *driver) Write(cancel <-chan struct{}, in *gofuse.WriteIn, data []byte) 
 	r := d.begin(cancel, &in.InHeader)
 	defer r.end()
 	f := d.files.get(in.Fh)
-	d.kernel.loading(in.NodeId)
+	if in.Flags&syscall.O_APPEND == 0 && in.WriteFlags&gofuse.WRITE_CACHE == 0 && d.kernel.writesDirectly(in.Flags) {
+		defer d.kernel.wroteDirectly(in.NodeId)
+	} else {
+		d.kernel.loading(in.NodeId)
+	}
 	var err error
 	if in.WriteFlags&gofuse.WRITE_KILL_SUIDGID != 0 {
 		err = d.dropSetID(r, in.NodeId)

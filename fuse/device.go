@@ -207,6 +207,10 @@ func (v *device) handle(message []byte) bool {
 // maxReaders bounds the threads that wait for a request.
 var maxReaders = min(max(runtime.GOMAXPROCS(0), 2), 16) + 1
 
+// Readers returns how many threads of a mount may be waiting for the kernel's next request. Go counts each as running until
+// it notices the wait, which holds other goroutines up. So a program that serves a mount is faster with GOMAXPROCS higher by this.
+func Readers() int { return maxReaders }
+
 func (v *device) answered() (reader bool) {
 	v.mu.Lock()
 	defer v.mu.Unlock()

@@ -18,14 +18,16 @@ type dirHandle struct {
 	more  bool
 }
 
-func (d *driver) OpenDir(_ <-chan struct{}, _ *gofuse.OpenIn, out *gofuse.OpenOut) gofuse.Status {
-	out.Fh = d.dirs.add(&dirHandle{})
+func (d *driver) OpenDir(_ <-chan struct{}, in *gofuse.OpenIn, out *gofuse.OpenOut) gofuse.Status {
+	ino := d.kernel.root.swap(in.NodeId)
+	out.Fh, out.OpenFlags = d.dirs.add(&dirHandle{}), d.kernel.openListing(ino, cachedCtime(d.client, ino))
 	return gofuse.OK
 }
 
 func (d *driver) ReleaseDir(in *gofuse.ReleaseIn) {
 	d.commands.end(in.Fh)
 	d.dirs.remove(in.Fh)
+	d.kernel.closeListing(d.kernel.root.swap(in.NodeId))
 }
 
 func (d *driver) FsyncDir(cancel <-chan struct{}, in *gofuse.FsyncIn) gofuse.Status {
@@ -120,7 +122,11 @@ func (d *driver) readDir(cancel <-chan struct{}, in *gofuse.ReadIn, add func(*re
 	entries, err := d.seek(r, h, in.NodeId, in.Offset)
 	if err != nil {
 		return status(err)
+	} else if len(entries) == 0 {
+		d.kernel.endListing(in.NodeId, cachedCtime(d.client, in.NodeId))
+		return gofuse.OK
 	}
+	defer d.kernel.gaveListing(in.NodeId, in.Offset == 0)
 	for _, entry := range entries {
 		if !add(r, entry) {
 			break

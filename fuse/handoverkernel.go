@@ -15,7 +15,7 @@ type handedKernel struct {
 type handedInode struct {
 	Ino, Lookups                                    uint64
 	AttrUntil, NamesUntil, Ctime, ACLRead, Appended moment
-	Open                                            int
+	Open, DirHandles                                int
 	Loaded, Lost                                    bool
 	Dropping                                        bool // The kernel is yet to be told to drop the pages.
 	Generation, Size, Stored                        uint64
@@ -63,7 +63,7 @@ func (k *kernel) save() (h handedKernel) {
 		h.Inodes = append(h.Inodes, handedInode{
 			Ino: ino, Lookups: in.lookups, AttrUntil: momentOf(in.attrUntil, now), NamesUntil: momentOf(in.namesUntil, now),
 			Ctime: momentOf(in.ctime, now), ACLRead: momentOf(in.aclRead, now), Appended: momentOf(in.appended, now),
-			Open: in.open, Loaded: in.loaded, Lost: in.lost, Dropping: in.lost || in.dropped != nil && !closed(in.dropped),
+			Open: in.open, DirHandles: in.listing.handles, Loaded: in.loaded, Lost: in.lost, Dropping: in.lost || in.dropped != nil && !closed(in.dropped),
 			Generation: in.of.generation, Size: in.of.size, Stored: in.of.stored,
 		})
 	}
@@ -84,7 +84,8 @@ func (k *kernel) restore(h handedKernel) {
 	for _, old := range h.Inodes {
 		in := &inode{
 			lookups: old.Lookups, attrUntil: old.AttrUntil.from(now), namesUntil: old.NamesUntil.from(now), ctime: old.Ctime.from(now), aclRead: old.ACLRead.from(now),
-			pages: pages{open: old.Open, loaded: old.Loaded, lost: old.Lost, appended: old.Appended.from(now), of: contents{old.Generation, old.Size, old.Stored}},
+			listing: listing{handles: old.DirHandles, begun: true},
+			pages:   pages{open: old.Open, loaded: old.Loaded, lost: old.Lost, appended: old.Appended.from(now), of: contents{old.Generation, old.Size, old.Stored}},
 		}
 		if k.inodes[old.Ino] = in; old.Dropping && in.open > 0 {
 			k.beginDropping(old.Ino, in)

@@ -9,6 +9,7 @@ import (
 	gofuse "github.com/hanwen/go-fuse/v2/fuse"
 
 	"github.com/gfs/gfs/fs/leaseclock"
+	"github.com/gfs/gfs/fs/posix"
 	"github.com/gfs/gfs/fs/vfs"
 	"github.com/gfs/gfs/fs/wire"
 )
@@ -21,7 +22,7 @@ const (
 	minHold = 150 * time.Millisecond
 	// slack allows for the kernel starting its timer after a reply is made.
 	slack = 50 * time.Millisecond
-	// contended is how long an inode that another client has changed is not
+	// contended is how long a file that another client has changed is not
 	// cached by the kernel. It exceeds maxHold, the most that a cacheable reply
 	// may take, so no reply that a change overtakes is cached.
 	contended = 2 * maxHold
@@ -58,6 +59,7 @@ type inode struct {
 	ctime      time.Time
 	aclRead    time.Time // Zero if the kernel has none of its ACLs.
 	acl        *[]byte   // The access ACL that it was given, if that is known.
+	listing    listing
 	pages
 }
 
@@ -71,11 +73,23 @@ func newKernel(v *device, active *requests, top root) *kernel {
 // has reports whether a capability of the protocol is in use.
 func (k *kernel) has(capability uint64) bool { return k.device.terms.Capabilities&capability != 0 }
 
-// grant returns how long the kernel may keep something of ino, and raises until.
-func (k *kernel) grant(r *request, e vfs.Entry, ino uint64, most time.Duration, until *time.Time) time.Duration {
+// calm returns the longest that the kernel may keep something of an inode, in view of other clients' changes. The longer
+// a directory had been left alone when the request began, the less likely is it that they will have to wait for the kernel.
+func (k *kernel) calm(r *request, ino uint64, isDir bool) time.Duration {
+	changed := k.changed[ino]
+	if time.Since(changed) >= contended {
+		return maxHold
+	} else if isDir {
+		return r.began.Sub(changed) / 2
+	}
+	return 0
+}
+
+// grant returns how long the kernel may keep something of an entry, and raises until.
+func (k *kernel) grant(r *request, e vfs.Entry, most time.Duration, until *time.Time) time.Duration {
 	now := time.Now()
 	hold := min(maxHold, most, e.Until.Left(leaseclock.Now()))
-	if hold <= slack || now.Sub(r.began) > maxHold || !r.began.After(k.dropped) || now.Sub(k.changed[ino]) < contended {
+	if hold <= slack || now.Sub(r.began) > maxHold || !r.began.After(k.dropped) {
 		return 0
 	}
 	if end := now.Add(hold); end.After(*until) {
@@ -91,7 +105,7 @@ func (k *kernel) grantAttr(r *request, e vfs.Entry, in *inode) time.Duration {
 		return 0 // So that the next read asks for attributes, which drops the pages or fails.
 	}
 	in.ctime = time.Unix(0, e.Attr.Ctime)
-	return k.grant(r, e, e.Attr.Ino, maxHold, &in.attrUntil)
+	return k.grant(r, e, k.calm(r, e.Attr.Ino, posix.IsDir(e.Attr)), &in.attrUntil)
 }
 
 // giveAttr fills a reply with attributes.
@@ -110,7 +124,7 @@ func (k *kernel) giveEntry(r *request, dir uint64, name string, e vfs.Entry, out
 	k.mu.Lock()
 	defer k.mu.Unlock()
 	if in := k.inodes[dir]; in != nil {
-		out.SetEntryTimeout(k.grant(r, e, dir, max(minHold, time.Since(in.ctime)), &in.namesUntil))
+		out.SetEntryTimeout(k.grant(r, e, min(k.calm(r, dir, true), max(minHold, time.Since(in.ctime))), &in.namesUntil))
 	}
 	if e.Attr == nil {
 		return

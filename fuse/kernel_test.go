@@ -97,3 +97,13 @@ func TestAnInodeIsKnownUntilItsLastLookupIsForgotten(t *testing.T) {
 		same(f.t, "inodes at the end", len(f.inodes), 1)
 	})
 }
+
+func TestADirectoryIsCachedForHalfAsLongAsOthersHaveLeftItAlone(t *testing.T) {
+	onFakeClock(t, func(f fixture, file *wire.Attr) {
+		overtaken := fresh()
+		f.change(wire.RootIno)
+		time.Sleep(maxHold / 2)
+		same(f.t, "an overtaken reply", f.lookup(overtaken, "f", file).EntryTimeout(), 0)
+		same(f.t, "a later reply", f.lookup(fresh(), "f", file).EntryTimeout(), maxHold/4-slack)
+	})
+}

@@ -12,6 +12,11 @@ func (v *device) dropAttr(id uint64) error {
 	return v.notify(gofuse.NOTIFY_INVAL_INODE, encode(id, int64(-1), int64(0)))
 }
 
+// dropListing is dropPages for a directory, whose pages the kernel never locks while it waits for a reply.
+func (v *device) dropListing(id uint64) {
+	_ = v.notify(gofuse.NOTIFY_INVAL_INODE, encode(id, int64(0), int64(0))) // The node may be forgotten.
+}
+
 // dropPages, dropName and prune may block until the kernel's requests have been answered.
 func (v *device) dropPages(id uint64) {
 	_ = v.notifyUnlessMuted(gofuse.NOTIFY_INVAL_INODE, encode(id, int64(0), int64(0))) // The node may be forgotten.

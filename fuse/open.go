@@ -29,7 +29,7 @@ func (d *driver) giveFile(f *vfs.File, attr *wire.Attr, flags uint32, out *gofus
 	// read up to the size that the kernel works out from this mount's appends alone.
 	// But before Linux 6.6, a descriptor that avoids the cache cannot be mapped shared.
 	besideAppender := !writes(flags) && time.Since(d.kernel.inode(attr.Ino).appended) < appendedLately
-	if appends || besideAppender && d.kernel.has(gofuse.CAP_DIRECT_IO_ALLOW_MMAP) {
+	if appends || d.kernel.writesDirectly(flags) || besideAppender && d.kernel.has(gofuse.CAP_DIRECT_IO_ALLOW_MMAP) {
 		out.OpenFlags |= gofuse.FOPEN_DIRECT_IO
 	}
 }

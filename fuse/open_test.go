@@ -23,6 +23,7 @@ func TestAReaderBesideAnAppenderAvoidsTheCacheOnlyIfItCanStillBeMapped(t *testin
 		if !direct(syscall.O_WRONLY | syscall.O_APPEND) {
 			t.Errorf("with capabilities %#x, an appender uses the cache", capabilities)
 		}
+		same(t, "whether a writer avoids the cache", direct(syscall.O_WRONLY), want)
 		if got := direct(syscall.O_RDONLY); got != want {
 			t.Errorf("with capabilities %#x, a reader avoids the cache: got %v, want %v", capabilities, got, want)
 		}

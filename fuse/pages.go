@@ -3,6 +3,7 @@ package fuse
 import (
 	"math"
 	"sync"
+	"syscall"
 	"time"
 
 	gofuse "github.com/hanwen/go-fuse/v2/fuse"
@@ -37,6 +38,21 @@ func (p *pages) stale(attr *wire.Attr) bool {
 
 // loading notes a read or a write, before it is made.
 func (k *kernel) loading(ino uint64) { k.update(ino, func(in *inode) { in.loaded = true }) }
+
+// writesDirectly reports whether a descriptor with these flags avoids the page cache. One that only writes has no use for pages,
+// which cost a copy, and split a write in several requests. But before Linux 6.6 such a write leaves other descriptors' pages as they were.
+func (k *kernel) writesDirectly(flags uint32) bool {
+	return flags&syscall.O_ACCMODE == syscall.O_WRONLY && k.has(gofuse.CAP_DIRECT_IO_ALLOW_MMAP)
+}
+
+// wroteDirectly is called after such a write. The kernel has dropped the pages before it, but a mapping may have loaded them again in between.
+func (k *kernel) wroteDirectly(ino uint64) {
+	k.update(ino, func(in *inode) {
+		if in.open > 1 && in.loaded {
+			k.beginDropping(ino, in)
+		}
+	})
+}
 
 func (k *kernel) appending(ino uint64) { k.update(ino, func(in *inode) { in.appended = time.Now() }) }
 
@@ -88,10 +104,12 @@ func (k *kernel) beforeRead(attr *wire.Attr, out *gofuse.AttrOut) {
 	})
 }
 
-// dropPages is for mappings, which never ask for attributes. The caller holds k.mu.
+// dropPages is for mappings, which never ask for attributes, and for open directories. The caller holds k.mu.
 func (k *kernel) dropPages(work *sync.WaitGroup, ino uint64, in *inode) {
 	if in.open > 0 && in.loaded {
 		k.beginDropping(ino, in)
+	} else if in.listing.handles > 0 && in.listing.begun {
+		work.Go(func() { k.device.dropListing(k.root.swap(ino)) })
 	}
 	if dropped := in.dropped; dropped != nil {
 		work.Go(func() { within(time.Now().Add(maxHold), func() { <-dropped }) })

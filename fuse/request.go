@@ -8,6 +8,7 @@ import (
 
 	gofuse "github.com/hanwen/go-fuse/v2/fuse"
 
+	"github.com/gfs/gfs/fs/host"
 	"github.com/gfs/gfs/fs/vfs"
 )
 
@@ -122,7 +123,7 @@ func (rs *requests) watch(done <-chan struct{}, client *vfs.Client) {
 		select {
 		case <-done:
 			return
-		case <-time.After(250 * time.Millisecond):
+		case <-time.After(host.UntilNext(250*time.Millisecond, time.Now())):
 		}
 		var slow []*request
 		rs.mu.Lock()

@@ -10,6 +10,7 @@ import (
 	"os/exec"
 	"path"
 	"path/filepath"
+	"runtime"
 	"runtime/pprof"
 	"slices"
 	"strings"
@@ -167,6 +168,7 @@ func profiled(name string, run func() error) error {
 func serveMount(cmd *cobra.Command, dir string, options fuse.Options, metrics string, handover int) error {
 	ctx := cmd.Context()
 	daemon.Ballast(32 << 20)
+	runtime.GOMAXPROCS(runtime.GOMAXPROCS(0) + fuse.Readers())
 	again := append([]string{"mount", dir, "--foreground"}, mountFlags(cmd, options.Config, "cpu-profile")...)
 	options.Command = runRelayed
 	options.Successor = func(handover int) ([]string, error) {
