@@ -121,3 +121,18 @@ func TestInlineBytesOutlastAnOutageOfTheChunkserversAndNoMoreAreTaken(t *testing
 		wantFile(t, cluster.dial(t, fs.Config{}), "d/kept", "kept")
 	})
 }
+
+func TestInlineBytesAreNotTradedForOneReplicaUnlessAReaderNeedsThat(t *testing.T) {
+	simulateInline(t, 0, func(t *testing.T, cluster *cluster, c *fs.Client) {
+		build(t, c, "d/f")
+		cluster.stops[cluster.chunkservers[0]]()
+		cluster.stops[cluster.chunkservers[1]]()
+		time.Sleep(time.Minute)
+		equal(t, "whether the master still has them", cluster.inline(t) > 0, true)
+		for _, err := range c.Extents(ctx, "d/f", 0) {
+			ok(t, err)
+		}
+		time.Sleep(time.Second)
+		equal(t, "inline bytes", cluster.inline(t), 0)
+	})
+}

@@ -25,22 +25,22 @@ func (d *driver) Write(cancel <-chan struct{}, in *gofuse.WriteIn, data []byte) 
 	r := d.begin(cancel, &in.InHeader)
 	defer r.end()
 	f := d.files.get(in.Fh)
-	if in.Flags&syscall.O_APPEND == 0 && in.WriteFlags&gofuse.WRITE_CACHE == 0 && d.kernel.writesDirectly(in.Flags) {
-		defer d.kernel.wroteDirectly(in.NodeId)
-	} else {
-		d.kernel.loading(in.NodeId)
-	}
+	d.kernel.loading(in.NodeId)
 	var err error
 	if in.WriteFlags&gofuse.WRITE_KILL_SUIDGID != 0 {
 		err = d.dropSetID(r, in.NodeId)
 	}
 	switch {
 	case err != nil:
-	case in.Flags&syscall.O_APPEND == 0 || in.WriteFlags&gofuse.WRITE_CACHE != 0:
-		err = f.WriteAt(r, data, in.Offset)
-	default: // The offset is only the size that the kernel last heard of.
+	case in.WriteFlags&gofuse.WRITE_CACHE != 0:
+		err = d.writeBack(r, f, data, in.Offset)
+	case in.Flags&syscall.O_APPEND != 0: // The offset is only the size that the kernel last heard of.
 		d.kernel.appending(in.NodeId)
 		_, err = f.Append(r, data)
+	case d.kernel.writesDirectly(in.Flags):
+		err = d.writeDirectly(r, f, data, in.Offset)
+	default:
+		err = f.WriteAt(r, data, in.Offset)
 	}
 	if wire.KindOf(err) == wire.Kind_QUOTA { // The kernel may have put the data in a page.
 		d.kernel.distrust(in.NodeId)

@@ -64,6 +64,7 @@ type device struct {
 // terms is what was agreed with the kernel when it mounted. No later program can change it.
 type terms struct {
 	Minor, MaxWrite uint32
+	KernelMinor     uint32 // The newest version of the protocol that the kernel knows.
 	Capabilities    uint64
 }
 
@@ -119,7 +120,7 @@ func (v *device) agree(fs gofuse.RawFileSystem, options *gofuse.MountOptions, he
 		return nil, errors.New("the kernel's version of FUSE is not supported")
 	}
 	field := func(offset int) uint32 { return order.Uint32(reply[outHeaderSize+offset:]) } // It is one of gofuse.InitOut.
-	v.terms = terms{Minor: field(4), MaxWrite: field(20), Capabilities: uint64(field(12)) | uint64(field(32))<<32}
+	v.terms = terms{Minor: field(4), KernelMinor: order.Uint32(hello[inHeaderSize+4:]), MaxWrite: field(20), Capabilities: uint64(field(12)) | uint64(field(32))<<32}
 	return reply[:n], nil
 }
 

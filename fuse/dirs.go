@@ -12,6 +12,8 @@ import (
 // dirHandle is an open directory, with one page of its entries. Each page is asked
 // for by the last name of the one before, so changes never shift a listing.
 type dirHandle struct {
+	uncached bool // The kernel keeps nothing of what it reads through this.
+
 	mu    host.Mutex // Guards the fields below, and is held while a page is fetched.
 	start uint64     // The position before the page.
 	page  []gofuse.DirEntry
@@ -20,7 +22,8 @@ type dirHandle struct {
 
 func (d *driver) OpenDir(_ <-chan struct{}, in *gofuse.OpenIn, out *gofuse.OpenOut) gofuse.Status {
 	ino := d.kernel.root.swap(in.NodeId)
-	out.Fh, out.OpenFlags = d.dirs.add(&dirHandle{}), d.kernel.openListing(ino, cachedCtime(d.client, ino))
+	out.OpenFlags = d.kernel.openListing(ino, cachedCtime(d.client, ino))
+	out.Fh = d.dirs.add(&dirHandle{uncached: out.OpenFlags == 0})
 	return gofuse.OK
 }
 
@@ -122,11 +125,14 @@ func (d *driver) readDir(cancel <-chan struct{}, in *gofuse.ReadIn, add func(*re
 	entries, err := d.seek(r, h, in.NodeId, in.Offset)
 	if err != nil {
 		return status(err)
-	} else if len(entries) == 0 {
-		d.kernel.endListing(in.NodeId, cachedCtime(d.client, in.NodeId))
-		return gofuse.OK
 	}
-	defer d.kernel.gaveListing(in.NodeId, in.Offset == 0)
+	switch {
+	case h.uncached:
+	case len(entries) == 0:
+		d.kernel.endListing(in.NodeId, cachedCtime(d.client, in.NodeId))
+	default:
+		defer d.kernel.gaveListing(in.NodeId, in.Offset == 0)
+	}
 	for _, entry := range entries {
 		if !add(r, entry) {
 			break

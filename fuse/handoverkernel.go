@@ -87,7 +87,7 @@ func (k *kernel) restore(h handedKernel) {
 			listing: listing{handles: old.DirHandles, begun: true},
 			pages:   pages{open: old.Open, loaded: old.Loaded, lost: old.Lost, appended: old.Appended.from(now), of: contents{old.Generation, old.Size, old.Stored}},
 		}
-		if k.inodes[old.Ino] = in; old.Dropping && in.open > 0 {
+		if k.inodes[old.Ino] = in; old.Dropping && in.open+in.listing.handles > 0 {
 			k.beginDropping(old.Ino, in)
 		}
 	}

@@ -25,13 +25,17 @@ type listing struct {
 	begun   bool      // There may be pages.
 }
 
+// dropsListings reports whether the kernel drops a listing when it is told to at an open. Linux 6.9 to 6.12 forget to.
+// They speak versions 40 and 41 of the protocol, as 6.13 does.
+func (t terms) dropsListings() bool { return t.KernelMinor < 40 || t.KernelMinor > 41 }
+
 // openListing returns the flags for a new handle of a directory. The handle counts before ctime is asked, so no change is missed.
 func (k *kernel) openListing(ino uint64, ctime func() (int64, bool)) (flags uint32) {
 	k.update(ino, func(in *inode) { in.listing.handles++ })
 	now, known := ctime()
 	k.update(ino, func(in *inode) {
 		switch l := &in.listing; {
-		case !known:
+		case !known || !k.device.terms.dropsListings():
 		case l.ctime == now && time.Now().Before(l.until):
 			flags = gofuse.FOPEN_CACHE_DIR | gofuse.FOPEN_KEEP_CACHE
 		case l.handles == 1:
@@ -55,7 +59,7 @@ func (k *kernel) gaveListing(ino uint64, first bool) {
 // endListing is called before the reply that has no more entries.
 func (k *kernel) endListing(ino uint64, ctime func() (int64, bool)) {
 	if now, known := ctime(); !known || now != k.inode(ino).listing.ctime {
-		k.device.dropListing(k.root.swap(ino))
+		k.device.dropRange(k.root.swap(ino), 0, 0)
 	}
 }
 

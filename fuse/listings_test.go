@@ -20,7 +20,7 @@ func ctime(value int64) func() (int64, bool) {
 func (f fixture) list(at int64) uint32 {
 	defer f.closeListing(wire.RootIno)
 	flags := f.openListing(wire.RootIno, ctime(at))
-	if flags != keeps {
+	if flags == fills {
 		f.lookup(fresh(), "absent", nil)
 		f.gaveListing(wire.RootIno, true)
 		f.endListing(wire.RootIno, ctime(at))
@@ -37,6 +37,8 @@ func TestAListingIsKeptWhileItsDirectoryIsTheSameAndItsEntriesLast(t *testing.T)
 		same(f.t, "once the entries have expired", f.list(2), fills)
 		f.told()
 		same(f.t, "while the client is not sure", f.list(0), 0)
+		f.device.terms.KernelMinor = 40
+		same(f.t, "on Linux 6.9", f.list(2), 0)
 	})
 }
 
@@ -47,7 +49,6 @@ func TestAListingThatAChangeHasOvertakenIsDroppedBeforeItsEnd(t *testing.T) {
 		f.change(wire.RootIno)
 		f.told("pages of 1")
 		same(f.t, "a handle beside the old one", f.list(2), 0)
-		f.told("pages of 1")
 		f.endListing(wire.RootIno, ctime(2))
 		f.told("pages of 1")
 		f.closeListing(wire.RootIno)

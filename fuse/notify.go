@@ -12,9 +12,10 @@ func (v *device) dropAttr(id uint64) error {
 	return v.notify(gofuse.NOTIFY_INVAL_INODE, encode(id, int64(-1), int64(0)))
 }
 
-// dropListing is dropPages for a directory, whose pages the kernel never locks while it waits for a reply.
-func (v *device) dropListing(id uint64) {
-	_ = v.notify(gofuse.NOTIFY_INVAL_INODE, encode(id, int64(0), int64(0))) // The node may be forgotten.
+// dropRange has the kernel forget some of a node's pages or, with a length of zero, all from the offset on. It may block as dropPages does,
+// but is not held back by a remount. It is for use inside a request, which a remount waits for anyway.
+func (v *device) dropRange(id, offset uint64, length int) {
+	_ = v.notify(gofuse.NOTIFY_INVAL_INODE, encode(id, offset, int64(length))) // The node may be forgotten.
 }
 
 // dropPages, dropName and prune may block until the kernel's requests have been answered.

@@ -3,7 +3,6 @@ package fuse
 import (
 	"math"
 	"sync"
-	"syscall"
 	"time"
 
 	gofuse "github.com/hanwen/go-fuse/v2/fuse"
@@ -17,11 +16,12 @@ const appendedLately = 5 * time.Second
 // pages is what is known of a file's pages in the kernel, which have no timeout.
 type pages struct {
 	open     int
-	loaded   bool          // There may be some.
-	of       contents      // They are no older than this.
-	dropped  chan struct{} // Closed when the last notification about them has returned.
-	appended time.Time     // By this mount.
-	lost     bool          // A descriptor may be open that has lost a write, and must not read them.
+	loaded   bool           // There may be some.
+	of       contents       // They are no older than this.
+	dropped  chan struct{}  // Closed when the last notification about them has returned.
+	direct   []*directWrite // These are under way.
+	appended time.Time      // By this mount.
+	lost     bool           // A descriptor may be open that has lost a write, and must not read them.
 }
 
 // contents changes whenever a file's bytes do, whatever is done to its times.
@@ -38,21 +38,6 @@ func (p *pages) stale(attr *wire.Attr) bool {
 
 // loading notes a read or a write, before it is made.
 func (k *kernel) loading(ino uint64) { k.update(ino, func(in *inode) { in.loaded = true }) }
-
-// writesDirectly reports whether a descriptor with these flags avoids the page cache. One that only writes has no use for pages,
-// which cost a copy, and split a write in several requests. But before Linux 6.6 such a write leaves other descriptors' pages as they were.
-func (k *kernel) writesDirectly(flags uint32) bool {
-	return flags&syscall.O_ACCMODE == syscall.O_WRONLY && k.has(gofuse.CAP_DIRECT_IO_ALLOW_MMAP)
-}
-
-// wroteDirectly is called after such a write. The kernel has dropped the pages before it, but a mapping may have loaded them again in between.
-func (k *kernel) wroteDirectly(ino uint64) {
-	k.update(ino, func(in *inode) {
-		if in.open > 1 && in.loaded {
-			k.beginDropping(ino, in)
-		}
-	})
-}
 
 func (k *kernel) appending(ino uint64) { k.update(ino, func(in *inode) { in.appended = time.Now() }) }
 
@@ -106,10 +91,8 @@ func (k *kernel) beforeRead(attr *wire.Attr, out *gofuse.AttrOut) {
 
 // dropPages is for mappings, which never ask for attributes, and for open directories. The caller holds k.mu.
 func (k *kernel) dropPages(work *sync.WaitGroup, ino uint64, in *inode) {
-	if in.open > 0 && in.loaded {
+	if in.open > 0 && in.loaded || in.listing.handles > 0 && in.listing.begun {
 		k.beginDropping(ino, in)
-	} else if in.listing.handles > 0 && in.listing.begun {
-		work.Go(func() { k.device.dropListing(k.root.swap(ino)) })
 	}
 	if dropped := in.dropped; dropped != nil {
 		work.Go(func() { within(time.Now().Add(maxHold), func() { <-dropped }) })
@@ -122,7 +105,7 @@ func (k *kernel) beginDropping(ino uint64, in *inode) {
 	in.loaded, in.dropped = false, dropped
 	go func() {
 		defer close(dropped)
-		if k.device.dropPages(ino); before != nil {
+		if k.device.dropPages(k.root.swap(ino)); before != nil {
 			<-before
 		}
 	}()

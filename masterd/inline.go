@@ -58,7 +58,9 @@ func (t *talk) admitInline(cmd *wire.Command) error {
 			return wire.Errorf(wire.Kind_UNAVAILABLE, "a write was damaged on its way to the master")
 		}
 	}
-	if bytes > 0 && bytes+t.inlineBytes() > t.config.inlineLimit()+overdraft && !t.begun(cmd) {
+	if bytes > maxCredit {
+		return wire.Errorf(wire.Kind_INVALID, "a command has at most %d inline bytes", maxCredit)
+	} else if bytes > 0 && bytes+t.inlineBytes() > t.config.inlineLimit()+overdraft && !t.begun(cmd) {
 		return wire.Errorf(wire.Kind_UNAVAILABLE, "the masters hold too many small writes, which wait for chunkservers; see gfsctl status")
 	}
 	return nil

@@ -3,6 +3,7 @@ package masterd
 import (
 	"bytes"
 	"fmt"
+	"slices"
 	"testing"
 
 	"google.golang.org/protobuf/proto"
@@ -102,6 +103,8 @@ func TestMalformedInlineWritesChangeNothing(t *testing.T) {
 				c.wantFailure(write, want)
 			}
 		}
+		large := &wire.Op{Op: &wire.Op_WriteInline{WriteInline: inlineWrite(ino, 0, make([]byte, wire.MaxInline))}}
+		c.wantFailure(&wire.Command{Sequence: c.sequence + 1, Ops: slices.Repeat([]*wire.Op{large}, maxCredit/wire.MaxInline+1)}, wire.Kind_INVALID)
 		if size := c.do(&wire.Lookup{Ino: ino}).Entries[0].Attr.Size; size > 0 {
 			f.Errorf("the file has %d bytes", size)
 		}

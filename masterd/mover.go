@@ -50,10 +50,10 @@ func (m *mover) hurry() {
 	}
 }
 
+func (m *mover) hurried() bool { return time.Since(time.Unix(0, m.hurriedAt.Load())) < inlineTime }
+
 // keepsUp reports whether more inline chunks are welcome.
-func (m *mover) keepsUp() bool {
-	return m.able.Load() && time.Since(time.Unix(0, m.hurriedAt.Load())) > inlineTime
-}
+func (m *mover) keepsUp() bool { return m.able.Load() && !m.hurried() }
 
 func (m *mover) run() {
 	for {
@@ -111,6 +111,8 @@ func (m *mover) move(view *namespace.View, r *namespace.Rewrite) error {
 	chain, err := m.replicas.Place(int(r.Copies), "", slices.Collect(maps.Keys(m.avoid)))
 	if err != nil {
 		return err
+	} else if len(chain) < min(int(r.Copies), m.replicas.Expected(), 2) && !m.hurried() {
+		return wire.Errorf(wire.Kind_UNAVAILABLE, "one replica would be less safe than the masters' log")
 	}
 	m.turn.Lock()
 	defer m.turn.Unlock()

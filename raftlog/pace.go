@@ -22,7 +22,8 @@ const (
 	manyEntries = 32
 )
 
-// pacer spares a leader and its followers the messages that can wait. It only ever delays one, so safety does not rest on it.
+// pacer spares a leader and its followers the messages that can wait. The one that it drops is a repetition, which
+// Raft then takes for acknowledged. That commits nothing, and the read lease counts only real acknowledgements.
 type pacer struct {
 	log  *Log
 	news signal // It is raised when a message is not acknowledged.

@@ -15,7 +15,6 @@ package leaseclock
 import (
 	"cmp"
 	"time"
-	"unsafe"
 
 	"golang.org/x/sys/unix"
 )
@@ -38,8 +37,7 @@ func Fake() Time {
 // Now reads both clocks.
 func Now() Time {
 	var boot unix.Timespec
-	// The call never blocks, and each hit in a cache makes it, so Go's scheduler is not told.
-	if _, _, err := unix.RawSyscall(unix.SYS_CLOCK_GETTIME, unix.CLOCK_BOOTTIME, uintptr(unsafe.Pointer(&boot)), 0); err != 0 {
+	if err := unix.ClockGettime(unix.CLOCK_BOOTTIME, &boot); err != nil {
 		panic("cannot read CLOCK_BOOTTIME: " + err.Error()) // Every Linux that Go runs on has it.
 	}
 	return Time{time.Duration(boot.Nano()), time.Duration(time.Now().UnixNano())}

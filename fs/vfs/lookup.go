@@ -151,7 +151,7 @@ func (c *Client) listAhead(ctx context.Context, cred *wire.Cred, dir uint64) (li
 	if n.Misses++; n.Misses%every != first || wire.IsSnapshotDir(dir) || !c.cache.Current(n) {
 		return false
 	}
-	_, _, err := c.list(ctx, cred, dir, n.ListedUpTo())
+	_, _, err := c.list(ctx, cred, dir, n.ListedUpTo(), true)
 	return err == nil
 }
 
@@ -162,13 +162,14 @@ func (c *Client) List(ctx context.Context, cred *wire.Cred, dir uint64, after st
 	if err := c.awaitListed(ctx, dir); err != nil {
 		return nil, false, err
 	}
-	if names, more, err = c.list(ctx, cred, dir, after); err == nil {
+	if names, more, err = c.list(ctx, cred, dir, after, false); err == nil {
 		c.walkAhead(cred, dir, names)
 	}
 	return names, more, err
 }
 
-func (c *Client) list(ctx context.Context, cred *wire.Cred, dir uint64, after string) (names []Name, more bool, err error) {
+// list also fetches the files' inline bytes, if they are likely to be read.
+func (c *Client) list(ctx context.Context, cred *wire.Cred, dir uint64, after string, reading bool) (names []Name, more bool, err error) {
 	if c.cache.Node(dir).Local.HasPendingNames() {
 		if err := c.queue.CommitNames(ctx); err != nil {
 			return nil, false, err
@@ -177,7 +178,7 @@ func (c *Client) list(ctx context.Context, cred *wire.Cred, dir uint64, after st
 	if names, more, ok := c.cache.Page(c.cache.Node(dir), after, c.queue.Attr); ok {
 		return names, more, nil
 	}
-	reply, began, err := c.fetch(ctx, dir, &wire.Call{Cred: cred, TakesInline: true, Call: &wire.Call_List{List: &wire.List{Ino: dir, After: []byte(after)}}})
+	reply, began, err := c.fetch(ctx, dir, &wire.Call{Cred: cred, TakesInline: reading, Call: &wire.Call_List{List: &wire.List{Ino: dir, After: []byte(after)}}})
 	if err != nil {
 		return nil, false, err
 	}

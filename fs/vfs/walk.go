@@ -60,7 +60,7 @@ func (c *Client) listInBackground(cred *wire.Cred, dir uint64) {
 	c.mon.Go(func() {
 		ctx, cancel := context.WithTimeout(c.mon.Life, time.Second)
 		defer cancel()
-		_, _, _ = c.list(ctx, cred, dir, "") // The caller that wants it tries for itself.
+		_, _, _ = c.list(ctx, cred, dir, "", false) // The caller that wants it tries for itself.
 		delete(c.walk.ahead, dir)
 		close(done)
 	})

@@ -5,6 +5,8 @@ import (
 	"io"
 	"os"
 	"slices"
+	"sync"
+	"sync/atomic"
 	"testing"
 
 	"golang.org/x/sys/unix"
@@ -54,5 +56,31 @@ func TestReadersAndMappingsSeeWhatADescriptorThatOnlyWritesHasWritten(t *testing
 		}
 		p.must(unix.Msync(mapped, unix.MS_SYNC), unix.Munmap(mapped), writer.Close())
 		p.holds("f", "999")
+	})
+}
+
+func TestAMappingThatStoresAllTheTimeUndoesNoWriteToItsPage(t *testing.T) {
+	twoMounts(t, func(p pair) {
+		writer := p.open(p.a+"/f", os.O_WRONLY|os.O_CREATE)
+		p.pwrite(writer, 0, noise(1, 4096))
+		mapped, err := unix.Mmap(fd(p.open(p.a+"/f", os.O_RDWR)), 0, 4096, unix.PROT_READ|unix.PROT_WRITE, unix.MAP_SHARED)
+		p.must(err)
+		var done atomic.Bool
+		var storing sync.WaitGroup
+		storing.Go(func() {
+			for !done.Load() {
+				mapped[4000]++
+			}
+		})
+		want := noise(2, 1000)
+		for i := 0; i < len(want) && err == nil; i++ {
+			_, err = writer.WriteAt([]byte{want[i]}, int64(i))
+		}
+		done.Store(true)
+		storing.Wait()
+		p.must(err, unix.Msync(mapped, unix.MS_SYNC), unix.Munmap(mapped), writer.Close())
+		if problem := difference([]byte(p.read(p.b + "/f")[:len(want)]), []byte(want)); problem != "" {
+			p.Errorf("the file %s", problem)
+		}
 	})
 }

@@ -180,9 +180,6 @@ func (m *Machine) Reopen(epoch uint64) bool {
 	if m.level >= wire.SnapshotLevel {
 		m.nextOffset = max(m.nextOffset, first)
 	}
-	if m.level >= wire.InlineLevel {
-		m.nextInline = max(m.nextInline, first)
-	}
 	return true
 }
 

@@ -115,6 +115,18 @@ func (t *Table) Roomy(copies int, bytes uint32) bool {
 	return taking >= min(max(live, t.cfg.MinCopies, 1), copies)
 }
 
+// Expected returns how many servers may take chunks, now or when they are back.
+func (t *Table) Expected() (n int) {
+	t.mu.RLock()
+	defer t.mu.RUnlock()
+	for _, s := range t.servers {
+		if s.state != dead && !s.draining {
+			n++
+		}
+	}
+	return n
+}
+
 func (t *Table) countTaking(bytes uint32) (live, taking int) {
 	t.mu.RLock()
 	defer t.mu.RUnlock()
