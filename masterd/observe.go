@@ -59,7 +59,13 @@ func (m *master) watch(ctx context.Context) error {
 		}
 	}
 	var judging sync.WaitGroup
-	judging.Go(func() { repeat(judgeEvery, func() { m.judge(ctx) }) })
+	judging.Go(func() {
+		repeat(judgeEvery, func() {
+			if m.metrics.verdicts.due() {
+				m.judge(ctx)
+			}
+		})
+	})
 	repeat(activity.Period, func() { m.metrics.meter.Sample(time.Now(), query(m.store, (*namespace.State).Sessions)) })
 	judging.Wait()
 	return nil

@@ -4,24 +4,39 @@ import (
 	"context"
 	"slices"
 	"sync/atomic"
+	"time"
 
 	"github.com/gfs/gfs/fs/health"
 	"github.com/gfs/gfs/masterd/internal/dashboard"
 )
 
+const (
+	watchedFor     = 5 * time.Minute
+	unwatchedEvery = 30 * time.Second
+)
+
 // verdicts is what a master remembers of asking the masters how the cluster is.
 type verdicts struct {
-	last atomic.Pointer[health.ClusterStatus]
+	last               atomic.Pointer[health.ClusterStatus]
+	judgedAt, wantedAt atomic.Int64 // In Unix nanoseconds.
 	// goal is how many commands a leader had applied, when one first answered.
 	goal atomic.Pointer[uint64]
 }
 
 // latest is the zero status until there is one.
 func (v *verdicts) latest() health.ClusterStatus {
+	v.wantedAt.Store(time.Now().UnixNano())
 	if status := v.last.Load(); status != nil {
 		return *status
 	}
 	return health.ClusterStatus{}
+}
+
+// due reports whether the verdict is to be renewed. That takes a connection to each master, so it is seldom while nobody looks and all is well.
+func (v *verdicts) due() bool {
+	since := func(at *atomic.Int64) time.Duration { return time.Since(time.Unix(0, at.Load())).Abs() }
+	last := v.last.Load()
+	return last == nil || last.Health != health.HealthOK || since(&v.wantedAt) < watchedFor || since(&v.judgedAt) > unwatchedEvery
 }
 
 // knownMasters returns the members or, until this master is in a cluster, those of its flags.
@@ -40,6 +55,7 @@ func (m *master) judge(ctx context.Context) health.ClusterStatus {
 	}
 	if ctx.Err() == nil { // A caller that gave up has learned nothing of the cluster.
 		m.metrics.verdicts.last.Store(&status)
+		m.metrics.verdicts.judgedAt.Store(time.Now().UnixNano())
 	}
 	for _, peer := range status.Masters {
 		if peer.Address == status.Leader {

@@ -16,7 +16,7 @@ import (
 // happens and all is well, the peers are asked only every calmPause, since each question takes a connection.
 const (
 	surveyPause = 2 * host.Tick
-	calmPause   = 5 * time.Second
+	calmPause   = 10 * time.Second
 )
 
 // watchPeers brings this master into a cluster, and then keeps its alarms and
