@@ -250,7 +250,7 @@ func (f *File) Link(name string) error {
 	return pathError("link", name, f.client.link(f.ctx, f.file.Ino(), name))
 }
 
-// Sync returns when what was written is on disk on every replica, and every
+// Sync returns when what was written is on disk on every replica, or if it is small in the masters' log, and every
 // client sees it.
 func (f *File) Sync() error { return f.do("sync", func() error { return f.file.Sync(f.ctx) }) }
 

@@ -24,7 +24,8 @@ func backupCommand() *cobra.Command {
 		Use:   "backup FILE",
 		Short: "Save the metadata of the cluster, as it is at one instant",
 		Long: `Save the metadata of the cluster, as it is at one instant, while it serves. FILE has no
-file data, and belongs outside the cluster. It is replaced only by a whole backup.
+file data but the last seconds' small writes, and belongs outside the cluster.
+It is replaced only by a whole backup.
 
 For the time of --keep, the chunkservers keep all data that the backup refers to, even
 if its files are overwritten or deleted. After that time the newest backup still has the

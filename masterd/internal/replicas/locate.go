@@ -17,6 +17,18 @@ const (
 	rankDead
 )
 
+// choice is a server that a reader may ask, for a replica or for one shard.
+type choice struct {
+	address     string
+	rank, shard int
+}
+
+// sortChoices puts the best first, and equals in random order.
+func sortChoices(choices []choice) {
+	rand.Shuffle(len(choices), func(i, j int) { choices[i], choices[j] = choices[j], choices[i] })
+	slices.SortStableFunc(choices, func(a, b choice) int { return cmp.Compare(a.rank, b.rank) })
+}
+
 // Locate lists where the chunk can be read, the best first: near before far,
 // equals in random order, then damaged replicas and silent servers. If few good
 // replicas are known, dead servers follow, and those that have yet to report: a
@@ -26,17 +38,13 @@ func (t *Table) Locate(c Chunk, nearHost string) []string {
 		list, _ := t.locateShards(c.Stripe, nearHost)
 		return list
 	}
-	type choice struct {
-		address string
-		rank    int
-	}
 	choices := make([]choice, 0, 8)
 
 	t.mu.RLock()
 	near := t.byHost[nearHost]
 	for _, r := range t.index.records(c.Handle) {
 		if s := t.index.server(r); s != nil && (r.covers(c) || slices.Contains(c.Chain, s.address)) {
-			choices = append(choices, choice{s.address, s.rankReplica(r, near)})
+			choices = append(choices, choice{address: s.address, rank: s.rankReplica(r, near)})
 		}
 	}
 	for _, address := range c.Chain {
@@ -45,7 +53,7 @@ func (t *Table) Locate(c Chunk, nearHost string) []string {
 			if s := t.byAddress[address]; s != nil {
 				rank = s.rank(near)
 			}
-			choices = append(choices, choice{address, rank})
+			choices = append(choices, choice{address: address, rank: rank})
 		}
 	}
 	good := 0
@@ -57,13 +65,12 @@ func (t *Table) Locate(c Chunk, nearHost string) []string {
 	few := good < min(2, c.Copies)
 	for i := 0; few && len(choices) > 0 && i < len(t.servers); i++ {
 		if s := t.servers[i]; !s.complete && !slices.ContainsFunc(choices, func(o choice) bool { return o.address == s.address }) {
-			choices = append(choices, choice{s.address, rankDead + rankSilent})
+			choices = append(choices, choice{address: s.address, rank: rankDead + rankSilent})
 		}
 	}
 	t.mu.RUnlock()
 
-	rand.Shuffle(len(choices), func(i, j int) { choices[i], choices[j] = choices[j], choices[i] })
-	slices.SortStableFunc(choices, func(a, b choice) int { return cmp.Compare(a.rank, b.rank) })
+	sortChoices(choices)
 	list := make([]string, 0, len(choices))
 	for _, o := range choices {
 		if o.rank < rankDead || few {

@@ -2,7 +2,6 @@ package replicas
 
 import (
 	"cmp"
-	"math/rand/v2"
 	"slices"
 
 	"github.com/gfs/gfs/fs/wire"
@@ -176,10 +175,6 @@ func (t *Table) shardMap(of *wire.Stripe) *wire.ShardMap {
 // locateShards lists the servers that have a shard of a coded chunk, as Locate orders them, and
 // says for each data shard which of them has it sound. That is past their end if none has.
 func (t *Table) locateShards(of *wire.Stripe, nearHost string) (list []string, homes []uint32) {
-	type choice struct {
-		address     string
-		rank, shard int
-	}
 	choices := make([]choice, 0, of.Shards())
 	t.mu.RLock()
 	near := t.byHost[nearHost]
@@ -191,8 +186,7 @@ func (t *Table) locateShards(of *wire.Stripe, nearHost string) (list []string, h
 		}
 	}
 	t.mu.RUnlock()
-	rand.Shuffle(len(choices), func(i, j int) { choices[i], choices[j] = choices[j], choices[i] })
-	slices.SortStableFunc(choices, func(a, b choice) int { return cmp.Compare(a.rank, b.rank) })
+	sortChoices(choices)
 	homes = slices.Repeat([]uint32{uint32(len(choices))}, int(of.Data))
 	for i, o := range choices {
 		if o.rank >= rankDead && choices[0].rank < rankDead {
