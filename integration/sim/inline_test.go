@@ -36,7 +36,10 @@ func (c *cluster) readAsReleased(random *rand.Rand) {
 	defer client.Close()
 	chunks := chunkio.NewReader(c.operatorNetwork)
 	defer chunks.Close()
-	for !c.fills && c.Sleep(workload.UpTo(random, time.Minute)) {
+	for c.Sleep(workload.UpTo(random, time.Minute)) {
+		if c.fills {
+			continue
+		}
 		want, got := realcluster.Bytes(random.Uint64(), 1+random.IntN(8<<10)), []byte(nil)
 		err := c.steady.write("for an old client", want)
 		if c.ask(c.leader()).GetInline() > 0 {

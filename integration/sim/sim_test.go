@@ -115,7 +115,9 @@ func simulate(t *testing.T, h *history) {
 			}
 		})
 		faulty = time.Since(began)
-		err = c.checkEnd()
+		if err = c.checkEnd(); err == nil && faulty < faultyTime && !h.failed() {
+			err = fmt.Errorf("the run has ended after %v", faulty)
+		}
 	}
 	if err != nil {
 		h.fail(err.Error())
