@@ -13,7 +13,7 @@ import (
 	"github.com/gfs/gfs/integration/internal/cluster"
 )
 
-// BenchmarkWriterPause reports the longest that a write and sync of 64 KiB takes
+// BenchmarkWriterPause reports the longest that a write and sync of 128 KiB takes
 // around a fault: the median over the faults, and the worst.
 func BenchmarkWriterPause(b *testing.B) {
 	leader := func(c *cluster.Cluster, _ int) *cluster.Process { return c.Leader() }
@@ -32,7 +32,7 @@ func BenchmarkWriterPause(b *testing.B) {
 	} {
 		b.Run(fault.name, func(b *testing.B) {
 			c := cluster.Start(b, cluster.Options{})
-			data := make([]byte, 64<<10)
+			data := make([]byte, 128<<10) // It is too large to be inline.
 			var pauses []time.Duration
 			for i := 0; b.Loop(); i++ {
 				m := c.Mount() // A new client, whose chain has every chunkserver.

@@ -165,6 +165,10 @@ func (c *conn) Write(p []byte) (n int, err error) {
 func (c *conn) send(s segment) {
 	if _, ended := c.peer.end(); !ended {
 		s.due = time.Now().Add(c.process.machine.net.transit(c.peer.inbound()))
+		// Or a write could fail at the stream's end while a read still waits for what precedes it. gRPC spins in between, which stops the clock.
+		if last, _ := c.peer.end(); last.due.After(s.due) {
+			s.due = last.due
+		}
 		c.peer.inbox, c.peer.buffered = append(c.peer.inbox, s), c.peer.buffered+len(s.data)
 		if len(c.peer.inbox) == 1 || s.err != nil {
 			c.peer.changed.Broadcast()
