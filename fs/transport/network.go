@@ -69,12 +69,11 @@ func (n Network) dialRaw(ctx context.Context, address string, server keys.Role) 
 		return nil, err
 	}
 	if n.Keys != nil && (server == keys.Master || !n.plain(conn)) {
-		below := &batched{Conn: conn}
-		above, err := n.Keys.Connect(ctx, below, protocolRaw, server)
+		secured, err := n.Keys.Connect(ctx, conn, protocolRaw, server)
 		if err != nil {
 			return nil, err
 		}
-		return secured{above, below}, nil
+		return abrupt{secured}, nil
 	}
 	if _, err := io.WriteString(conn, rawMagic); err != nil {
 		_ = conn.Close()
@@ -82,6 +81,12 @@ func (n Network) dialRaw(ctx context.Context, address string, server keys.Role) 
 	}
 	return conn, nil
 }
+
+// abrupt closes without TLS's goodbye, which can wait five seconds for a frozen
+// peer. Frames carry their own lengths, so one that is cut short shows.
+type abrupt struct{ *tls.Conn }
+
+func (a abrupt) Close() error { return a.NetConn().Close() }
 
 // DialGRPC returns a connection to the port at address, whose owner must have the
 // role. It connects when first used, and again soon after each failure.
@@ -113,8 +118,7 @@ func (t handshaker) ClientHandshake(ctx context.Context, authority string, conn 
 	if t.keys == nil {
 		return t.TransportCredentials.ClientHandshake(ctx, authority, conn)
 	}
-	below := &batched{Conn: conn}
-	above, err := t.keys.Connect(ctx, below, protocolGRPC, t.server)
+	secured, err := t.keys.Connect(ctx, conn, protocolGRPC, t.server)
 	if why, ok := errors.AsType[keys.Distrust](err); ok {
 		return nil, nil, errors.New(distrusted + strings.ReplaceAll(why.Error(), `"`, "'"))
 	} else if _, ok := errors.AsType[tls.RecordHeaderError](err); ok {
@@ -122,7 +126,7 @@ func (t handshaker) ClientHandshake(ctx context.Context, authority string, conn 
 	} else if err != nil {
 		return nil, nil, err
 	}
-	return secured{above, below}, credentials.TLSInfo{State: above.ConnectionState()}, nil
+	return abrupt{secured}, credentials.TLSInfo{State: secured.ConnectionState()}, nil
 }
 
 // ServerHandshake finds the work done: the port has to know what a connection

@@ -231,21 +231,20 @@ func (p *Port) takeTLS(ctx context.Context, conn net.Conn) {
 	}
 	ctx, cancel := context.WithTimeout(ctx, greetingTimeout)
 	defer cancel()
-	below := &batched{Conn: conn}
-	above, principal, refusal, err := p.network.Keys.Accept(ctx, below, p.WebCertificate, protocolGRPC, protocolRaw)
+	secured, principal, refusal, err := p.network.Keys.Accept(ctx, conn, p.WebCertificate, protocolGRPC, protocolRaw)
 	if err != nil {
 		return
 	}
-	switch protocol := above.ConnectionState().NegotiatedProtocol; {
+	switch protocol := secured.ConnectionState().NegotiatedProtocol; {
 	case protocol == protocolGRPC && refusal == nil:
-		p.grpc.give(&caller{Conn: secured{above, below}, principal: principal})
+		p.grpc.give(&caller{Conn: abrupt{secured}, principal: principal})
 	case protocol == protocolGRPC:
-		p.refuseGRPC(secured{above, below}, refusal)
+		p.refuseGRPC(abrupt{secured}, refusal)
 	case protocol != protocolRaw:
-		p.web.give(above)
+		p.web.give(secured)
 	case refusal == nil && principal.Has(p.rawRoles...) == nil:
-		p.raw.give(secured{above, below})
+		p.raw.give(abrupt{secured})
 	default:
-		_ = secured{above, below}.Close()
+		_ = abrupt{secured}.Close()
 	}
 }

@@ -8,12 +8,8 @@ import (
 	"github.com/gfs/gfs/fs/wire/chunkio"
 )
 
-const (
-	// copyLimit is the largest read for which one copy beats a second system call.
-	copyLimit = 16 << 10
-	// copyPiece is how much is copied at a time of a larger read that is encrypted.
-	copyPiece = 128 << 10
-)
+// copyLimit is the largest read for which one copy beats a second system call.
+const copyLimit = 16 << 10
 
 // Send writes prefix, then the checksums of the blocks that hold the bytes from
 // start up to end, then those blocks to w. They are at most a frame. Their other
@@ -61,31 +57,18 @@ func (s *Store) Send(w io.Writer, prefix []byte, handle uint64, start, end uint3
 	if _, err := w.Write(buf[:head+len(leading)]); err != nil || middle == limit {
 		return nil, err
 	}
-	sent := uint32(f.SendTo(w, dataAt(middle), int(last-middle)))
-	if err := copyRange(w, f, middle+sent, last); err != nil {
-		return nil, err
+	n := int(last - middle)
+	for sent := f.SendTo(w, dataAt(middle), n); sent < n; sent += copyLimit {
+		piece := buf[:min(n-sent, copyLimit)]
+		salvage(f, piece, dataAt(middle)+int64(sent))
+		if _, err := w.Write(piece); err != nil {
+			return nil, err
+		}
 	}
 	if len(trailing) > 0 {
 		_, err = w.Write(trailing)
 	}
 	return nil, err
-}
-
-// copyRange sends the bytes from start up to end, for a w to which the kernel cannot send them itself.
-func copyRange(w io.Writer, f host.File, start, end uint32) error {
-	if start == end {
-		return nil
-	}
-	buf := chunkio.GetBuffer(int(min(end-start, copyPiece)))
-	defer chunkio.PutBuffer(buf)
-	for ; start < end; start += copyPiece {
-		piece := buf[:min(end-start, copyPiece)]
-		salvage(f, piece, dataAt(start))
-		if _, err := w.Write(piece); err != nil {
-			return err
-		}
-	}
-	return nil
 }
 
 // conceal zeroes what the blocks at offset hold outside start to end, and gives
