@@ -104,7 +104,7 @@ var plantedBugs = []planted{{
 }, {
 	name: "an old client takes inline bytes for a hole", file: "masterd/inline.go",
 	old: "layout.End, layout.Extents = e.Offset, slices", with: "layout.Extents = slices",
-	sign: "files for an old client",
+	sign: wrongResult, // A plain listing is cut for every client as for an old one.
 }}
 
 // TestPlanted checks that each edit still fits its file and, with -sim.plant, that the
