@@ -38,7 +38,7 @@ func (b browser) keptSecret(c *cluster.Cluster, token string) {
 func TestDashboardOfAMasterThatIsCutOff(t *testing.T) {
 	t.Parallel()
 	cluster.NeedRoot(t)
-	c := cluster.Start(t, cluster.Options{})
+	c := cluster.Start(t, cluster.Options{NoInline: true})
 	b, secret := openBrowser(t), token(c, "dashboard")
 	must(t, c.Client().WriteFile(t.Context(), "file", []byte("data"), 0o644))
 	alone := c.Leader()
