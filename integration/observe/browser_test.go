@@ -112,7 +112,7 @@ var shown = map[string]string{
 
 func TestDashboardInABrowser(t *testing.T) {
 	t.Parallel()
-	c, ctx := cluster.Start(t, cluster.Options{Racks: []string{"<i>east", "west"}}), t.Context()
+	c, ctx := cluster.Start(t, cluster.Options{NoInline: true, Racks: []string{"<i>east", "west"}}), t.Context()
 	b, client := openBrowser(t), c.Client()
 	for name := range shown {
 		must(t, client.MkdirAll(ctx, "odd/"+name, 0o755))

@@ -77,7 +77,7 @@ func TestDashboardNeedsItsOwnKindOfToken(t *testing.T) {
 
 func TestDashboardWithoutKeysRefusesOtherHostNames(t *testing.T) {
 	t.Parallel()
-	c := cluster.Start(t, cluster.Options{Masters: 1, Chunkservers: 1, NoKeys: true})
+	c := cluster.Start(t, cluster.Options{NoInline: true, Masters: 1, Chunkservers: 1, NoKeys: true})
 	address := c.Masters[0].Address
 	for host, want := range map[string]int{address: 200, "localhost:8000": 200, "[::1]:8000": 200, "site.example:7301": 421, "127.0.0.1.example": 421} {
 		for _, page := range pages {
@@ -90,7 +90,7 @@ func TestDashboardWithoutKeysRefusesOtherHostNames(t *testing.T) {
 
 func TestDashboardPagesThroughLongLists(t *testing.T) {
 	t.Parallel()
-	c, ctx := cluster.Start(t, cluster.Options{Masters: 1, NoKeys: true}), t.Context()
+	c, ctx := cluster.Start(t, cluster.Options{NoInline: true, Masters: 1, NoKeys: true}), t.Context()
 	client, base := c.Client(), "http://"+c.Masters[0].Address
 	must(t, client.Mkdir(ctx, "d", 0o755))
 	must(t, client.Mkdir(ctx, "empty", 0o755))

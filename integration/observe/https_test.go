@@ -18,7 +18,7 @@ import (
 
 // It is not parallel: a browser drops its requests when its machine's addresses change.
 func TestDashboardOverHTTPSFromAnotherHost(t *testing.T) {
-	c := cluster.Start(t, cluster.Options{Masters: 2, Chunkservers: 1, OffLoopback: true})
+	c := cluster.Start(t, cluster.Options{NoInline: true, Masters: 2, Chunkservers: 1, OffLoopback: true})
 	first, second := c.Masters[0], c.Masters[1]
 	nameInCertificate(t, c, first, second)
 	b, secret := openBrowser(t, onAnotherHost(t, first.Address), trusting(t, c)), token(c, "dashboard")

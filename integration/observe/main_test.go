@@ -23,7 +23,7 @@ func TestMain(m *testing.M) {
 var (
 	must       = cluster.Must
 	eventually = cluster.Eventually
-	small      = cluster.Options{Masters: 1, Chunkservers: 3}
+	small      = cluster.Options{NoInline: true, Masters: 1, Chunkservers: 3}
 	wholeFile  = fs.Lock{}
 )
 

@@ -74,7 +74,7 @@ func TestDashboardOfAMasterThatIsCutOff(t *testing.T) {
 
 func TestDashboardOfARestartedMasterWithoutALeader(t *testing.T) {
 	t.Parallel()
-	c := cluster.Start(t, cluster.Options{Chunkservers: 1, NoKeys: true})
+	c := cluster.Start(t, cluster.Options{NoInline: true, Chunkservers: 1, NoKeys: true})
 	b, client := openBrowser(t), c.Client()
 	must(t, client.WriteFile(t.Context(), "precious", []byte("data"), 0o644))
 	must(t, client.Close())

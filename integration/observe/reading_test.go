@@ -72,7 +72,7 @@ func TestDashboardShowsAnOutageToABusyReader(t *testing.T) {
 
 func TestDashboardGoesToANameAndBack(t *testing.T) {
 	t.Parallel()
-	c, ctx := cluster.Start(t, cluster.Options{Masters: 1, Chunkservers: 1}), t.Context()
+	c, ctx := cluster.Start(t, cluster.Options{NoInline: true, Masters: 1, Chunkservers: 1}), t.Context()
 	b, client := openBrowser(t), c.Client()
 	const dir = "/long\xff\n&"
 	for i := range 150 {

@@ -20,7 +20,7 @@ func awaitCensus(t *testing.T, leader *cluster.Process) {
 
 func TestDfMetricsAndDashboardSayWhatHoldsTheBytes(t *testing.T) {
 	t.Parallel()
-	c, ctx := cluster.Start(t, cluster.Options{}), t.Context()
+	c, ctx := cluster.Start(t, cluster.Options{NoInline: true}), t.Context()
 	client := c.Client()
 	for i, name := range []string{"live", "snapshots", "trash"} {
 		must(t, client.WriteFile(ctx, name, cluster.Bytes(1, (i+1)<<20), 0o644))
@@ -50,7 +50,7 @@ func TestDfMetricsAndDashboardSayWhatHoldsTheBytes(t *testing.T) {
 
 func TestStatusAndDoctorWarnOfMemoryBeforeAnythingIsRefused(t *testing.T) {
 	t.Parallel()
-	c, ctx := cluster.Start(t, cluster.Options{Masters: 1, MasterFlags: []string{"--memory", "128MiB"}}), t.Context()
+	c, ctx := cluster.Start(t, cluster.Options{NoInline: true, Masters: 1, MasterFlags: []string{"--memory", "128MiB"}}), t.Context()
 	client, master := c.Client(), c.Masters[0]
 	cluster.Contains(t, c.Ctl("status"), "health: ok", " of 53 MiB")
 
